@@ -1,0 +1,61 @@
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+include_directories(. ${PROJECT_SOURCE_DIR}/include)
+set(arch session/arch/${PERCH_ARCH})
+
+# Code that runs in a target must not lean on this machine's libc or compiler runtime.
+set(in_target_options -O2 -fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=all
+    -fno-profile-arcs -fno-lto
+    $<$<AND:$<C_COMPILER_ID:GNU>,$<STREQUAL:${PERCH_ARCH},aarch64>>:-mno-outline-atomics>)
+
+add_executable(perch-agent
+    agent/agent.c agent/gate.c agent/host.c agent/loader.c agent/system.c ${arch}/trampoline.S)
+target_compile_options(perch-agent PRIVATE ${in_target_options} -ffreestanding -fno-jump-tables
+    -fno-asynchronous-unwind-tables)
+target_link_options(perch-agent PRIVATE -nostdlib -static -no-pie -fno-sanitize=all
+    LINKER:--build-id=none LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.lds)
+set_target_properties(perch-agent PROPERTIES
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.lds RUNTIME_OUTPUT_DIRECTORY .)
+add_custom_command(OUTPUT agent.bin DEPENDS perch-agent
+    COMMAND ${CMAKE_OBJCOPY} -O binary -j .text $<TARGET_FILE:perch-agent> agent.bin)
+
+set(core_sources
+    base/error.c base/log.c base/parallel.c base/text.c base/wait.c
+    process/access.c process/bpf.c process/cfi.c process/image.c process/maps.c process/modules.c
+    process/page_cache.c process/process.c process/procfs.c process/target.c process/tree.c
+    session/borrow.c session/gadgets.c session/landing.c session/newborn.c session/picker.c
+    session/remote.c session/safe_point.c session/sandbox.c session/session.c session/syscalls.c
+    session/tracee.c session/tracer.c session/watch.c
+    ${arch}/cpu.c ${arch}/frame.c ${arch}/trampoline.S
+    attach/attach.c attach/attachment.c attach/channel.c attach/guard.c attach/inject.c
+    attach/keeper.c attach/launch.c attach/order.c attach/rocm.c attach/rocm_protocol.c
+    attach/survey.c attach/tool_file.c)
+perch_embed(core_sources agent_image ${CMAKE_CURRENT_BINARY_DIR}/agent.bin)
+
+# The library with its inside showing, for perch's own programs and tests.
+add_library(perch-core STATIC ${core_sources})
+target_compile_definitions(perch-core PRIVATE PERCH_VERSION="${PROJECT_VERSION}")
+target_include_directories(perch-core PUBLIC . ${arch} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(perch-core PUBLIC Threads::Threads)
+if(PERCH_SANITIZE)
+    target_compile_options(perch-core PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(perch-core PUBLIC -fsanitize=address,undefined)
+endif()
+
+file(GENERATE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+set(empty_source ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+
+add_library(libperch SHARED ${empty_source})
+add_library(perch::perch ALIAS libperch)
+perch_export_only(libperch libperch.map)
+target_link_libraries(libperch PRIVATE
+    -Wl,--whole-archive $<BUILD_INTERFACE:perch-core> -Wl,--no-whole-archive)
+target_include_directories(libperch INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(libperch PROPERTIES
+    OUTPUT_NAME perch EXPORT_NAME perch VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+if(PERCH_BUILD_COMMANDS)
+    add_subdirectory(cli)
+    add_subdirectory(rocattach)
+endif()

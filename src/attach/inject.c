@@ -1,0 +1,251 @@
+#include "attach/inject.h"
+
+#include "base/log.h"
+#include "session/newborn.h"
+#include "session/picker.h"
+#include "session/remote.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/* The rest of the image follows the header. */
+extern const struct agent_header agent_image;
+
+struct job {
+    struct borrow *borrow;
+    struct injection *injection;
+    unsigned char *code; /* the image, with this target's libc filled in */
+    uint64_t agent;      /* where the target has it already, or 0 */
+    uint64_t ticket;
+    bool touched;
+};
+
+/* By preference as a library of the program's would bind it, so that a sanitizer sees our thread. */
+static void *bound(const struct target *target, const char *name)
+{
+    struct symbol symbol;
+    return modules_find(&target->modules, name, &symbol) ? (void *)symbol.address : NULL;
+}
+
+static void *own(const struct target *target, const char *name)
+{
+    return (void *)target_libc_symbol(target, name);
+}
+
+static perch_error *resolve_libc(const struct target *target, struct agent_libc *libc)
+{
+    bool glibc = target->libc_kind == LIBC_GLIBC;
+    *libc = (struct agent_libc){
+        .syscall = own(target, "syscall"),
+        .errno_location = own(target, "__errno_location"),
+        .attr_init = own(target, "pthread_attr_init"),
+        .attr_setstacksize = own(target, "pthread_attr_setstacksize"),
+        .attr_setdetachstate = own(target, "pthread_attr_setdetachstate"),
+        .create = bound(target, "pthread_create"),
+        .atfork = own(target, glibc ? "__register_atfork" : "pthread_atfork"),
+        .set_jump = own(target, "_setjmp"),
+        .long_jump = own(target, "_longjmp"),
+        .dlerror = own(target, "dlerror"),
+    };
+    libc->dlopen = own(target, libc->dlerror ? "dlopen" : "__libc_dlopen_mode");
+    libc->dlsym = own(target, libc->dlerror ? "dlsym" : "__libc_dlsym");
+    if (libc->syscall && libc->errno_location && libc->attr_init && libc->attr_setstacksize &&
+        libc->attr_setdetachstate && libc->create && libc->atfork && libc->set_jump &&
+        libc->long_jump && libc->dlopen && libc->dlsym)
+        return NULL;
+    return error_new(PERCH_ERROR_UNSUPPORTED,
+                     "the libc of process %d lacks functions that perch needs", target->process.pid);
+}
+
+static uint64_t find_agent(const struct target *target, const unsigned char *code)
+{
+    AUTO_FREE unsigned char *theirs = malloc(agent_image.code_end);
+    for (size_t i = 0; theirs && i < target->maps.count; i++) {
+        const struct mapping *mapping = &target->maps.items[i];
+        if (mapping->executable && strcmp(mapping->path, "/memfd:" AGENT_NAME) == 0 &&
+            space_read(&target->process.space, mapping->range.start, theirs, agent_image.code_end) &&
+            memcmp(theirs, code, agent_image.code_end) == 0)
+            return mapping->range.start;
+    }
+    return 0;
+}
+
+#define NEEDS(name) {#name, SYS_##name, false, 0, {0}}
+#define TRIES(name) {#name, SYS_##name, true, 0, {0}}
+#define NEEDS_WITH(name, index, value) {#name, SYS_##name, false, 1 << (index), {[index] = (value)}}
+#define TRIES_WITH(name, index, value) {#name, SYS_##name, true, 1 << (index), {[index] = (value)}}
+#define MAPS(protection, flags) {"mmap", SYS_mmap, false, 0xc, {0, 0, protection, flags}}
+#define THREAD_FLAGS                                                                               \
+    (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
+     CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+
+/* The calls of pthread_create, malloc, dlopen and the agent itself. */
+static const struct needed_call agent_calls[] = {
+    NEEDS_WITH(clone, 0, THREAD_FLAGS), TRIES(clone3), TRIES(set_robust_list), TRIES(rseq),
+    NEEDS(rt_sigprocmask), TRIES(rt_sigaction), NEEDS(exit), NEEDS(gettid), TRIES(ppoll),
+    NEEDS(clock_gettime), NEEDS_WITH(futex, 1, FUTEX_WAIT_BITSET), NEEDS_WITH(futex, 1, FUTEX_WAKE),
+    NEEDS_WITH(futex, 1, FUTEX_WAIT_PRIVATE), NEEDS_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
+    MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK),
+    MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
+    MAPS(PROT_READ | PROT_WRITE, MAP_SHARED),
+    MAPS(PROT_READ, MAP_PRIVATE | MAP_DENYWRITE),
+    MAPS(PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE),
+    MAPS(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS),
+    NEEDS_WITH(mprotect, 2, PROT_READ), NEEDS_WITH(mprotect, 2, PROT_READ | PROT_WRITE),
+    TRIES(mremap), TRIES(brk), TRIES_WITH(madvise, 2, MADV_DONTNEED),
+    TRIES_WITH(madvise, 2, MADV_DONTFORK), TRIES_WITH(madvise, 2, MADV_DONTDUMP),
+    TRIES_WITH(prctl, 0, PR_SET_NAME), TRIES(getrandom), TRIES(sched_getaffinity),
+    NEEDS(memfd_create), NEEDS(ftruncate), NEEDS_WITH(fcntl, 1, F_ADD_SEALS), NEEDS(pwrite64),
+    NEEDS(fstat), NEEDS(newfstatat), NEEDS(close), TRIES(readlinkat),
+    NEEDS_WITH(openat, 2, O_RDONLY | O_CLOEXEC), NEEDS(read), NEEDS(pread64),
+};
+
+static const struct needed_call musl_calls[] = {
+    NEEDS_WITH(clone, 0, THREAD_FLAGS | CLONE_DETACHED),
+    TRIES(membarrier),
+    TRIES_WITH(fcntl, 1, F_SETFD),
+#ifdef SYS_open
+    NEEDS(open),
+#endif
+};
+
+static perch_error *vet_sandbox(struct borrow *borrow, void *context)
+{
+    /* If rseq worked for the first thread, glibc aborts when it fails for another. */
+    static const struct needed_call rseq = NEEDS(rseq);
+    const struct injection *injection = context;
+    const struct sandbox *sandbox = &borrow->sandbox;
+    perch_error *error = remote_check_sandbox(borrow, injection->allow_seccomp);
+    if (error || !sandbox->count)
+        return error;
+    error = sandbox_check(sandbox, agent_calls, COUNT_OF(agent_calls));
+    if (!error && borrow->target->libc_kind == LIBC_MUSL)
+        error = sandbox_check(sandbox, musl_calls, COUNT_OF(musl_calls));
+    if (!error && tracee_rseq_area(borrow_tracee(borrow)))
+        error = sandbox_check(sandbox, &rseq, 1);
+    return error ? error : sandbox_check(sandbox, injection->extra_calls, injection->extra_call_count);
+}
+
+static perch_error *start_thread(struct job *job)
+{
+    struct borrow *borrow = job->borrow;
+    uint64_t agent = job->agent;
+    perch_error *error = NULL;
+    job->touched = true;
+    if (!agent)
+        error = remote_map_code(borrow, agent_image.data_end, job->code, agent_image.code_end, &agent);
+    if (error)
+        return error;
+    struct remote_call call = {
+        .trampoline = agent + agent_image.trampoline,
+        .function = agent + agent_image.start,
+        .errno_function = (uint64_t)((struct agent_header *)job->code)->libc.errno_location,
+        .arguments = {job->injection->shared_size},
+        .what = "the target to start a thread",
+        .starts_thread = true};
+    error = remote_call(borrow, &call);
+    job->injection->agent_tid = call.new_thread;
+    job->ticket = call.result;
+    if (!error && (int64_t)call.result < 0)
+        error = error_system((int)(0 - call.result),
+                             "process %d cannot start a thread; check its limits on processes "
+                             "(ulimit -u, pids.max) and on memory",
+                             borrow->target->process.pid);
+    if (error && !job->agent && !call.new_thread && borrow_tracee(borrow)->state != TRACEE_FREE)
+        error_discard(remote_unmap(borrow, agent, agent_image.data_end));
+    return error;
+}
+
+/* The tracer's exit would release the new thread too, but a held thread keeps the tracer alive. */
+static void release_agent_thread(const struct job *job)
+{
+    struct wait wait = wait_begin(job->borrow->patience, SECOND, "the agent's thread");
+    while (!newborn_release(job->injection->agent_tid) && job->injection->held &&
+           error_discard(wait_nap(&wait)))
+        continue;
+}
+
+static perch_error *run_job(void *argument)
+{
+    struct job *job = argument;
+    struct injection *injection = job->injection;
+    struct pick pick = {.vet = vet_sandbox, .context = injection};
+    perch_error *error =
+        injection->held ? vet_sandbox(job->borrow, injection) : pick_thread(job->borrow, &pick);
+    if (!error && !injection->dry_run)
+        error = start_thread(job);
+    if (!injection->held)
+        error = error_first(error, borrow_give_back(job->borrow, false));
+    release_agent_thread(job);
+    return error;
+}
+
+static bool is_thread_of(pid_t pid, pid_t tid, pid_t inner_tid)
+{
+    struct task_status status;
+    return procfs_status(tid, &status) && status.process == pid && status.inner_id == inner_tid;
+}
+
+pid_t find_agent_thread(pid_t pid, pid_t inner_tid)
+{
+    if (is_thread_of(pid, inner_tid, inner_tid))
+        return inner_tid;
+    struct pid_list threads;
+    pid_t found = 0;
+    procfs_list(&threads, "/proc/%d/task", pid);
+    for (size_t i = threads.count; i > 0 && !found; i--)
+        if (is_thread_of(pid, threads.ids[i - 1], inner_tid))
+            found = threads.ids[i - 1];
+    pid_list_free(&threads);
+    return found;
+}
+
+static perch_error *await_ticket(const struct process *process, const struct patience *patience,
+                                 uint64_t address, struct injection *injection)
+{
+    struct ticket *ticket = &injection->ticket;
+    struct wait wait = wait_begin(patience, patience->step_ns, "the agent's thread to start");
+    perch_error *error;
+    while (!(error = process_read(process, address, ticket, sizeof *ticket)) &&
+           ticket->state == TICKET_PENDING && !(error = wait_nap(&wait)))
+        continue;
+    /* The state comes first in the ticket, but one read promises no order. */
+    if (error || (error = process_read(process, address, ticket, sizeof *ticket)))
+        return error;
+    if (ticket->state != TICKET_READY)
+        return error_system(ticket->failure,
+                            "process %d cannot make the memory that it shares with perch; check "
+                            "its limits on descriptors, file size and memory (ulimit -n, -f, -v)",
+                            process->pid);
+    if (!injection->agent_tid)
+        injection->agent_tid = find_agent_thread(process->pid, ticket->tid);
+    return NULL;
+}
+
+perch_error *inject_agent(struct target *target, const struct patience *patience,
+                          struct injection *injection)
+{
+    AUTO_FREE unsigned char *code = malloc(agent_image.code_end);
+    AUTO_FREE struct borrow *fresh = injection->held ? NULL : borrow_new(target, patience);
+    struct job job = {.borrow = fresh ? fresh : injection->held, .injection = injection, .code = code};
+    if (!code || !job.borrow)
+        return error_no_memory();
+    memcpy(code, &agent_image, agent_image.code_end);
+    perch_error *error = resolve_libc(target, &((struct agent_header *)code)->libc);
+    if (!error) {
+        job.agent = find_agent(target, code);
+        error = tracer_run(&job.borrow->tracer, run_job, &job);
+    }
+    injection->pause_ns = job.borrow->longest_pause;
+    if (error || injection->dry_run)
+        return job.touched ? error : error_as_refusal(error);
+    log_line(PERCH_LOG_DEBUG, "process %d: borrowed thread %d for %.0f us; %s agent",
+             target->process.pid, borrow_tracee(job.borrow)->tid, (double)injection->pause_ns / 1e3,
+             job.agent ? "reused the" : "mapped an");
+    return await_ticket(&target->process, patience, job.ticket, injection);
+}

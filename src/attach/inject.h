@@ -1,0 +1,28 @@
+/* Starting an agent thread in the target. */
+#ifndef PERCH_ATTACH_INJECT_H
+#define PERCH_ATTACH_INJECT_H
+
+#include "agent/protocol.h"
+#include "session/borrow.h"
+
+struct injection {
+    size_t shared_size;
+    bool allow_seccomp;
+    bool dry_run; /* find a thread and check its sandbox, but start nothing */
+    const struct needed_call *extra_calls; /* what the tool itself will need */
+    size_t extra_call_count;
+    struct borrow *held; /* a thread that the caller has stopped already, and keeps */
+
+    struct ticket ticket; /* out */
+    pid_t agent_tid;      /* out: in our pid namespace */
+    uint64_t pause_ns;    /* out */
+};
+
+/* The new thread waits two seconds for a request, and then leaves. */
+MUST_CHECK perch_error *inject_agent(struct target *target, const struct patience *patience,
+                                     struct injection *injection);
+
+/* The thread that has this id in the target's own pid namespace, or 0. */
+pid_t find_agent_thread(pid_t pid, pid_t inner_tid);
+
+#endif

@@ -1,0 +1,18 @@
+/*
+ * Makes the kernel tell every agent when this process dies. A thread has one list of robust
+ * futexes, which libc uses on the program's own threads, so one thread exists just to own ours.
+ */
+#ifndef PERCH_ATTACH_KEEPER_H
+#define PERCH_ATTACH_KEEPER_H
+
+#include "agent/protocol.h"
+#include "base/error.h"
+
+/*
+ * Writes the keeper's id to the owner word. The page before `control` must be private memory: it
+ * holds the list's link, out of the target's reach.
+ */
+MUST_CHECK perch_error *keeper_add(struct control *control);
+void keeper_remove(struct control *control);
+
+#endif

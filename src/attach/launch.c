@@ -1,0 +1,176 @@
+/*
+ * The loader ends by jumping to the address that the auxiliary vector gives as AT_ENTRY. An invalid
+ * one stops the command exactly there, on any processor, without a change to its code.
+ */
+#include "attach/launch.h"
+
+#include "session/gadgets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#define INVALID_ENTRY UINT64_C(0x10)
+#define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
+
+static _Noreturn void become_command(const struct launch *launch, char *const *command,
+                                     void (*prepare)(void))
+{
+    char byte;
+    close(launch->go[1]);
+    if (read(launch->go[0], &byte, 1) == 1) {
+        prepare();
+        execvp(command[0], command);
+        int cause = errno;
+        (void)!write(launch->report[1], &cause, sizeof cause);
+    }
+    _exit(127);
+}
+
+static bool read_registers(pid_t pid, struct user_regs_struct *registers)
+{
+    struct iovec set = {registers, sizeof *registers};
+    return ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &set) == 0;
+}
+
+/* Passes signals on until the exec or the invalid entry. False if the command has ended. */
+static bool run_to_next_stage(pid_t pid, bool *execed)
+{
+    for (;;) {
+        siginfo_t info;
+        struct user_regs_struct registers;
+        if (waitid(P_PID, (id_t)pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0 ||
+            info.si_code != CLD_TRAPPED || !read_registers(pid, &registers))
+            return false;
+        *execed = info.si_status == EXEC_STOP;
+        if (*execed || arch_pc(&registers) == INVALID_ENTRY)
+            return true;
+        ptrace(PTRACE_CONT, pid, 0, info.si_status >> 8 ? 0 : info.si_status);
+    }
+}
+
+/* The stack holds argc, the arguments and the environment, each list ended by NULL, then the vector. */
+static uint64_t find_entry_slot(const struct process *process, uint64_t sp)
+{
+    uint64_t at = sp + sizeof(uint64_t), pair[2];
+    for (int ends = 0; ends < 2 && space_read(&process->space, at, pair, sizeof *pair); at += 8)
+        ends += pair[0] == 0;
+    for (; space_read(&process->space, at, pair, sizeof pair) && pair[0] != AT_NULL; at += 16)
+        if (pair[0] == AT_ENTRY)
+            return at + sizeof *pair;
+    return 0;
+}
+
+static perch_error *explain_end(const struct launch *launch)
+{
+    int cause;
+    if (read(launch->report[0], &cause, sizeof cause) == sizeof cause)
+        return error_system(cause, "cannot run the command");
+    return error_new(PERCH_ERROR_EXITED, "the command ended before its program began");
+}
+
+static perch_error *run_to_entry(struct launch *launch)
+{
+    struct process *process = &launch->target.process;
+    struct user_regs_struct registers;
+    bool execed = false;
+    if (!run_to_next_stage(launch->pid, &execed))
+        return explain_end(launch);
+    const uint64_t invalid = INVALID_ENTRY;
+    uint64_t slot = 0;
+    /* A library's constructor may exec again. */
+    while (execed) {
+        process_close(process);
+        perch_error *error = process_open(process, launch->pid);
+        if (error || !process->auxiliary.loader || !read_registers(launch->pid, &registers))
+            return error;
+        slot = find_entry_slot(process, arch_sp(&registers));
+        if ((error = process_write(process, slot, &invalid, sizeof invalid)))
+            return error;
+        ptrace(PTRACE_CONT, launch->pid, 0, 0);
+        if (!run_to_next_stage(launch->pid, &execed))
+            return explain_end(launch);
+    }
+    read_registers(launch->pid, &registers);
+    arch_set_pc(&registers, process->auxiliary.entry);
+    return error_first(process_write(process, slot, &process->auxiliary.entry, sizeof invalid),
+                       tracee_set_registers(borrow_tracee(launch->borrow), &registers));
+}
+
+static perch_error *hold_job(void *argument)
+{
+    struct launch *launch = argument;
+    struct borrow *borrow = launch->borrow;
+    struct tracee *tracee = borrow_tracee(borrow);
+    /* If perch dies now, the command must not go on to its invalid entry. */
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL;
+    if (ptrace(PTRACE_SEIZE, launch->pid, 0, options) != 0 || write(launch->go[1], "", 1) != 1)
+        return error_system(errno, "cannot trace the command");
+    tracee->process = &launch->target.process;
+    tracee->tid = launch->pid;
+    perch_error *error = run_to_entry(launch);
+    if (error)
+        return error;
+    tracee->state = TRACEE_AT_SIGNAL;
+    tracee_follow_clones(tracee, false);
+    if ((error = tracee_halt(tracee, &launch->patience)) ||
+        (error = target_refresh(&launch->target, &launch->patience)))
+        return error;
+    borrow->gadgets = gadgets_find(&launch->target);
+    borrow->timed_call = -1;
+    const char *obstacle = borrow_survey(borrow);
+    return obstacle ? error_new(PERCH_ERROR_UNSUPPORTED, "the command %s", obstacle) : NULL;
+}
+
+static perch_error *start_child(struct launch *launch, char *const *command, void (*prepare)(void))
+{
+    if (pipe2(launch->go, O_CLOEXEC) != 0 || pipe2(launch->report, O_CLOEXEC | O_NONBLOCK) != 0 ||
+        (launch->pid = fork()) < 0)
+        return error_system(errno, "cannot start %s", command[0]);
+    if (launch->pid == 0)
+        become_command(launch, command, prepare);
+    return tracer_run(&launch->borrow->tracer, hold_job, launch);
+}
+
+perch_error *launch_start(struct launch *launch, char *const *command, void (*prepare)(void))
+{
+    *launch = (struct launch){.patience = patience_of(0, NULL, NULL),
+                              .target.process.memory_fd = -1,
+                              .borrow = calloc(1, sizeof *launch->borrow),
+                              .go = {-1, -1},
+                              .report = {-1, -1}};
+    if (!launch->borrow)
+        return error_no_memory();
+    launch->borrow->target = &launch->target;
+    launch->borrow->patience = &launch->patience;
+    perch_error *error = start_child(launch, command, prepare);
+    for (int end = 0; end < 2; end++) {
+        close_variable(&launch->go[end]);
+        close_variable(&launch->report[end]);
+    }
+    return error ? error_first(error, launch_release(launch, false)) : NULL;
+}
+
+static perch_error *release_job(void *borrow)
+{
+    return borrow_give_back(borrow, false);
+}
+
+perch_error *launch_release(struct launch *launch, bool run)
+{
+    if (!launch->borrow)
+        return NULL;
+    if (!run && launch->pid > 0)
+        kill(launch->pid, SIGKILL);
+    struct tracer *tracer = &launch->borrow->tracer;
+    perch_error *error = tracer->alive ? tracer_run(tracer, release_job, launch->borrow) : NULL;
+    free(launch->borrow);
+    launch->borrow = NULL;
+    target_close(&launch->target);
+    if (run)
+        return error;
+    perch_error_free(error);
+    return NULL;
+}

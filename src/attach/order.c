@@ -1,0 +1,189 @@
+#include "attach/order.h"
+
+#include "attach/guard.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define PAYLOAD_AT align_up(sizeof(struct control), 16)
+
+uint64_t order_add(struct order *order, const void *bytes, size_t size)
+{
+    size_t at = align_up(order->payload_size, 16);
+    char *grown = realloc(order->payload, at + size + 1);
+    if (!grown) {
+        order->out_of_memory = true;
+        return 0;
+    }
+    memset(grown + order->payload_size, 0, at - order->payload_size);
+    memcpy(grown + at, bytes, size);
+    order->payload = grown;
+    order->payload_size = at + size;
+    return PAYLOAD_AT + at;
+}
+
+enum rivalry { NO_RIVAL, RIVAL_PASSING, RIVAL_STAYING };
+
+/* Looks for another attachment of the same tool, which may belong to another release's agent. */
+static enum rivalry find_rival(const perch_attachment *attachment, const struct maps *maps,
+                               uint64_t identity, struct control_head *head)
+{
+    const struct process *process = &attachment->target.process;
+    for (size_t i = 0; identity && i < maps->count; i++) {
+        if (maps->items[i].range.start == attachment->channel.address ||
+            !channel_peek(process, &maps->items[i], head) || head->identity != identity ||
+            head->phase >= PHASE_DONE || !find_agent_thread(process->pid, head->agent_tid))
+            continue;
+        bool leaving = head->owner & OWNER_DIED || head->owner == OWNER_DETACH ||
+                       head->owner == OWNER_WATCHING || head->kind == REQUEST_LOAD;
+        return leaving || head->phase == PHASE_NEW ? RIVAL_PASSING : RIVAL_STAYING;
+    }
+    return NO_RIVAL;
+}
+
+static perch_error *rival_error(const perch_attachment *attachment, enum rivalry rivalry,
+                                const struct control_head *head)
+{
+    pid_t pid = attachment->target.process.pid;
+    const char *name = attachment->info.rocm ? "a ROCm tool" : file_name(attachment->tool);
+    if (rivalry == RIVAL_PASSING)
+        return error_new(PERCH_ERROR_BUSY,
+                         "%s is still busy with an earlier attach or detach in process %d; see "
+                         "`perch status -p %d`",
+                         name, pid, pid);
+    return error_new(PERCH_ERROR_BUSY,
+                     "%s is already attached to process %d, by pid %d; wait for it, or run `perch "
+                     "detach -p %d`",
+                     name, pid, head->attacher_pid, pid);
+}
+
+/*
+ * With a control block of our own, first publish the identity and then look: of two attachers that
+ * race, at least one sees the other, and steps back for a moment.
+ */
+static perch_error *await_turn(perch_attachment *attachment, uint64_t identity, uint64_t limit)
+{
+    struct control *own = attachment->channel.control;
+    struct wait wait = wait_begin(&attachment->patience, limit, "an earlier attachment to end");
+    for (bool stale = own;; stale = true) {
+        struct maps maps = {0};
+        struct control_head head;
+        if (own)
+            atomic_store(&own->head.identity, identity);
+        perch_error *error = stale && identity ? maps_read(&maps, attachment->target.process.pid) : NULL;
+        enum rivalry rivalry =
+            find_rival(attachment, stale ? &maps : &attachment->target.maps, identity, &head);
+        maps_free(&maps);
+        if (error || rivalry == NO_RIVAL)
+            return error;
+        if (own)
+            atomic_store(&own->head.identity, 0);
+        if (rivalry == RIVAL_STAYING || !error_discard(wait_nap(&wait)))
+            return rival_error(attachment, rivalry, &head);
+        sleep_ns(now_ns() % MILLISECOND);
+    }
+}
+
+/* Completes the request, and returns how much shared memory it takes. */
+static size_t lay_out(struct order *order)
+{
+    size_t size = align_up(PAYLOAD_AT + order->payload_size, page_size());
+    if (order->copy) {
+        order->request.image_at = size;
+        order->request.image_size = order->copy->size;
+        size += align_up(order->copy->size, page_size());
+    }
+    if (order->extras.stream_size)
+        order->request.stream_at = size;
+    return size + align_up(order->extras.stream_size, page_size());
+}
+
+static perch_error *fill(const struct order *order, const perch_attachment *attachment)
+{
+    struct control *control = attachment->channel.control;
+    control->head.version = CONTROL_VERSION;
+    control->head.kind = order->kind;
+    control->head.since = attachment->info.since;
+    control->head.attacher_pid = attachment->info.attacher_pid;
+    control->head.attacher_uid = attachment->info.attacher_uid;
+    snprintf(control->tool, sizeof control->tool, "%s", attachment->tool);
+    control->request = order->request;
+    if (order->payload)
+        memcpy((char *)control + PAYLOAD_AT, order->payload, order->payload_size);
+    atomic_thread_fence(memory_order_release);
+    control->head.magic = CONTROL_MAGIC;
+    return order->copy ? tool_file_copy(order->copy, (char *)control + order->request.image_at) : NULL;
+}
+
+static perch_error *start_agent(struct order *order, perch_attachment *attachment)
+{
+    struct injection injection = {
+        .shared_size = lay_out(order),
+        .allow_seccomp = attachment->options.flags & PERCH_ALLOW_SECCOMP || order->kind == REQUEST_ROCM,
+        .dry_run = order->dry_run,
+        .extra_calls = order->extras.calls,
+        .extra_call_count = order->extras.call_count,
+        .held = order->extras.held,
+    };
+    perch_error *error = inject_agent(&attachment->target, &attachment->patience, &injection);
+    attachment->pause_ns = injection.pause_ns;
+    if (error || order->dry_run)
+        return error;
+    attachment->channel.agent_tid = injection.agent_tid;
+    return channel_map(&attachment->channel, &injection.ticket, injection.shared_size,
+                       attachment->info.background);
+}
+
+static perch_error *carry_out(struct order *order, perch_attachment *attachment)
+{
+    struct channel *channel = &attachment->channel;
+    const struct patience *patience = &attachment->patience;
+    perch_error *error = fill(order, attachment);
+    if (error || (error = await_turn(attachment, order->identity, SECOND / 2)))
+        return error;
+    bool is_function = order->kind == REQUEST_CALL || order->kind == REQUEST_ROCM;
+    struct wait wait = wait_begin(patience, patience->hook_ns,
+                                  order->kind == REQUEST_CALL ? "the function to return"
+                                                              : "the tool to load and attach");
+    struct control_head head;
+    error = is_function ? guard_submit(channel, &wait) : channel_submit(channel);
+    if (error || (error = channel_await(channel, PHASE_ATTACHED, &wait, &head)))
+        return error;
+    order->result = (uint64_t)head.value;
+    /* Somebody may have detached it already, which does not undo the attach's success. */
+    return head.outcome == OUTCOME_DETACH_FAILED ? NULL : attachment_outcome(attachment, &head);
+}
+
+/* A hook that is still running cannot be ended. It is followed by its detach whenever it returns. */
+static void withdraw(perch_attachment *attachment, const perch_error *cause)
+{
+    struct channel *channel = &attachment->channel;
+    error_discard(channel_command(channel, OWNER_DETACH, &attachment->patience));
+    error_discard(channel_submit(channel));
+    enum perch_code code = perch_error_code(cause);
+    if (code != PERCH_ERROR_TIMEOUT && code != PERCH_ERROR_CANCELLED)
+        error_discard(channel_await_exit(channel, &attachment->patience));
+}
+
+perch_error *order_run(struct order *order, perch_attachment *attachment)
+{
+    AUTO_FREE char *payload = order->payload;
+    if (order->out_of_memory)
+        return error_no_memory();
+    perch_error *error =
+        error_as_refusal(await_turn(attachment, order->identity, attachment->patience.step_ns));
+    if (!error)
+        error = start_agent(order, attachment);
+    if (!error && !order->dry_run)
+        error = carry_out(order, attachment);
+    char *shared = (char *)attachment->channel.control;
+    if (error && shared)
+        withdraw(attachment, error);
+    if (error || !shared)
+        return process_explain(&attachment->target.process, error);
+    if (order->copy)
+        madvise(shared + order->request.image_at, order->copy->size, MADV_REMOVE);
+    if (order->request.stream_at)
+        attachment->stream = shared + order->request.stream_at;
+    return NULL;
+}

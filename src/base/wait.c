@@ -1,0 +1,107 @@
+#include "base/wait.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#define REPORT_INTERVAL (100 * MILLISECOND)
+
+struct patience patience_of(uint32_t timeout_ms, perch_wait_fn *on_wait, void *context)
+{
+    struct patience patience = {2 * SECOND, 10 * SECOND, SECOND * 30 * 60, on_wait, context};
+    if (timeout_ms) {
+        patience.hook_ns = patience.step_ns = timeout_ms * MILLISECOND;
+        patience.safe_point_ns = MIN(patience.safe_point_ns, patience.hook_ns);
+    }
+    return patience;
+}
+
+struct wait wait_begin(const struct patience *patience, uint64_t limit_ns, const char *what)
+{
+    return (struct wait){patience, what, now_ns(), limit_ns, REPORT_INTERVAL};
+}
+
+uint64_t wait_elapsed(const struct wait *wait)
+{
+    return now_ns() - wait->started;
+}
+
+perch_error *wait_check(struct wait *wait)
+{
+    uint64_t elapsed = wait_elapsed(wait);
+    if (elapsed >= wait->limit_ns)
+        return error_new(PERCH_ERROR_TIMEOUT, "timed out after %g s waiting for %s",
+                         (double)wait->limit_ns / SECOND, wait->what);
+    const struct patience *patience = wait->patience;
+    if (!patience->on_wait || elapsed < wait->next_report)
+        return NULL;
+    wait->next_report = elapsed + REPORT_INTERVAL;
+    if (patience->on_wait(patience->context, wait->what, elapsed / MILLISECOND))
+        return NULL;
+    return error_new(PERCH_ERROR_CANCELLED, "gave up waiting for %s", wait->what);
+}
+
+uint64_t wait_slice(const struct wait *wait)
+{
+    uint64_t elapsed = wait_elapsed(wait);
+    return elapsed < wait->limit_ns ? MIN(wait->limit_ns - elapsed, REPORT_INTERVAL) : 1;
+}
+
+perch_error *wait_nap(struct wait *wait)
+{
+    perch_error *error = wait_check(wait);
+    if (!error)
+        sleep_ns(MIN(10 * MICROSECOND + wait_elapsed(wait) / 8, 20 * MILLISECOND));
+    return error;
+}
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+uint64_t now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t unix_time_ns(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+static struct timespec timespec_of(uint64_t duration)
+{
+    return (struct timespec){(time_t)(duration / SECOND), (long)(duration % SECOND)};
+}
+
+void sleep_ns(uint64_t duration)
+{
+    struct timespec time = timespec_of(duration);
+    nanosleep(&time, NULL);
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t duration)
+{
+    struct timespec time = timespec_of(duration);
+    syscall(SYS_futex, word, FUTEX_WAIT, expected, duration ? &time : NULL);
+}
+
+void futex_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+perch_error *thread_start(pthread_t *thread, void *(*function)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, NULL, function, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure ? error_system(failure, "perch cannot start a thread of its own") : NULL;
+}

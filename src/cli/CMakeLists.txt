@@ -1,0 +1,10 @@
+file(RELATIVE_PATH private_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/perch)
+
+add_library(perch-cli STATIC arguments.c console.c options.c own_files.c run.c targets.c)
+target_compile_definitions(perch-cli PRIVATE PERCH_PRIVATE_FROM_BIN="${private_from_bin}")
+target_link_libraries(perch-cli PUBLIC perch-core)
+
+add_executable(perch main.c allow.c attach.c call.c check.c detach.c status.c)
+target_link_libraries(perch PRIVATE perch-cli)
+set_target_properties(perch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS perch)

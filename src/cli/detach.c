@@ -1,0 +1,59 @@
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/targets.h"
+
+/* The file may have been rebuilt or removed since, so its name is all there is to go by. */
+static bool is_named(const char *attached, const char *name)
+{
+    char path[PATH_MAX];
+    if (!strchr(name, '/'))
+        return strcmp(file_name(attached), name) == 0;
+    if (strcmp(attached, name) == 0)
+        return true;
+    return realpath(name, path) ? strcmp(attached, path) == 0
+                                : strcmp(file_name(attached), file_name(name)) == 0;
+}
+
+static bool is_selected(const struct words *tools, const char *attached)
+{
+    for (size_t i = 0; i < tools->count; i++)
+        if (is_named(attached, tools->items[i]))
+            return true;
+    return !tools->count;
+}
+
+static perch_error *detach_tools(const struct targets *targets, struct member *member)
+{
+    const struct words *tools = &targets->arguments->tools;
+    struct perch_attach_options options = console_attach_options(targets->arguments, &member->pid);
+    AUTO_FREE perch_attachment **attachments = NULL;
+    size_t count = 0, selected = 0;
+    perch_error *error = perch_find_attachments(member->pid, &options, &attachments, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *tool = perch_attachment_info(attachments[i])->tool;
+        if (is_selected(tools, tool)) {
+            perch_error *failure = perch_detach(attachments[i]);
+            if (!failure)
+                say("detached %s from process %d", file_name(tool), member->pid);
+            error = error_first(error, failure);
+            selected++;
+        }
+        perch_attachment_free(attachments[i]);
+    }
+    if (error || selected)
+        return error;
+    return error_as_refusal(error_new(PERCH_ERROR_NOT_FOUND,
+                                      "%s is attached to process %d; see `perch status -p %d`",
+                                      tools->count ? "no such tool" : "no tool", member->pid,
+                                      member->pid));
+}
+
+static void print_nothing(const struct targets *targets, const struct member *member)
+{
+    (void)targets, (void)member;
+}
+
+int command_detach(const struct arguments *arguments)
+{
+    return targets_query(arguments, &(struct query){.step = detach_tools, .print = print_nothing});
+}

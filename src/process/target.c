@@ -1,0 +1,103 @@
+#include "process/target.h"
+
+#include "process/procfs.h"
+
+static void identify_libc(struct target *target)
+{
+    struct symbol symbol;
+    const struct modules *modules = &target->modules;
+    target->libc_kind = LIBC_GLIBC;
+    target->libc = modules_find(modules, "gnu_get_libc_version", &symbol);
+    if (!target->libc) {
+        target->libc = modules_find(modules, "_dl_debug_addr", &symbol);
+        target->libc_kind = target->libc ? LIBC_MUSL : LIBC_NONE;
+    }
+    target->threads = target->libc;
+    if (target->libc && !image_find(&target->libc->image, "pthread_create", NULL, &symbol))
+        target->threads = modules_named(modules, "libpthread");
+}
+
+void target_forget(struct target *target)
+{
+    modules_free(&target->modules);
+    maps_free(&target->maps);
+    target->libc = target->threads = NULL;
+}
+
+static perch_error *read_once(struct target *target)
+{
+    target_forget(target);
+    struct process *process = &target->process;
+    perch_error *error = maps_read(&target->maps, process->pid);
+    if (!error)
+        error = modules_read(&target->modules, &process->space, &target->maps, &process->auxiliary);
+    if (!error)
+        identify_libc(target);
+    return error_first(process_check(process), error);
+}
+
+perch_error *target_refresh(struct target *target, const struct patience *patience)
+{
+    struct wait wait = wait_begin(patience, patience->safe_point_ns, "the program's loader");
+    for (int attempt = 0;; attempt++) {
+        perch_error *error = read_once(target);
+        /* A program may load libraries without rest. Those that it started with do not change. */
+        if (error || target->modules.settled || (target->threads && attempt >= 3))
+            return error;
+        error = wait_nap(&wait);
+        /* A session can still use memory and system calls. */
+        if (perch_error_code(error) == PERCH_ERROR_TIMEOUT) {
+            perch_error_free(error);
+            return NULL;
+        }
+        if (error)
+            return error;
+    }
+}
+
+perch_error *target_open(struct target *target, pid_t pid, const struct patience *patience)
+{
+    *target = (struct target){0};
+    perch_error *error = process_open(&target->process, pid);
+    return error ? error : target_refresh(target, patience);
+}
+
+void target_close(struct target *target)
+{
+    target_forget(target);
+    process_close(&target->process);
+}
+
+uint64_t target_libc_symbol(const struct target *target, const char *name)
+{
+    struct symbol symbol;
+    if (target->threads && target->threads != target->libc &&
+        image_find(&target->threads->image, name, NULL, &symbol))
+        return symbol.address;
+    if (target->libc && image_find(&target->libc->image, name, NULL, &symbol))
+        return symbol.address;
+    return 0;
+}
+
+perch_error *target_check_runtime(const struct target *target)
+{
+    pid_t pid = target->process.pid;
+    if (target->modules.is_static)
+        return error_new(PERCH_ERROR_UNSUPPORTED,
+                         "process %d is a static program, which cannot load a library; link it "
+                         "dynamically, or use `perch cpu`, which loads nothing",
+                         pid);
+    if (!target->libc)
+        return error_new(PERCH_ERROR_UNSUPPORTED,
+                         "process %d has no libc that perch knows; it needs glibc or musl", pid);
+    if (target->libc_kind == LIBC_GLIBC && !target_libc_symbol(target, "fcntl64"))
+        return error_new(PERCH_ERROR_UNSUPPORTED,
+                         "process %d uses a glibc before 2.28; perch needs that or a later one", pid);
+    if (!target->threads)
+        return error_new(PERCH_ERROR_UNSUPPORTED,
+                         "process %d uses a glibc before 2.34 without libpthread, so it cannot "
+                         "start a thread; link it with -pthread, or start it with "
+                         "LD_PRELOAD=libpthread.so.0",
+                         pid);
+    return NULL;
+}

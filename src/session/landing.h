@@ -1,0 +1,16 @@
+/* A place for the signal frame that takes a borrowed thread home. */
+#ifndef PERCH_SESSION_LANDING_H
+#define PERCH_SESSION_LANDING_H
+
+#include "process/target.h"
+#include "session/tracee.h"
+
+/*
+ * Finds `size` free bytes near the far end of the thread's own stack, because below the stack
+ * pointer may lie another coroutine's data. Copies what is there to `displaced`. Returns 0 if
+ * there is no such place.
+ */
+uint64_t landing_find(const struct target *target, const struct tracee *tracee,
+                      unsigned char *displaced, size_t size);
+
+#endif

@@ -1,0 +1,259 @@
+#include "session/remote.h"
+
+#include "session/newborn.h"
+#include "session/syscalls.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#define RUNNING_MARK UINT64_C(0x676e696e6e7572)
+#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
+
+enum { LARGE_STACK = 8 * MIB, SMALL_STACK = 256 * KIB, STACK_GUARD = 64 * KIB };
+enum { RESTART_FIRST = -512, RESTART_LAST = -516, LOWEST_ERRNO = -4095 };
+
+static bool is_at(const struct borrow *borrow, uint64_t pc)
+{
+    const struct tracee *tracee = &borrow->tracer.tracee;
+    return tracee->state == TRACEE_AT_SYSCALL && arch_pc(&tracee->registers) == pc &&
+           arch_sp(&tracee->registers) == borrow->frame;
+}
+
+/* Deals with a stop on the way. Returns the error for a fault, which it keeps from the target. */
+static perch_error *note_stop(struct borrow *borrow)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    if (tracee->state == TRACEE_AT_SYSCALL) {
+        long number = arch_traced_call(&tracee->registers);
+        borrow->restart_block_lost |= syscall_uses_restart_block(number);
+    }
+    if (tracee->state != TRACEE_AT_SIGNAL)
+        return NULL;
+    siginfo_t info;
+    if (tracee_has_faulted(tracee, &info)) {
+        tracee->signal = 0;
+        return tracee_fault_error(&info);
+    }
+    /* Somebody sent one of the signals that we left open. Blocked, it goes back in the queue. */
+    if (SYNCHRONOUS_SIGNALS & signal_bit(tracee->signal)) {
+        borrow->borrowed_mask |= signal_bit(tracee->signal);
+        return tracee_set_signal_mask(tracee, borrow->borrowed_mask);
+    }
+    borrow->restart_block_lost |= tracee->signal != SIGSTOP;
+    return NULL;
+}
+
+static perch_error *next_stop(struct borrow *borrow, struct wait *wait, bool trace_syscalls,
+                              uint64_t longest)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    if (tracee->state == TRACEE_FREE)
+        return process_explain(tracee->process,
+                               error_new(PERCH_ERROR_EXITED, "the borrowed thread has exited"));
+    if (tracee->state != TRACEE_RUNNING)
+        tracee_resume(tracee, trace_syscalls);
+    perch_error *error = tracee_wait(tracee, wait, longest);
+    return error ? error : wait_check(wait);
+}
+
+perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t arguments[6],
+                            int64_t *result)
+{
+    struct user_regs_struct registers = borrow->saved.registers;
+    arch_prepare_syscall(&registers, &borrow->gadgets, borrow->frame, number, arguments);
+    perch_error *error = borrow_divert(borrow, &registers);
+    if (error)
+        return error;
+    struct wait wait =
+        wait_begin(borrow->patience, borrow->patience->step_ns, "a system call in the target");
+    for (bool inside = false;;) {
+        error = next_stop(borrow, &wait, true, UINT64_MAX);
+        if (error) {
+            borrow_abandon(borrow);
+            return error;
+        }
+        error = note_stop(borrow);
+        if (error)
+            return error;
+        if (!is_at(borrow, borrow->gadgets.syscall + ARCH_SYSCALL_SIZE))
+            continue;
+        inside = !inside;
+        *result = arch_result(&borrow_tracee(borrow)->registers);
+        if (!inside && (*result > RESTART_FIRST || *result < RESTART_LAST))
+            return NULL;
+    }
+}
+
+static perch_error *checked_syscall(struct borrow *borrow, const char *action, long number,
+                                    const uint64_t arguments[6], int64_t *result)
+{
+    perch_error *error = remote_syscall(borrow, number, arguments, result);
+    if (!error && *result < 0 && *result >= LOWEST_ERRNO)
+        return error_system((int)-*result, "process %d cannot %s", borrow->target->process.pid,
+                            action);
+    return error;
+}
+
+perch_error *remote_map(struct borrow *borrow, size_t length, int protection, uint64_t *address)
+{
+    uint64_t arguments[6] = {0, length, (uint64_t)protection, ANONYMOUS, UINT64_MAX, 0};
+    return checked_syscall(borrow, protection & PROT_EXEC ? "map executable memory" : "map memory",
+                           SYS_mmap, arguments, (int64_t *)address);
+}
+
+perch_error *remote_unmap(struct borrow *borrow, uint64_t address, size_t length)
+{
+    int64_t result;
+    return checked_syscall(borrow, "unmap memory", SYS_munmap, (uint64_t[6]){address, length},
+                           &result);
+}
+
+perch_error *remote_map_code(struct borrow *borrow, size_t length, const void *code,
+                             size_t code_length, uint64_t *address)
+{
+    uint64_t mapped;
+    perch_error *error = remote_map(borrow, length, PROT_READ | PROT_EXEC, &mapped);
+    if (error)
+        return error;
+    error = process_write(&borrow->target->process, mapped, code, code_length);
+    if (error)
+        return error_first(error, remote_unmap(borrow, mapped, length));
+    *address = mapped;
+    return NULL;
+}
+
+perch_error *remote_check_sandbox(struct borrow *borrow, bool allow_unreadable)
+{
+    enum { PROTECTION = 1 << 2, FLAGS = 1 << 3 };
+    static const struct needed_call calls[] = {
+        {"mmap", SYS_mmap, false, PROTECTION | FLAGS, {0, 0, PROT_READ | PROT_EXEC, ANONYMOUS}},
+        {"mmap", SYS_mmap, false, PROTECTION | FLAGS, {0, 0, PROT_READ | PROT_WRITE, BLOCK_STACK_FLAGS}},
+        {"mprotect", SYS_mprotect, false, PROTECTION, {0, 0, PROT_NONE}},
+        {"munmap", SYS_munmap, false, 0, {0}},
+    };
+    return borrow_check_sandbox(borrow, allow_unreadable, calls, COUNT_OF(calls));
+}
+
+static uint64_t place_in(const struct remote_call *call, const unsigned char *label)
+{
+    return call->trampoline + (uint64_t)(label - trampoline_start);
+}
+
+static perch_error *enter_trampoline(struct borrow *borrow, uint64_t pc)
+{
+    struct user_regs_struct registers = borrow->saved.registers;
+    arch_prepare_jump(&registers, pc, borrow->frame, borrow_call_block(borrow));
+    return borrow_divert(borrow, &registers);
+}
+
+static bool read_block(struct borrow *borrow, struct call_block *block)
+{
+    return space_read(&borrow->target->process.space, borrow_call_block(borrow), block,
+                      sizeof *block);
+}
+
+struct run {
+    struct borrow *borrow;
+    struct remote_call *call;
+    struct wait wait;
+    bool unwatched; /* it runs without syscall stops, so it could finish unseen */
+    pid_t newborn;  /* a thread that it has started, which is still traced */
+    perch_error *fault;
+};
+
+/* Without syscall stops, the thread may have gone home, and this stop be the program's own. */
+static bool has_slipped_away(struct run *run)
+{
+    struct call_block block;
+    if (!run->unwatched || (read_block(run->borrow, &block) && block.running == RUNNING_MARK))
+        return false;
+    borrow_abandon(run->borrow);
+    return true;
+}
+
+static perch_error *take_stop(struct run *run)
+{
+    struct borrow *borrow = run->borrow;
+    struct tracee *tracee = borrow_tracee(borrow);
+    if (tracee->state == TRACEE_AT_CLONE) {
+        run->call->new_thread = run->newborn = newborn_receive(tracee);
+        tracee_follow_clones(tracee, false);
+    }
+    run->unwatched = false;
+    perch_error *error = note_stop(borrow);
+    if (perch_error_code(error) != PERCH_ERROR_FAULT || run->fault)
+        return error;
+    run->fault = error;
+    return enter_trampoline(borrow, place_in(run->call, trampoline_recover));
+}
+
+/* Returns with the thread at the trampoline's last system call, or free. */
+static perch_error *run_to_end(struct run *run)
+{
+    struct borrow *borrow = run->borrow;
+    struct tracee *tracee = borrow_tracee(borrow);
+    while (!is_at(borrow, place_in(run->call, trampoline_last_call))) {
+        uint64_t longest = run->unwatched || run->newborn ? 2 * MILLISECOND : UINT64_MAX;
+        perch_error *error = next_stop(borrow, &run->wait, !run->unwatched, longest);
+        if (!error && tracee->state == TRACEE_RUNNING && run->unwatched)
+            error = tracee_halt(tracee, borrow->patience);
+        if (error || has_slipped_away(run))
+            return error;
+        /* A sanitizer's pthread_create waits for the new thread. */
+        if (tracee->state == TRACEE_RUNNING && newborn_release(run->newborn))
+            run->newborn = 0;
+        if (tracee->state != TRACEE_RUNNING && (error = take_stop(run)))
+            return error;
+    }
+    return NULL;
+}
+
+static perch_error *take_result(struct borrow *borrow, struct remote_call *call)
+{
+    struct call_block block;
+    perch_error *error =
+        process_read(&borrow->target->process, borrow_call_block(borrow), &block, sizeof block);
+    if (error)
+        return error;
+    if (block.stack < 0)
+        return error_system(block.stack >= LOWEST_ERRNO ? (int)-block.stack : EINVAL,
+                            "process %d cannot map a stack", borrow->target->process.pid);
+    call->result = block.result;
+    return NULL;
+}
+
+perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    struct call_block block = {.function = call->function,
+                               .errno_function = call->errno_function,
+                               .stack_size = call->starts_thread ? SMALL_STACK : LARGE_STACK,
+                               .guard_size = call->starts_thread ? 0 : STACK_GUARD,
+                               .frame = borrow->frame,
+                               .restorer = borrow->gadgets.restorer,
+                               .running = RUNNING_MARK};
+    memcpy(block.arguments, call->arguments, sizeof block.arguments);
+    perch_error *error = process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
+    if (!error)
+        error = enter_trampoline(borrow, call->trampoline);
+    if (error)
+        return error;
+
+    const struct patience *patience = borrow->patience;
+    uint64_t limit = call->starts_thread ? patience->step_ns : patience->hook_ns;
+    struct run run = {.borrow = borrow,
+                      .call = call,
+                      .wait = wait_begin(patience, limit, call->what),
+                      .unwatched = call->starts_thread};
+    if (call->starts_thread)
+        tracee_follow_clones(tracee, true);
+    error = run_to_end(&run);
+    /* Leave the syscall stop, so that the next diversion does not hijack this munmap. */
+    if (!error && tracee->state != TRACEE_FREE)
+        error = tracee_halt(tracee, patience);
+    if (error)
+        borrow_abandon(borrow);
+    error = error_first(run.fault, error);
+    return error ? error : take_result(borrow, call);
+}

@@ -1,0 +1,210 @@
+#include "session/safe_point.h"
+
+#include "process/page_cache.h"
+#include "session/syscalls.h"
+
+#include <linux/futex.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+enum { DEEPEST_STACK = 256, SCANNED_STACK = 64 * KIB };
+enum { GET_SYSCALL_DISPATCH = 0x4211 };
+
+static const char in_libc[] = "is inside the C library";
+static const char in_loader[] = "is inside the dynamic loader";
+static const char in_allocator[] = "is inside the allocator";
+static const char in_handler[] = "is in a signal handler";
+
+static void add_functions(struct danger_map *map, const struct module *module,
+                          const char *const *names)
+{
+    for (struct symbol symbol; module && *names; names++)
+        if (map->locking_count < COUNT_OF(map->locking_functions) &&
+            image_find(&module->image, *names, NULL, &symbol))
+            map->locking_functions[map->locking_count++] = symbol.address;
+}
+
+static struct range extent_of(const struct module *module)
+{
+    return module ? module->image.extent : (struct range){0};
+}
+
+void danger_map_build(struct danger_map *map, const struct target *target)
+{
+    static const char *const allocating[] = {"malloc",   "free",           "calloc",        "realloc",
+                                             "memalign", "posix_memalign", "aligned_alloc", NULL};
+    /* These hold a lock while they call back into the program, or write to its files. */
+    static const char *const calling_out[] = {"dl_iterate_phdr", "fork", "pthread_create",
+                                              "malloc_info", "malloc_stats", NULL};
+    const struct modules *modules = &target->modules;
+    const struct auxiliary *auxiliary = &target->process.auxiliary;
+    *map = (struct danger_map){.target = target,
+                               .libc = extent_of(target->libc),
+                               .threads = extent_of(target->threads),
+                               .vdso = extent_of(modules_at(modules, auxiliary->vdso))};
+    const struct module *loader =
+        modules_at(modules, auxiliary->loader ? auxiliary->loader : auxiliary->entry);
+    if (loader != target->libc)
+        map->loader = extent_of(loader);
+    add_functions(map, target->libc, allocating);
+    add_functions(map, target->libc, calling_out);
+
+    struct symbol symbol;
+    if (target->libc && image_find(&target->libc->image, "syscall", NULL, &symbol))
+        map->raw_syscall = (struct range){symbol.address, symbol.address + symbol.size};
+    const struct module *allocator = modules_find(modules, "calloc", &symbol);
+    if (allocator && allocator != target->libc) {
+        map->allocator = extent_of(allocator);
+        /* A sanitizer's runtime wraps read and the rest of libc as well. */
+        map->allocator_is_mixed =
+            allocator == modules->items || image_find(&allocator->image, "read", NULL, &symbol);
+        add_functions(map, allocator, allocating);
+    }
+}
+
+static bool is_libc(const struct danger_map *map, uint64_t address)
+{
+    return range_has(map->libc, address) || range_has(map->threads, address);
+}
+
+static bool is_sensitive(const struct danger_map *map, uint64_t address)
+{
+    return is_libc(map, address) || range_has(map->loader, address) ||
+           range_has(map->allocator, address);
+}
+
+static bool is_locking(const struct danger_map *map, struct range function)
+{
+    for (size_t i = 0; i < map->locking_count; i++)
+        if (range_has(function, map->locking_functions[i]))
+            return true;
+    return false;
+}
+
+/* A thread that waits for one of libc's locks may hold another. The program's mutexes are fine. */
+static bool waits_for_libc_lock(const struct danger_map *map, uint64_t pc,
+                                const struct syscall_site *site)
+{
+    uint64_t word = site->arguments[0];
+    if (site->phase == CALL_FINISHED || is_libc(map, word) || range_has(map->loader, word))
+        return true;
+    enum { CONTENDED = 2 };
+    if (map->target->libc_kind != LIBC_GLIBC || !is_libc(map, pc) ||
+        range_has(map->raw_syscall, pc) || (site->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
+        (uint32_t)site->arguments[2] != CONTENDED)
+        return false;
+    struct {
+        uint32_t lock, count, owner, users;
+    } mutex;
+    return !space_read(&map->target->process.space, word, &mutex, sizeof mutex) || !mutex.owner ||
+           mutex.owner > FUTEX_TID_MASK >> 8 || !mutex.users || mutex.users > UINT16_MAX;
+}
+
+static bool is_waiting(const struct danger_map *map, uint64_t pc, const struct syscall_site *site,
+                       bool was_blocked)
+{
+    if (site->phase == CALL_NONE)
+        return false;
+    if (!syscall_is_wait(site->number, site->arguments))
+        return was_blocked && !syscall_is_housekeeping(site->number);
+    if (site->number == SYS_futex && waits_for_libc_lock(map, pc, site))
+        return false;
+    /* These are how an allocator waits for a lock of its own. */
+    bool may_be_lock = site->number == SYS_sched_yield ||
+                       (site->number == SYS_futex && (uint32_t)site->arguments[2] == 2 &&
+                        (site->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT);
+    return !(map->allocator_is_mixed && may_be_lock);
+}
+
+/*
+ * Where unwinding ends early, look for signal frames above it. One that starts right there is
+ * live. Any other may be left over from long ago, and matters only if it interrupted a lock's owner.
+ */
+static const char *scan_for_handler(const struct danger_map *map, uint64_t sp)
+{
+    const struct space *space = &map->target->process.space;
+    const struct mapping *stack = maps_find(&map->target->maps, sp);
+    size_t size = stack ? MIN(SCANNED_STACK, stack->range.end - sp) : SCANNED_STACK;
+    AUTO_FREE unsigned char *bytes = malloc(size);
+    if (!bytes)
+        return "has a stack that perch has no memory to read";
+    size = space->read_some(space, sp, bytes, size);
+    for (size_t at = 0; at + ARCH_CONTEXT_SIZE <= size; at += sizeof(uint64_t)) {
+        struct user_regs_struct interrupted;
+        if (!arch_signal_context(bytes + at, &interrupted))
+            continue;
+        if (at == ARCH_CONTEXT_OFFSET ||
+            (is_sensitive(map, arch_pc(&interrupted)) && !arch_was_waiting(space, &interrupted)))
+            return in_handler;
+    }
+    return NULL;
+}
+
+static const char *obstacle_at(const struct danger_map *map, uint64_t pc)
+{
+    if (range_has(map->loader, pc))
+        return in_loader;
+    return range_has(map->allocator, pc) && !map->allocator_is_mixed ? in_allocator : NULL;
+}
+
+static const char *walk_stack(const struct danger_map *map, const struct space *space,
+                              struct cfi_frame frame, bool waiting)
+{
+    for (int depth = 0; depth < DEEPEST_STACK; depth++) {
+        uint64_t pc = arch_plain_address(frame.pc) - (depth > 0);
+        uint64_t sp = frame.registers[ARCH_STACK_REGISTER];
+        const char *obstacle = obstacle_at(map, pc);
+        if (obstacle)
+            return obstacle;
+        const struct module *module = modules_at(&map->target->modules, pc);
+        struct cfi_function function;
+        enum cfi_step step = cfi_unwind(space, module ? module->image.unwind_index : 0, pc,
+                                        ARCH_STACK_REGISTER, &frame, &function);
+        if (is_locking(map, function.range))
+            return is_libc(map, pc) ? in_libc : in_allocator;
+        /* A leaf that the program called itself, such as memcpy, holds nothing. */
+        bool called_leaf = step == CFI_CALLER && function.frameless &&
+                           !is_libc(map, arch_plain_address(frame.pc));
+        if (depth == 0 && !waiting && is_libc(map, pc) && !called_leaf)
+            return in_libc;
+        if (step == CFI_OUTERMOST)
+            return NULL;
+        if (step == CFI_UNKNOWN)
+            return scan_for_handler(map, sp);
+    }
+    return scan_for_handler(map, frame.registers[ARCH_STACK_REGISTER]);
+}
+
+const char *safe_point_obstacle(const struct danger_map *map, const struct tracee *tracee,
+                                const struct syscall_site *site, bool was_blocked)
+{
+    uint64_t pc = arch_pc(&tracee->registers);
+    bool waiting = is_waiting(map, pc, site, was_blocked);
+    if (map->allocator_is_mixed && !waiting)
+        return "is computing, and the program's built-in allocator cannot be told from the rest";
+    struct page_cache cache;
+    page_cache_init(&cache, &map->target->process.space);
+    return walk_stack(map, &cache.space, arch_first_frame(&tracee->registers), waiting);
+}
+
+/* The kernel aborts such a sequence only if it finds the thread inside it on the way back. */
+static bool in_restartable_sequence(const struct tracee *tracee)
+{
+    struct {
+        uint64_t header, start, length;
+    } sequence;
+    uint64_t area = tracee_rseq_area(tracee), current = 0;
+    const struct space *space = &tracee->process->space;
+    return area && space_read(space, area + sizeof(uint64_t), &current, sizeof current) &&
+           current && space_read(space, current, &sequence, sizeof sequence) &&
+           arch_pc(&tracee->registers) - sequence.start < sequence.length;
+}
+
+const char *diversion_obstacle(const struct tracee *tracee)
+{
+    if (in_restartable_sequence(tracee))
+        return "is in a restartable sequence";
+    uint64_t dispatch[4] = {0};
+    ptrace((enum __ptrace_request)GET_SYSCALL_DISPATCH, tracee->tid, sizeof dispatch, dispatch);
+    return dispatch[0] ? "emulates its own system calls" : NULL;
+}

@@ -1,0 +1,31 @@
+/* Whether a stopped thread could call into libc and the allocator without meeting itself there. */
+#ifndef PERCH_SESSION_SAFE_POINT_H
+#define PERCH_SESSION_SAFE_POINT_H
+
+#include "process/target.h"
+#include "session/tracee.h"
+
+/* The code in which a thread may hold a lock that starting a thread needs. */
+struct danger_map {
+    const struct target *target;
+    struct range libc, threads, loader, vdso;
+    struct range allocator;   /* the module that defines malloc, unless that is libc */
+    bool allocator_is_mixed;  /* that module holds other code too, and the two cannot be told apart */
+    struct range raw_syscall; /* syscall(3), through which programs make futexes of their own */
+    uint64_t locking_functions[48];
+    size_t locking_count;
+};
+
+void danger_map_build(struct danger_map *map, const struct target *target);
+
+/*
+ * NULL at a safe point, or else what the thread is doing, to follow "it". `was_blocked` says that
+ * it was asleep in the system call at `site` before it was stopped.
+ */
+const char *safe_point_obstacle(const struct danger_map *map, const struct tracee *tracee,
+                                const struct syscall_site *site, bool was_blocked);
+
+/* NULL, or why the thread cannot be diverted at all, even for a system call. */
+const char *diversion_obstacle(const struct tracee *tracee);
+
+#endif
