@@ -89,8 +89,8 @@ perch_error *borrow_divert(struct borrow *borrow, const struct user_regs_struct 
     borrow->diverted = true;
     bool musl = borrow->target->libc_kind == LIBC_MUSL;
     uint64_t libc_signal = signal_bit(musl ? MUSL_SYNCCALL_SIGNAL : GLIBC_SETXID_SIGNAL);
-    borrow->borrowed_mask = ~(SYNCHRONOUS_SIGNALS | libc_signal);
-    return tracee_set_signal_mask(tracee, borrow->borrowed_mask);
+    borrow->deferred_signal = 0;
+    return tracee_set_signal_mask(tracee, ~(SYNCHRONOUS_SIGNALS | libc_signal));
 }
 
 /*

@@ -34,7 +34,8 @@ struct borrow {
     size_t landing_size;
     bool diverted;
     bool restart_block_lost;
-    uint64_t borrowed_mask;
+    uint64_t signalled_at; /* where the latest signal found it */
+    int deferred_signal;   /* blocked until it has moved on from there */
     uint64_t stopped_at, longest_pause;
 
     struct saved_thread saved;

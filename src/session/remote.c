@@ -20,28 +20,43 @@ static bool is_at(const struct borrow *borrow, uint64_t pc)
            arch_sp(&tracee->registers) == borrow->frame;
 }
 
-/* Deals with a stop on the way. Returns the error for a fault, which it keeps from the target. */
-static perch_error *note_stop(struct borrow *borrow)
+/* A signal that is blocked at its own stop goes back in the queue, with its siginfo. */
+static perch_error *note_signal(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);
-    if (tracee->state == TRACEE_AT_SYSCALL) {
-        long number = arch_traced_call(&tracee->registers);
-        borrow->restart_block_lost |= syscall_uses_restart_block(number);
-    }
-    if (tracee->state != TRACEE_AT_SIGNAL)
-        return NULL;
     siginfo_t info;
     if (tracee_has_faulted(tracee, &info)) {
         tracee->signal = 0;
         return tracee_fault_error(&info);
     }
-    /* Somebody sent one of the signals that we left open. Blocked, it goes back in the queue. */
-    if (SYNCHRONOUS_SIGNALS & signal_bit(tracee->signal)) {
-        borrow->borrowed_mask |= signal_bit(tracee->signal);
-        return tracee_set_signal_mask(tracee, borrow->borrowed_mask);
-    }
-    borrow->restart_block_lost |= tracee->signal != SIGSTOP;
-    return NULL;
+    if (tracee->signal == SIGSTOP)
+        return NULL;
+    if (SYNCHRONOUS_SIGNALS & signal_bit(tracee->signal))
+        return tracee_block_signal(tracee, tracee->signal, true);
+    /* A program that calls setuid in a loop sends libc's signal faster than we can trace its handler. */
+    uint64_t pc = arch_pc(&tracee->registers), before = borrow->signalled_at;
+    borrow->signalled_at = pc;
+    borrow->restart_block_lost = true;
+    if (pc != before)
+        return NULL;
+    borrow->deferred_signal = tracee->signal;
+    return tracee_block_signal(tracee, tracee->signal, true);
+}
+
+/* Deals with a stop on the way. Returns the error for a fault, which it keeps from the target. */
+static perch_error *note_stop(struct borrow *borrow)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    if (tracee->state == TRACEE_AT_SIGNAL)
+        return note_signal(borrow);
+    if (tracee->state == TRACEE_AT_SYSCALL)
+        borrow->restart_block_lost |= syscall_uses_restart_block(arch_traced_call(&tracee->registers));
+    int deferred = borrow->deferred_signal;
+    if (!deferred)
+        return NULL;
+    borrow->deferred_signal = 0;
+    borrow->signalled_at = 0;
+    return tracee_block_signal(tracee, deferred, false);
 }
 
 static perch_error *next_stop(struct borrow *borrow, struct wait *wait, bool trace_syscalls,
@@ -194,9 +209,10 @@ static perch_error *run_to_end(struct run *run)
     struct borrow *borrow = run->borrow;
     struct tracee *tracee = borrow_tracee(borrow);
     while (!is_at(borrow, place_in(run->call, trampoline_last_call))) {
-        uint64_t longest = run->unwatched || run->newborn ? 2 * MILLISECOND : UINT64_MAX;
+        bool needs_stop = run->unwatched || borrow->deferred_signal;
+        uint64_t longest = needs_stop || run->newborn ? 2 * MILLISECOND : UINT64_MAX;
         perch_error *error = next_stop(borrow, &run->wait, !run->unwatched, longest);
-        if (!error && tracee->state == TRACEE_RUNNING && run->unwatched)
+        if (!error && tracee->state == TRACEE_RUNNING && needs_stop)
             error = tracee_halt(tracee, borrow->patience);
         if (error || has_slipped_away(run))
             return error;

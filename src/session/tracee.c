@@ -253,6 +253,14 @@ perch_error *tracee_set_signal_mask(struct tracee *tracee, uint64_t mask)
     return NULL;
 }
 
+perch_error *tracee_block_signal(struct tracee *tracee, int signal, bool block)
+{
+    uint64_t mask;
+    if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0)
+        return tracee_failure(tracee, "read the signal mask of");
+    return tracee_set_signal_mask(tracee, block ? mask | signal_bit(signal) : mask & ~signal_bit(signal));
+}
+
 void tracee_follow_clones(struct tracee *tracee, bool follow)
 {
     ptrace(PTRACE_SETOPTIONS, tracee->tid, 0, OPTIONS | (follow ? PTRACE_O_TRACECLONE : 0));

@@ -60,6 +60,7 @@ void tracee_release(struct tracee *tracee, const struct patience *patience);
 MUST_CHECK perch_error *tracee_set_registers(struct tracee *tracee,
                                              const struct user_regs_struct *registers);
 MUST_CHECK perch_error *tracee_set_signal_mask(struct tracee *tracee, uint64_t mask);
+MUST_CHECK perch_error *tracee_block_signal(struct tracee *tracee, int signal, bool block);
 void tracee_follow_clones(struct tracee *tracee, bool follow);
 
 /* Where the thread has registered for restartable sequences, or 0. */
