@@ -7,9 +7,6 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-/* The signal with which each libc makes all threads change their ids, and waits for them. */
-enum { GLIBC_SETXID_SIGNAL = 33, MUSL_SYNCCALL_SIGNAL = 34 };
-
 struct borrow *borrow_new(struct target *target, const struct patience *patience)
 {
     struct borrow *borrow = calloc(1, sizeof *borrow);
@@ -87,10 +84,8 @@ perch_error *borrow_divert(struct borrow *borrow, const struct user_regs_struct 
         return error;
     /* Only now may the mask change: from here on, the frame would undo it. */
     borrow->diverted = true;
-    bool musl = borrow->target->libc_kind == LIBC_MUSL;
-    uint64_t libc_signal = signal_bit(musl ? MUSL_SYNCCALL_SIGNAL : GLIBC_SETXID_SIGNAL);
     borrow->deferred_signal = 0;
-    return tracee_set_signal_mask(tracee, ~(SYNCHRONOUS_SIGNALS | libc_signal));
+    return tracee_set_signal_mask(tracee, ~(SYNCHRONOUS_SIGNALS | libc_signal(borrow->target)));
 }
 
 /*

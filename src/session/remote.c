@@ -195,11 +195,15 @@ static perch_error *take_stop(struct run *run)
         run->call->new_thread = run->newborn = newborn_receive(tracee);
         tracee_follow_clones(tracee, false);
     }
-    run->unwatched = false;
+    /* Syscall stops slow the thread so much that it could lose every race for a lock. */
+    if (tracee->state == TRACEE_AT_CLONE ||
+        arch_syscall_site(&tracee->process->space, &tracee->registers).number == SYS_ppoll)
+        run->unwatched = false;
     perch_error *error = note_stop(borrow);
     if (perch_error_code(error) != PERCH_ERROR_FAULT || run->fault)
         return error;
     run->fault = error;
+    run->unwatched = false;
     return enter_trampoline(borrow, place_in(run->call, trampoline_recover));
 }
 

@@ -9,6 +9,7 @@
 
 enum { DEEPEST_STACK = 256, SCANNED_STACK = 64 * KIB };
 enum { GET_SYSCALL_DISPATCH = 0x4211 };
+enum { CONTENDED = 2 }; /* the value of a lock that has waiters */
 
 static const char in_libc[] = "is inside the C library";
 static const char in_loader[] = "is inside the dynamic loader";
@@ -27,6 +28,14 @@ static void add_functions(struct danger_map *map, const struct module *module,
 static struct range extent_of(const struct module *module)
 {
     return module ? module->image.extent : (struct range){0};
+}
+
+static struct range function_range(const struct module *module, const char *name)
+{
+    struct symbol symbol;
+    if (!module || !image_find(&module->image, name, NULL, &symbol))
+        return (struct range){0};
+    return (struct range){symbol.address, symbol.address + symbol.size};
 }
 
 void danger_map_build(struct danger_map *map, const struct target *target)
@@ -50,8 +59,8 @@ void danger_map_build(struct danger_map *map, const struct target *target)
     add_functions(map, target->libc, calling_out);
 
     struct symbol symbol;
-    if (target->libc && image_find(&target->libc->image, "syscall", NULL, &symbol))
-        map->raw_syscall = (struct range){symbol.address, symbol.address + symbol.size};
+    map->raw_syscall = function_range(target->libc, "syscall");
+    map->barrier = function_range(target->threads, "pthread_barrier_wait");
     const struct module *allocator = modules_find(modules, "calloc", &symbol);
     if (allocator && allocator != target->libc) {
         map->allocator = extent_of(allocator);
@@ -81,23 +90,31 @@ static bool is_locking(const struct danger_map *map, struct range function)
     return false;
 }
 
-/* A thread that waits for one of libc's locks may hold another. The program's mutexes are fine. */
-static bool waits_for_libc_lock(const struct danger_map *map, uint64_t pc,
-                                const struct syscall_site *site)
+static bool is_contended_mutex(const struct danger_map *map, const struct syscall_site *site)
+{
+    struct {
+        uint32_t lock, count, owner, users;
+    } mutex;
+    return space_read(&map->target->process.space, site->arguments[0], &mutex, sizeof mutex) &&
+           (uint32_t)site->arguments[2] == CONTENDED && mutex.owner &&
+           mutex.owner <= FUTEX_TID_MASK >> 8 && mutex.users && mutex.users <= UINT16_MAX;
+}
+
+/*
+ * A thread that waits for libc's own purposes may hold one of its locks, as setuid does. glibc uses
+ * a plain private wait for those, and for the program only in mutexes, barriers and, before 2.33,
+ * condition variables, which wait on 0.
+ */
+static bool waits_for_libc(const struct danger_map *map, uint64_t pc,
+                           const struct syscall_site *site)
 {
     uint64_t word = site->arguments[0];
     if (site->phase == CALL_FINISHED || is_libc(map, word) || range_has(map->loader, word))
         return true;
-    enum { CONTENDED = 2 };
-    if (map->target->libc_kind != LIBC_GLIBC || !is_libc(map, pc) ||
-        range_has(map->raw_syscall, pc) || (site->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
-        (uint32_t)site->arguments[2] != CONTENDED)
-        return false;
-    struct {
-        uint32_t lock, count, owner, users;
-    } mutex;
-    return !space_read(&map->target->process.space, word, &mutex, sizeof mutex) || !mutex.owner ||
-           mutex.owner > FUTEX_TID_MASK >> 8 || !mutex.users || mutex.users > UINT16_MAX;
+    return map->target->libc_kind == LIBC_GLIBC && is_libc(map, pc) &&
+           (uint32_t)site->arguments[1] == FUTEX_WAIT_PRIVATE && (uint32_t)site->arguments[2] != 0 &&
+           !range_has(map->raw_syscall, pc) && !range_has(map->barrier, pc) &&
+           !is_contended_mutex(map, site);
 }
 
 static bool is_waiting(const struct danger_map *map, uint64_t pc, const struct syscall_site *site,
@@ -107,11 +124,11 @@ static bool is_waiting(const struct danger_map *map, uint64_t pc, const struct s
         return false;
     if (!syscall_is_wait(site->number, site->arguments))
         return was_blocked && !syscall_is_housekeeping(site->number);
-    if (site->number == SYS_futex && waits_for_libc_lock(map, pc, site))
+    if (site->number == SYS_futex && waits_for_libc(map, pc, site))
         return false;
     /* These are how an allocator waits for a lock of its own. */
     bool may_be_lock = site->number == SYS_sched_yield ||
-                       (site->number == SYS_futex && (uint32_t)site->arguments[2] == 2 &&
+                       (site->number == SYS_futex && (uint32_t)site->arguments[2] == CONTENDED &&
                         (site->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT);
     return !(map->allocator_is_mixed && may_be_lock);
 }
@@ -179,6 +196,11 @@ const char *safe_point_obstacle(const struct danger_map *map, const struct trace
                                 const struct syscall_site *site, bool was_blocked)
 {
     uint64_t pc = arch_pc(&tracee->registers);
+    uint64_t mask = 0;
+    /* musl blocks its own signal while it makes all threads wait for each other. */
+    if (map->target->libc_kind == LIBC_MUSL &&
+        (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 || mask & libc_signal(map->target)))
+        return in_libc;
     bool waiting = is_waiting(map, pc, site, was_blocked);
     if (map->allocator_is_mixed && !waiting)
         return "is computing, and the program's built-in allocator cannot be told from the rest";

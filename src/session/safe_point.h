@@ -11,10 +11,16 @@ struct danger_map {
     struct range libc, threads, loader, vdso;
     struct range allocator;   /* the module that defines malloc, unless that is libc */
     bool allocator_is_mixed;  /* that module holds other code too, and the two cannot be told apart */
-    struct range raw_syscall; /* syscall(3), through which programs make futexes of their own */
+    struct range raw_syscall, barrier; /* functions of libc whose futexes are the program's own */
     uint64_t locking_functions[48];
     size_t locking_count;
 };
+
+/* The signal with which libc makes all threads change their ids, and waits for each to answer. */
+static inline uint64_t libc_signal(const struct target *target)
+{
+    return signal_bit(target->libc_kind == LIBC_MUSL ? 34 : 33);
+}
 
 void danger_map_build(struct danger_map *map, const struct target *target);
 
