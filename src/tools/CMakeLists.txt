@@ -1,0 +1,28 @@
+# The tools link against empty stand-ins for glibc's libraries. They then bind no symbol version,
+# and load into any glibc, and into musl, which takes these names for its own.
+foreach(library c.so.6 dl.so.2 pthread.so.0)
+    string(REGEX REPLACE "\\..*" "" name ${library})
+    add_library(stand-in-${name} SHARED ${empty_source})
+    set_target_properties(stand-in-${name} PROPERTIES NO_SONAME ON)
+    target_link_options(stand-in-${name} PRIVATE -nostdlib -fno-sanitize=all LINKER:-soname,lib${library})
+    list(APPEND stand_ins stand-in-${name})
+endforeach()
+
+function(perch_add_tool name)
+    add_library(perch-${name} MODULE common.c ${ARGN})
+    target_include_directories(perch-${name} PRIVATE arch/${PERCH_ARCH})
+    target_compile_options(perch-${name} PRIVATE ${in_target_options})
+    target_link_options(perch-${name} PRIVATE -nostdlib -fno-sanitize=all -L${CMAKE_CURRENT_BINARY_DIR}
+        LINKER:--no-as-needed,--build-id,-z,now,-z,relro,-z,nodelete)
+    target_link_libraries(perch-${name} PRIVATE ${stand_ins})
+    set_target_properties(perch-${name} PROPERTIES
+        LIBRARY_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD} SKIP_BUILD_RPATH ON)
+    install(TARGETS perch-${name} DESTINATION ${PERCH_PRIVATE_INSTALL})
+endfunction()
+
+set(hooking imports.c library.c arch/${PERCH_ARCH}/lookup.S)
+perch_add_tool(trace trace.c trace_calls.c arch/${PERCH_ARCH}/stubs.S ${hooking})
+perch_add_tool(heap heap.c heap_sampler.c sampling.c ${hooking})
+perch_add_tool(cpu cpu.c sampling.c)
+
+set_property(SOURCE trace_calls.c PROPERTY COMPILE_OPTIONS -mgeneral-regs-only -ffreestanding)

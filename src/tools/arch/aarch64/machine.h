@@ -1,0 +1,88 @@
+/* What the bundled tools, and the code that reads their samples, must know about aarch64. */
+#ifndef PERCH_TOOLS_MACHINE_H
+#define PERCH_TOOLS_MACHINE_H
+
+#include "tools/arch/sizes.h"
+
+#include <elf.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <ucontext.h>
+
+enum {
+    MACHINE_REGISTERS = 33,
+    MACHINE_SP = 31,
+    MACHINE_PC = 32,
+    MACHINE_DWARF_REGISTERS = 32,
+    MACHINE_STUB_SIZE = 8,
+    MACHINE_CALL_SLOT = R_AARCH64_JUMP_SLOT,
+    MACHINE_ADDRESS_SLOT = R_AARCH64_GLOB_DAT,
+};
+
+/* A saved return address may carry a signature above these bits. */
+#define MACHINE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
+
+/* The registers to ask perf for, and the DWARF number of each in the order that it gives them. */
+#define MACHINE_PERF_REGISTERS ((UINT64_C(1) << MACHINE_REGISTERS) - 1)
+static inline unsigned machine_perf_register(unsigned index)
+{
+    return index;
+}
+
+static inline uint64_t machine_ticks(void)
+{
+    uint64_t ticks;
+    __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+}
+
+static inline uintptr_t machine_thread_pointer(void)
+{
+    return (uintptr_t)__builtin_thread_pointer();
+}
+
+/* The registers that unwinding needs, as they are at this very place. */
+static inline __attribute__((always_inline)) void machine_capture(uint64_t *registers)
+{
+    __asm__ volatile("stp x19, x20, [%0, #152]; stp x21, x22, [%0, #168]\n"
+                     "stp x23, x24, [%0, #184]; stp x25, x26, [%0, #200]\n"
+                     "stp x27, x28, [%0, #216]; stp x29, x30, [%0, #232]\n"
+                     "mov x16, sp; adr x17, .; stp x16, x17, [%0, #248]"
+                     :
+                     : "r"(registers)
+                     : "x16", "x17", "memory");
+}
+
+static inline void machine_read_context(uint64_t *registers, const ucontext_t *context)
+{
+    for (int i = 0; i < MACHINE_SP; i++)
+        registers[i] = context->uc_mcontext.regs[i];
+    registers[MACHINE_SP] = context->uc_mcontext.sp;
+    registers[MACHINE_PC] = context->uc_mcontext.pc;
+}
+
+/*
+ * The slot that the code at `at` may load for some purpose other than calling it, or 0. That is an
+ * adrp, then a load through its register, with no branch to the loaded register close behind.
+ */
+enum { MACHINE_CODE_STEP = 4, MACHINE_CODE_WINDOW = 4 * 24 };
+static inline uintptr_t machine_address_load(const unsigned char *at)
+{
+    const uint32_t *code = (const uint32_t *)(const void *)at;
+    if ((code[0] & 0x9f000000) != 0x90000000)
+        return 0;
+    int64_t pages = (int64_t)((code[0] >> 3 & 0x1ffffc) | (code[0] >> 29 & 3));
+    uintptr_t page = ((uintptr_t)at & ~(uintptr_t)0xfff) + (uintptr_t)(((pages ^ 0x100000) - 0x100000) * 4096);
+    for (int load = 1; load < 16; load++) {
+        if ((code[load] & 0xffc003e0) != (0xf9400000 | (code[0] & 31) << 5))
+            continue;
+        for (int next = load + 1; next <= load + 8; next++)
+            if ((code[next] & 0xffdfffff) == (0xd61f0000 | (code[load] & 31) << 5))
+                return 0;
+        return page + (uintptr_t)(code[load] >> 10 & 0xfff) * 8;
+    }
+    return 0;
+}
+
+#endif

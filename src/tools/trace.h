@@ -1,0 +1,29 @@
+/* Between the trace tool's set-up, its hot path and its assembly. */
+#ifndef PERCH_TOOLS_TRACE_H
+#define PERCH_TOOLS_TRACE_H
+
+#include "tools/common.h"
+
+#pragma GCC visibility push(hidden)
+
+extern char trace_stubs[], trace_thunks[];
+
+/* Both outlive a detach: a stub may be in use, or a call in flight, at any later time. */
+extern void *trace_targets[TRACE_FUNCTIONS];
+extern _Atomic uintptr_t trace_sites[TRACE_SITES];
+
+extern bool trace_keeps_timeline;
+
+struct trace_route {
+    void *target;
+    void *thunk; /* NULL to go there directly */
+};
+
+struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address);
+
+/* Returns the address that the caller wanted to return to. */
+uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk);
+
+#pragma GCC visibility pop
+
+#endif
