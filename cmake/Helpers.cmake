@@ -6,9 +6,9 @@ function(perch_export_only target script)
 endfunction()
 
 # Makes an object file that holds a file's bytes, then a NUL, as the array `symbol`.
-function(perch_embed sources symbol file)
+function(perch_embed list_name symbol file)
     set(source ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.S)
     configure_file(${PROJECT_SOURCE_DIR}/cmake/embed.S.in ${source} @ONLY)
     set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
-    set(${sources} ${${sources}} ${source} PARENT_SCOPE)
+    set(${list_name} ${${list_name}} ${source} PARENT_SCOPE)
 endfunction()

@@ -4,8 +4,8 @@
 
 perch_error *find_own_file(const char *name, char path[PATH_MAX])
 {
-    /* For the second program, the build tree, and an installation that may have been moved. */
-    static const char *const folders[] = {".", "lib/perch", PERCH_PRIVATE_FROM_BIN};
+    /* The build tree, an installation that may have been moved, and the second program's own. */
+    static const char *const folders[] = {"lib/perch", PERCH_PRIVATE_FROM_BIN, "."};
     char program[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
     if (length < 0)

@@ -102,8 +102,11 @@ static int start_all(struct run *run)
             return status;
         run->targets.members[0].pid = run->launch.pid;
     }
-    targets_run(&run->targets, start_member);
-    int status = targets_report(&run->targets);
+    int status = run->steps->prepare ? report_error(run->steps->prepare(run)) : STATUS_DONE;
+    if (status == STATUS_DONE) {
+        targets_run(&run->targets, start_member);
+        status = targets_report(&run->targets);
+    }
     run->started_at = now_ns();
     if (status == STATUS_DONE && run->steps->begin)
         status = report_error(run->steps->begin(run));
@@ -166,6 +169,7 @@ int run_command(struct run *run, const struct arguments *arguments)
     int signal = console_stop_request(&from_terminal);
     console_show("");
     status = first_failure(status, stop_all(run));
+    run->failed = status != STATUS_DONE;
     if (run->steps->finish)
         status = first_failure(status, report_error(run->steps->finish(run)));
     targets_free(&run->targets);

@@ -13,7 +13,8 @@ struct run_steps {
     perch_error *(*stop)(struct run *run, struct member *member);
     /* An error ends the member: that it has exited or was detached is no failure of the run. */
     perch_error *(*poll)(struct run *run, struct member *member);
-    /* These may be NULL. An error of the first two ends the run early. */
+    /* These may be NULL. An error of any but the last ends the run early. */
+    perch_error *(*prepare)(struct run *run); /* before any target is touched */
     perch_error *(*begin)(struct run *run);
     perch_error *(*tick)(struct run *run);
     perch_error *(*finish)(struct run *run);
@@ -27,7 +28,7 @@ struct run {
     bool immediate;   /* stop without waiting */
     struct launch launch;
     uint64_t started_at;
-    bool begun;
+    bool begun, failed;
 };
 
 /* Returns the exit status. */

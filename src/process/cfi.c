@@ -259,6 +259,14 @@ static bool find_row(const struct space *space, uint64_t index, uint64_t pc,
     return execute(machine, &cursor, pc);
 }
 
+struct range cfi_function_at(const struct space *space, uint64_t index, uint64_t pc)
+{
+    struct machine machine = {0};
+    struct cfi_function function = {0};
+    find_row(space, index, pc, &machine, &function);
+    return function.range;
+}
+
 enum cfi_step cfi_unwind(const struct space *space, uint64_t index, uint64_t pc,
                          unsigned stack_register, struct cfi_frame *frame,
                          struct cfi_function *function)

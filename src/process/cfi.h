@@ -23,6 +23,9 @@ struct cfi_function {
     bool frameless; /* it never moves the stack pointer or saves a register, so it is a leaf */
 };
 
+/* The function around `pc`, or an empty range. */
+struct range cfi_function_at(const struct space *space, uint64_t index, uint64_t pc);
+
 /* Turns `frame` into its caller's. `index` is the module's .eh_frame_hdr, `pc` a place in the call. */
 enum cfi_step cfi_unwind(const struct space *space, uint64_t index, uint64_t pc,
                          unsigned stack_register, struct cfi_frame *frame,

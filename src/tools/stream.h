@@ -91,7 +91,7 @@ struct trace_event {
 };
 
 struct trace_stream {
-    _Alignas(64) _Atomic uint32_t catalog_size, cell_count, thread_count;
+    _Alignas(64) _Atomic uint32_t catalog_size, cell_count, thread_count, any_untimed;
     uint32_t pattern_hits[TRACE_PATTERNS];
     _Alignas(64) _Atomic uint64_t dropped_events;
     _Atomic uint32_t chunk_cursor;

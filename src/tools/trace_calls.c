@@ -192,8 +192,8 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
         }
         end_booking(thread);
     }
-    if (UNLIKELY(cell >= TRACE_CELLS))
-        atomic_fetch_add_explicit(&stream->untimed[function], 1, RELAXED);
+    if (UNLIKELY(cell >= TRACE_CELLS) && !atomic_fetch_add(&stream->untimed[function], 1))
+        stream->any_untimed = 1;
     return route;
 }
 

@@ -1,0 +1,41 @@
+#include "cli/console.h"
+#include "cli/record.h"
+#include "profile/output.h"
+
+enum { ROWS_ON_A_TERMINAL = 30 };
+
+int outputs_check_names(const struct arguments *arguments, const char *kind)
+{
+    for (size_t i = 0; i < arguments->outputs.count; i++) {
+        const char *obstacle = output_obstacle(arguments->outputs.items[i], kind);
+        if (obstacle)
+            return usage_error(arguments, "cannot write %.200s: %s", arguments->outputs.items[i], obstacle);
+    }
+    return STATUS_DONE;
+}
+
+bool outputs_need_events(const struct arguments *arguments, bool counting_recordings)
+{
+    for (size_t i = 0; i < arguments->outputs.count; i++) {
+        enum format format = format_of(arguments->outputs.items[i]);
+        if (format == FORMAT_JSON || (format == FORMAT_DB && counting_recordings))
+            return true;
+    }
+    return false;
+}
+
+static void announce(const char *path)
+{
+    say("wrote %s", path);
+}
+
+perch_error *outputs_write(const struct arguments *arguments, struct recording *recording, const char *skipped)
+{
+    bool short_tables = isatty(STDOUT_FILENO) && !arguments->verbosity;
+    perch_error *error = output_text(recording, stdout, short_tables ? ROWS_ON_A_TERMINAL : -1, false);
+    fflush(stdout);
+    for (size_t i = 0; i < arguments->outputs.count; i++)
+        if (!skipped || strcmp(arguments->outputs.items[i], skipped) != 0)
+            error = error_first(error, output_write(recording, arguments->outputs.items[i], announce));
+    return error;
+}

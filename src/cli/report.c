@@ -1,0 +1,34 @@
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/record.h"
+#include "profile/merge.h"
+
+/* One input is open at a time, and the sum goes to a temporary file, so memory stays flat. */
+static perch_error *merge_all(struct recording *sum, const struct arguments *arguments)
+{
+    perch_error *error = recording_create(sum, "", "the temporary file of the merge");
+    for (size_t i = 0; !error && i < arguments->operands.count; i++) {
+        struct recording input;
+        error = recording_open(&input, arguments->operands.items[i]);
+        if (!error)
+            error = recording_merge(sum, &input, outputs_need_events(arguments, true));
+        recording_close(&input);
+    }
+    return error;
+}
+
+int command_report(const struct arguments *arguments)
+{
+    if (!arguments->operands.count)
+        return usage_error(arguments, "name a recording");
+    int status = outputs_check_names(arguments, NULL);
+    if (status != STATUS_DONE)
+        return status;
+    struct recording recording;
+    perch_error *error = arguments->operands.count == 1 ? recording_open(&recording, arguments->operands.items[0])
+                                                        : merge_all(&recording, arguments);
+    if (!error)
+        error = outputs_write(arguments, &recording, NULL);
+    recording_close(&recording);
+    return report_error(error);
+}
