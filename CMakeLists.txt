@@ -9,6 +9,7 @@ option(PERCH_BUILD_PROFILER "Build trace, cpu, heap and report, which need elfut
 option(PERCH_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(PERCH_WERROR "Treat warnings as errors" OFF)
 option(PERCH_SANITIZE "Build the attacher's side with ASan and UBSan" OFF)
+option(PERCH_FUZZ "Link the parsers' harness with libFuzzer" OFF)
 
 if(top_level AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)

@@ -106,12 +106,16 @@ static void stay_attached(struct control *control, const struct agent_host *host
 {
     set_synchronous_signals(SIG_BLOCK);
     set_phase(control, PHASE_ATTACHED);
-    uint64_t next_tick = host && host->tick ? deadline_in(host->tick_ms) : 0;
+    /* Even with no tick to run, look now and then: an attacher may die between writing and waking. */
+    bool ticks = host && host->tick;
+    uint32_t interval = ticks ? host->tick_ms : MEETING_MS / 2;
+    uint64_t next_tick = deadline_in(interval);
     for (uint32_t owner; is_wanted(owner = atomic_load(&control->head.owner));) {
-        if (!sleep_on(&control->head.owner, owner, next_tick) && next_tick) {
+        if (sleep_on(&control->head.owner, owner, next_tick))
+            continue;
+        if (ticks)
             host->tick();
-            next_tick = deadline_in(host->tick_ms);
-        }
+        next_tick = deadline_in(interval);
     }
     control->text[0] = '\0';
     set_phase(control, PHASE_DETACHING);

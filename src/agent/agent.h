@@ -22,7 +22,7 @@ long system_call(long number, long a, long b, long c, long d, long e, long f);
 /* A deadline, and not a duration, because libc's own signals may interrupt a sleep without end. */
 uint64_t deadline_in(uint32_t ms);
 
-/* False if the deadline has passed. A deadline of 0 never does. */
+/* False if the deadline has passed. */
 bool sleep_on(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 
 /* Sleeps until the word no longer holds `value`, for at most `ms`. */

@@ -7,12 +7,14 @@
 enum { PATIENCE_MS = 2000 };
 
 static _Atomic uint32_t forks, loads, installed;
-static _Atomic long loading_thread;
+static _Atomic long loading_thread, forking_thread;
 static void (*forget_parent)(void);
 
 static void leave(_Atomic uint32_t *counter, const _Atomic uint32_t *others)
 {
-    atomic_fetch_sub(counter, 1);
+    /* musl can run the handler after a fork that began before it was registered. */
+    for (uint32_t count = *counter; count && !atomic_compare_exchange_weak(counter, &count, count - 1);)
+        continue;
     if (atomic_load(others) || counter == &loads)
         wake_all(counter);
 }
@@ -28,6 +30,7 @@ static bool await_zero(_Atomic uint32_t *counter, uint64_t deadline)
 static void before_fork(void)
 {
     uint64_t deadline = 0;
+    forking_thread = SYSTEM_CALL(SYS_gettid);
     for (bool patient = true;;) {
         atomic_fetch_add(&forks, 1);
         if (!patient || !atomic_load(&loads) || loading_thread == SYSTEM_CALL(SYS_gettid))
@@ -40,6 +43,7 @@ static void before_fork(void)
 
 static void after_fork_in_parent(void)
 {
+    forking_thread = 0;
     leave(&forks, &loads);
 }
 
@@ -64,9 +68,10 @@ void gate_install(void (*in_child)(void))
 
 void gate_hold_forks(void)
 {
-    loading_thread = SYSTEM_CALL(SYS_gettid);
+    long self = loading_thread = SYSTEM_CALL(SYS_gettid);
     atomic_fetch_add(&loads, 1);
-    if (atomic_load(&forks))
+    /* A fork handler of the program's may come here through a hook. */
+    if (atomic_load(&forks) && forking_thread != self)
         await_zero(&forks, deadline_in(PATIENCE_MS));
 }
 

@@ -31,7 +31,7 @@ uint64_t deadline_in(uint32_t ms)
 bool sleep_on(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline)
 {
     struct timespec limit = {(long)deadline / SECOND, (long)deadline % SECOND};
-    return SYSTEM_CALL(SYS_futex, word, FUTEX_WAIT_BITSET, expected, deadline ? &limit : NULL, NULL,
+    return SYSTEM_CALL(SYS_futex, word, FUTEX_WAIT_BITSET, expected, &limit, NULL,
                        FUTEX_BITSET_MATCH_ANY) != -ETIMEDOUT;
 }
 

@@ -8,8 +8,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define CONTROL_PATH "/memfd:" CONTROL_NAME
 
@@ -31,7 +33,9 @@ static perch_error *open_shared(const struct channel *channel, int number, size_
         *fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
         if (*fd < 0)
             return error_system(errno, "cannot open the memory that the target shares");
-        int seals = fcntl(*fd, F_GET_SEALS);
+        /* A mapping of huge pages would be rounded up, past the room that we reserve for it. */
+        struct statfs system;
+        int seals = fstatfs(*fd, &system) == 0 && system.f_type == TMPFS_MAGIC ? fcntl(*fd, F_GET_SEALS) : -1;
         if (seals >= 0 && seals & F_SEAL_SHRINK && fstat(*fd, &file) == 0 &&
             (size_t)file.st_size >= size)
             return NULL;

@@ -19,7 +19,7 @@ static int choose_signal(pid_t pid)
         if (!procfs_status(threads.ids[i], &status))
             continue;
         taken |= status.caught | status.ignored | status.pending;
-        for (int signal = LOWEST_SIGNAL; signal <= HIGHEST_SIGNAL; signal++)
+        for (int signal = 1; signal <= HIGHEST_SIGNAL; signal++)
             blockers[signal] += (status.blocked & signal_bit(signal)) != 0;
     }
     pid_list_free(&threads);
@@ -27,7 +27,8 @@ static int choose_signal(pid_t pid)
     for (int signal = HIGHEST_SIGNAL; signal >= LOWEST_SIGNAL; signal--)
         if (!(taken & signal_bit(signal)) && (!best || blockers[signal] < blockers[best]))
             best = signal;
-    return best;
+    /* Ignored by default, SIGURG cannot kill a program that resets all its handlers. */
+    return !(taken & signal_bit(SIGURG)) && (!best || blockers[SIGURG] <= blockers[best]) ? SIGURG : best;
 }
 
 perch_error *timer_open(struct timer_engine *timer, struct collector *collector)

@@ -217,7 +217,7 @@ static perch_error *run_to_end(struct run *run)
         uint64_t longest = needs_stop || run->newborn ? 2 * MILLISECOND : UINT64_MAX;
         perch_error *error = next_stop(borrow, &run->wait, !run->unwatched, longest);
         if (!error && tracee->state == TRACEE_RUNNING && needs_stop)
-            error = tracee_halt(tracee, borrow->patience);
+            error = tracee_interrupt(tracee);
         if (error || has_slipped_away(run))
             return error;
         /* A sanitizer's pthread_create waits for the new thread. */

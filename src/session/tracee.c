@@ -208,19 +208,23 @@ void tracee_tend(struct tracee *tracee)
         let_go_of_corpse(tracee);
 }
 
+perch_error *tracee_interrupt(struct tracee *tracee)
+{
+    if (ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) != 0 && errno != ESRCH)
+        return tracee_failure(tracee, "interrupt");
+    return NULL;
+}
+
 perch_error *tracee_halt(struct tracee *tracee, const struct patience *patience)
 {
     struct wait wait = wait_begin(patience, patience->step_ns, "a thread of the target to stop");
     while (tracee->state != TRACEE_AT_EVENT && tracee->state != TRACEE_AT_GROUP_STOP) {
         if (tracee->state == TRACEE_FREE)
             return thread_gone(tracee);
-        /* Any other stop cancels an interrupt, so ask anew each time. */
-        if (ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) != 0 && errno != ESRCH)
-            return tracee_failure(tracee, "interrupt");
-        if (tracee->state != TRACEE_RUNNING)
+        perch_error *error = tracee_interrupt(tracee);
+        if (!error && tracee->state != TRACEE_RUNNING)
             tracee_resume(tracee, false);
-        perch_error *error = tracee_wait(tracee, &wait, UINT64_MAX);
-        if (error)
+        if (error || (error = tracee_wait(tracee, &wait, UINT64_MAX)))
             return error;
     }
     return NULL;

@@ -42,6 +42,9 @@ MUST_CHECK perch_error *tracee_seize(struct tracee *tracee, const struct process
  */
 MUST_CHECK perch_error *tracee_wait(struct tracee *tracee, struct wait *wait, uint64_t longest);
 
+/* Asks for an event stop. Any other stop that comes first cancels the request. */
+MUST_CHECK perch_error *tracee_interrupt(struct tracee *tracee);
+
 /* Brings it to an event stop from any state, delivering the signals that come first. */
 MUST_CHECK perch_error *tracee_halt(struct tracee *tracee, const struct patience *patience);
 

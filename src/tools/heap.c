@@ -150,7 +150,7 @@ static const char *start(struct heap_stream *stream)
     static const char no_memory[] = "the target is out of memory";
     struct libraries libraries;
     tool_host->hold_forks();
-    const char *problem = libraries_list(&libraries) ? find_allocator(&libraries) : no_memory;
+    const char *problem = libraries_list(&libraries, NULL) ? find_allocator(&libraries) : no_memory;
     tool_host->allow_forks();
     free(libraries.items);
     if (problem)

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { TICK_MS = 20, TICKS_PER_REVISIT = 5, SEEN_BITS = 13 };
 
@@ -23,12 +25,13 @@ static struct seen seen_table[1 << SEEN_BITS];
 static _Atomic uint64_t hooked_generation;
 static _Atomic bool active, any_to_revisit;
 static void *real_lookup;
+static _Atomic uintptr_t workers[64];
 
 /* Never held while waiting for the loader, whose lock a caller of dlsym may have. */
 static void lock(void)
 {
     while (atomic_exchange(tool_host->patch_lock, 1))
-        nanosleep(&(struct timespec){0, 50000}, NULL);
+        syscall(SYS_nanosleep, &(struct timespec){0, 50000}, NULL); /* no cancellation point */
 }
 
 static void unlock(void)
@@ -59,8 +62,8 @@ struct pass {
     const struct library *library;
     void *handle;
     struct slot_cursor cursor;
-    bool first;
-    struct seen result;
+    bool first, revisit;
+    void **witness;
     /* A byte for each slot from `low` on: whether the code reads it for its value. */
     unsigned char *loaded;
     uintptr_t low, high;
@@ -137,7 +140,7 @@ static void settle(struct pass *pass, const struct slot *slot, const struct impo
     if (hook)
         find_seen(pass->library)->touched = true;
     if (hook && slot_write(pass->library, slot->address, value, hook))
-        pass->result.witness = slot->address;
+        pass->witness = slot->address;
     else if (hook && *slot->address == value)
         verdict = VERDICT_SEALED;
     if (active && pass->first && is_lookup && client->wants_name(slot->name) && client->wants(import))
@@ -170,7 +173,7 @@ static void visit_slot(struct pass *pass, const struct slot *slot)
     }
     if (is_unbound(pass, slot, value)) {
         /* Even if we bind it, a thread that is in the loader now may yet overwrite it. */
-        pass->result.revisit = true;
+        pass->revisit = true;
         import.target = pass->first ? resolve(pass, slot) : NULL;
     }
     import.definer = libraries_at(pass->libraries, import.target);
@@ -188,46 +191,106 @@ static void visit_slot(struct pass *pass, const struct slot *slot)
     settle(pass, slot, &import, value, verdict);
 }
 
+static void visit_slots(struct pass *pass)
+{
+    struct slot slot;
+    for (pass->cursor = slots_of(pass->library); slots_next(&pass->cursor, &slot);)
+        if (pass->first || slot.is_call)
+            visit_slot(pass, &slot);
+    lock();
+    struct seen *seen = find_seen(pass->library);
+    seen->done = true;
+    seen->revisit = pass->revisit;
+    if (pass->first || pass->witness)
+        seen->witness = pass->witness;
+    unlock();
+    if (pass->revisit)
+        any_to_revisit = true;
+}
+
+static struct seen look_up(const struct library *library)
+{
+    lock();
+    struct seen seen = *find_seen(library);
+    unlock();
+    return seen;
+}
+
+static bool is_new(const struct library *library)
+{
+    if (library->is_perch_tool || library->start == getauxval(AT_SYSINFO_EHDR) ||
+        library->start == getauxval(AT_BASE))
+        return false;
+    struct seen seen = look_up(library);
+    return !seen.done || (seen.witness && !original_of(*seen.witness));
+}
+
+/* A pin puts off the program's own dlclose, so a module is pinned only for its first visit. */
 static void visit_library(const struct libraries *libraries, const struct library *library)
 {
-    bool exempt = library->is_perch_tool || library->start == getauxval(AT_SYSINFO_EHDR) ||
-                  library->start == getauxval(AT_BASE);
-    struct pass pass = {libraries, library, .handle = exempt ? NULL : library_pin(library)};
+    struct pass pass = {libraries, library, library_pin(library), .first = true};
     if (!pass.handle)
         return;
-    lock();
-    struct seen before = *find_seen(library);
-    unlock();
-    pass.first = !before.done || (before.witness && !original_of(*before.witness));
-    if (pass.first || before.revisit) {
-        struct slot slot;
-        pass.result = (struct seen){before.key, pass.first ? NULL : before.witness, true, true, false};
-        for (pass.cursor = slots_of(library); slots_next(&pass.cursor, &slot);)
-            if (pass.first || slot.is_call)
-                visit_slot(&pass, &slot);
-        lock();
-        *find_seen(library) = pass.result;
-        unlock();
-        if (pass.result.revisit)
-            any_to_revisit = true;
-    }
+    visit_slots(&pass);
     free(pass.loaded);
     dlclose(pass.handle);
 }
 
+static int revisit_library(struct dl_phdr_info *info, size_t size, void *libraries)
+{
+    (void)size;
+    const struct library *listed = libraries_at(libraries, info->dlpi_phdr);
+    struct library library;
+    library_describe(&library, info);
+    if (listed && listed->dynamic == library.dynamic && look_up(&library).revisit)
+        visit_slots(&(struct pass){.libraries = libraries, .library = listed});
+    return 0;
+}
+
+/*
+ * A library that wraps dlopen or mprotect may call dlsym from inside our own work, which must not
+ * start that work again. Returns the thread's place among those at work, or NULL.
+ */
+static _Atomic uintptr_t *begin_work(void)
+{
+    uintptr_t self = machine_thread_pointer();
+    for (size_t i = 0; i < COUNT_OF(workers); i++)
+        if (workers[i] == self)
+            return NULL;
+    for (size_t i = 0; i < COUNT_OF(workers); i++) {
+        uintptr_t vacant = 0;
+        if (atomic_compare_exchange_strong(&workers[i], &vacant, self)) {
+            tool_host->hold_forks();
+            return &workers[i];
+        }
+    }
+    return NULL;
+}
+
+static void end_work(_Atomic uintptr_t *place)
+{
+    if (!place)
+        return;
+    tool_host->allow_forks();
+    *place = 0;
+}
+
 static bool refresh(bool revisit)
 {
-    tool_host->hold_forks();
-    uint64_t generation = libraries_generation();
+    _Atomic uintptr_t *place = begin_work();
+    uint64_t generation = place ? libraries_generation() : 0;
     struct libraries libraries = {0};
-    bool needed = revisit || generation != hooked_generation;
-    bool listed = needed && libraries_list(&libraries);
+    bool needed = place && (revisit || generation != hooked_generation);
+    bool listed = needed && libraries_list(&libraries, is_new);
     for (size_t i = 0; listed && active && i < libraries.count; i++)
-        visit_library(&libraries, &libraries.items[i]);
+        if (libraries.items[i].marked)
+            visit_library(&libraries, &libraries.items[i]);
+    if (listed && revisit)
+        dl_iterate_phdr(revisit_library, &libraries);
     if (listed)
         hooked_generation = generation;
     free(libraries.items);
-    tool_host->allow_forks();
+    end_work(place);
     return listed || !needed;
 }
 
@@ -268,10 +331,14 @@ static int restore_library(struct dl_phdr_info *info, size_t size, void *unused)
 static void in_forked_child(void)
 {
     active = false;
+    memset((void *)workers, 0, sizeof workers);
 }
 
 bool imports_hook(const struct import_client *new_client)
 {
+    /* A forked child still has its parent's hooks. */
+    if (client)
+        imports_unhook();
     lock();
     client = new_client;
     for (size_t i = 0; i < COUNT_OF(seen_table); i++)
@@ -291,7 +358,7 @@ void imports_unhook(void)
     lock();
     active = false;
     unlock();
-    tool_host->hold_forks();
+    _Atomic uintptr_t *place = begin_work();
     dl_iterate_phdr(restore_library, NULL);
-    tool_host->allow_forks();
+    end_work(place);
 }

@@ -51,16 +51,18 @@ static int add_library(struct dl_phdr_info *info, size_t size, void *context)
     (void)size;
     struct libraries *libraries = context;
     if (libraries->count < libraries->capacity) {
-        library_describe(&libraries->items[libraries->count], info);
-        libraries->items[libraries->count].is_program = libraries->count == 0;
+        struct library *library = &libraries->items[libraries->count];
+        library_describe(library, info);
+        library->is_program = libraries->count == 0;
+        library->marked = libraries->mark && libraries->mark(library);
     }
     libraries->count++;
     return 0;
 }
 
-bool libraries_list(struct libraries *libraries)
+bool libraries_list(struct libraries *libraries, bool (*mark)(const struct library *library))
 {
-    *libraries = (struct libraries){.count = 32};
+    *libraries = (struct libraries){.count = 32, .mark = mark};
     while (libraries->count > libraries->capacity) {
         free(libraries->items);
         libraries->capacity = libraries->count + 8;

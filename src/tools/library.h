@@ -13,16 +13,18 @@ struct library {
     uintptr_t code_start, code_end, read_only_start, read_only_end;
     const ElfW(Dyn) *dynamic;
     bool is_program, is_perch_tool;
+    bool marked;
     char path[1024];
 };
 
 struct libraries {
     struct library *items;
     size_t count, capacity;
+    bool (*mark)(const struct library *library);
 };
 
-/* A snapshot. A module's memory may be read only while it is pinned. */
-bool libraries_list(struct libraries *libraries);
+/* A snapshot. A module's memory may be read only in `mark`, which may be NULL, or while pinned. */
+bool libraries_list(struct libraries *libraries, bool (*mark)(const struct library *library));
 const struct library *libraries_at(const struct libraries *libraries, const void *address);
 
 /* Changes whenever a module is loaded. */

@@ -32,7 +32,7 @@ static bool matches_any(const char *const *globs, const char *text)
 static bool is_unsafe(const char *name)
 {
     static const char *const globs[] = {
-        "*setjmp", "*longjmp", "__longjmp_chk", "vfork", "__vfork", "clone", "__clone", "getcontext",
+        "*setjmp", "*longjmp", "__longjmp_chk", "vfork", "__vfork", "clone", "__clone", "*getcontext", "_ITM_beginTransaction",
         "setcontext", "swapcontext", "dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr",
         "backtrace", "_Unwind_*", "__tls_get_addr", "mcount", "_mcount", "__fentry__", "__morestack*",
         "_dl_*", "__libc_start_main", "__arm_*", NULL};

@@ -10,7 +10,9 @@ extern char trace_stubs[], trace_thunks[];
 
 /* Both outlive a detach: a stub may be in use, or a call in flight, at any later time. */
 extern void *trace_targets[TRACE_FUNCTIONS];
-extern _Atomic uintptr_t trace_sites[TRACE_SITES];
+extern struct trace_site {
+    _Alignas(THUNK_SIZE) _Atomic uintptr_t return_address; /* at one distance from every thunk */
+} trace_sites[TRACE_SITES];
 
 extern bool trace_keeps_timeline;
 

@@ -17,7 +17,7 @@ _Static_assert(TRACE_THREADS == 1 << THREAD_BITS && TRACE_CELL_INDEX == 1 << CEL
 #define RELAXED memory_order_relaxed
 
 void *trace_targets[TRACE_FUNCTIONS];
-_Atomic uintptr_t trace_sites[TRACE_SITES];
+struct trace_site trace_sites[TRACE_SITES];
 bool trace_keeps_timeline;
 
 static inline size_t site_of(uintptr_t address)
@@ -31,7 +31,7 @@ static bool is_long_tail_chain(uintptr_t return_address)
     for (int length = 0; length < MOST_TAIL_CALLS; length++) {
         if (site_of(return_address) >= TRACE_SITES)
             return false;
-        return_address = trace_sites[site_of(return_address)];
+        return_address = trace_sites[site_of(return_address)].return_address;
     }
     return true;
 }
@@ -40,12 +40,12 @@ static inline void *find_thunk(uintptr_t return_address)
 {
     size_t site = spread_bits(return_address, TRACE_SITE_BITS);
     for (int probe = 0; probe < MOST_PROBES; probe++, site = (site + 1) % TRACE_SITES) {
-        uintptr_t owner = atomic_load_explicit(&trace_sites[site], RELAXED);
+        uintptr_t owner = atomic_load_explicit(&trace_sites[site].return_address, RELAXED);
         /* The first place in each page holds the constant of the unwind rule. */
         if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0) {
             if (is_long_tail_chain(return_address))
                 return NULL;
-            if (atomic_compare_exchange_strong(&trace_sites[site], &owner, return_address))
+            if (atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner, return_address))
                 owner = return_address;
         }
         if (owner == return_address)
@@ -269,5 +269,5 @@ uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk)
             book_return(stream, thread, &frame, now);
         end_booking(thread);
     }
-    return atomic_load_explicit(&trace_sites[site_of(in_thunk)], RELAXED);
+    return atomic_load_explicit(&trace_sites[site_of(in_thunk)].return_address, RELAXED);
 }

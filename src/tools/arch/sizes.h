@@ -5,7 +5,7 @@
 #define TRACE_FUNCTIONS 16384
 #define TRACE_SITE_BITS 15
 #define TRACE_SITES (1 << TRACE_SITE_BITS)
-#define THUNK_SIZE 8
-#define THUNKS_PER_PAGE 512
+#define THUNK_SIZE 16
+#define THUNKS_PER_PAGE 256
 
 #endif

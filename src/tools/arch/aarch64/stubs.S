@@ -67,13 +67,15 @@ trace_thunks:
     /* libgcc tells frames apart by their CFA, so this empty frame claims one of its own. */
     .cfi_def_cfa_offset 8
     .cfi_val_offset sp, -8
-    /* With pc = x30 less its signature, the return address lies at (pc & -8) + *(pc & -4096). */
-    .cfi_escape 0x10, 30, 17, 0x8e, 0, 0x40, 0x24, 0x40, 0x25, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf8, 0x1a, 0x22
+    /* With pc = x30 less its signature, the return address lies at (pc & -16) + *(pc & -4096). */
+    .cfi_escape 0x10, 30, 17, 0x8e, 0, 0x40, 0x24, 0x40, 0x25, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf0, 0x1a, 0x22
     .rept TRACE_SITES / THUNKS_PER_PAGE
-    .quad trace_sites - . + (. - trace_thunks)
+    .quad trace_sites - . + (. - trace_thunks), 0
     .rept THUNKS_PER_PAGE - 1
     blr x16
+    adr x30, .                      /* a function that returns twice need not restore it */
     b .Lleave
+    brk #0
     .endr
     .endr
     .cfi_endproc

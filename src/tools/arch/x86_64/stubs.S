@@ -54,10 +54,11 @@ trace_stubs:
 
 .Lleave:
     .cfi_startproc
-    /* The address that the function has just returned to is still there, in the red zone. */
     .cfi_def_cfa_offset 0
-    sub $8, %rsp
+    .cfi_register %rip, %r11
+    push %r11
     .cfi_def_cfa_offset 8
+    .cfi_offset %rip, -8
     save r11, rdi, rsi, rdx, rcx, r8, r9, rax, r10
     lea 80(%rsp), %rdi
     mov 72(%rsp), %rsi
@@ -73,14 +74,16 @@ trace_thunks:
     /* libgcc tells frames apart by their CFA, so this empty frame claims one of its own. */
     .cfi_def_cfa_offset 8
     .cfi_val_offset %rsp, -8
-    /* The return address lies at (pc & -8) + *(pc & -4096). */
-    .cfi_escape 0x10, 16, 13, 0x80, 0, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf8, 0x1a, 0x22
+    /* The return address lies at (pc & -16) + *(pc & -4096). */
+    .cfi_escape 0x10, 16, 13, 0x80, 0, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf0, 0x1a, 0x22
     .rept TRACE_SITES / THUNKS_PER_PAGE
-    .quad trace_sites - . + (. - trace_thunks)
+    .quad trace_sites - . + (. - trace_thunks), 0
     .rept THUNKS_PER_PAGE - 1
     call *%r11
+    lea 0(%rip), %r11               /* a function that returns twice leaves no trace on the stack */
     .byte 0xe9
     .long .Lleave - . - 4
+    int3
     .endr
     .endr
     .cfi_endproc

@@ -1,0 +1,21 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+
+@pytest.fixture
+def lab(monkeypatch):
+    """Ends every process of the test. Its folder is the current one, and open to other users."""
+    from harness import Lab
+    folder = Path(tempfile.mkdtemp(prefix="perch-test-"))
+    os.chmod(folder, 0o777)
+    monkeypatch.chdir(folder)
+    made = Lab(folder)
+    yield made
+    made.close()
+    shutil.rmtree(folder)

@@ -1,0 +1,142 @@
+// Known CPU and heap behaviour, built without frame pointers. It takes orders as caller.cpp does.
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <map>
+#include <string>
+#include <thread>
+
+#define SEPARATE extern "C" __attribute__((noinline))
+
+static void *volatile sink;
+
+static inline __attribute__((always_inline)) void inlined_spin(long rounds)
+{
+    for (long i = 0; i < rounds; i++)
+        __asm__ volatile("");
+}
+
+SEPARATE void spin(long rounds)
+{
+    inlined_spin(rounds);
+}
+
+SEPARATE void heavy()
+{
+    spin(300000);
+    sink = nullptr;
+}
+
+SEPARATE void light()
+{
+    spin(100000);
+    sink = &errno;
+}
+
+static void for_cpu_time(long ms, void (*work)())
+{
+    for (std::clock_t end = std::clock() + ms * (CLOCKS_PER_SEC / 1000); std::clock() < end;)
+        work();
+}
+
+SEPARATE void split(long ms)
+{
+    for_cpu_time(ms, [] { heavy(), light(); });
+}
+
+SEPARATE void descend(long kib) // NOLINT(misc-no-recursion)
+{
+    volatile char frame[1000];
+    frame[0] = 1;
+    kib ? descend(kib - 1) : split(300);
+    sink = (void *)(long)frame[0];
+}
+
+SEPARATE void in_handler(int)
+{
+    split(300);
+    sink = nullptr;
+}
+
+SEPARATE void planted_leak()
+{
+    sink = std::malloc(1000);
+}
+
+SEPARATE void churn()
+{
+    sink = std::malloc(5000);
+    std::free(sink);
+}
+
+// Leaves one block from each function, 4,096 bytes each, and frees one of each too.
+SEPARATE void every_function(long keep)
+{
+    void *aligned = nullptr;
+    sink = (void *)(long)posix_memalign(&aligned, 64, 4096);
+    sink = std::malloc(10);
+    void *volatile blocks[] = {std::calloc(4, 1024), std::realloc(sink, 4096), aligned, memalign(64, 4096), aligned_alloc(64, 4096)};
+    char *volatile array = new char[4096];
+    void *volatile object = operator new(4096, std::align_val_t(128));
+    if (keep)
+        return;
+    for (void *block : blocks)
+        std::free(block);
+    delete[] array;
+    operator delete(object, std::align_val_t(128));
+}
+
+// Copies `spin` to anonymous memory, as a JIT compiler would, and announces it.
+static void jit(long ms)
+{
+    static char *code = (char *)mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    std::memcpy(code, (void *)spin, 256);
+    __builtin___clear_cache(code, code + 256);
+    FILE *map = std::fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "w");
+    std::fprintf(map, "%lx 100 =jitted \"<b>;\x1b[31m</script>\r\n", (unsigned long)code);
+    std::fclose(map);
+    for_cpu_time(ms, [] { ((void (*)(long))code)(1000000); });
+}
+
+static void masked(long ms)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    std::thread thread([ms] { prctl(PR_SET_NAME, "deaf"), split(ms); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    thread.join();
+}
+
+static void *earlier;
+
+int main()
+{
+    const std::map<std::string, void (*)(long)> actions = {
+        {"split", split},
+        {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
+        {"descend", descend},
+        {"handler", [](long) { std::signal(SIGUSR1, in_handler), std::raise(SIGUSR1); }},
+        {"clock", [](long ms) { for_cpu_time(ms, [] { timespec now; for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC, &now); }); }},
+        {"jit", jit},
+        {"masked", masked},
+        {"leak", [](long count) { while (count--) planted_leak(), churn(); }},
+        {"churn", [](long count) { while (count--) churn(); }},
+        {"every", every_function},
+        {"free-earlier", [](long) { std::free(earlier); }},
+        {"take-address", [](long) { sink = (void *)std::malloc, sink = (void *)std::free; }},
+    };
+    char action[32];
+    long count = 0;
+    earlier = std::malloc(1 << 20);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    while (write(STDOUT_FILENO, "done\n", 5) == 5 && std::scanf("%31s %ld", action, &count) == 2)
+        actions.at(action)(count);
+}

@@ -1,0 +1,30 @@
+/* Stands in for a HIP program. With an argument, it also has a child: "exec" or "fork". */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+void stand_in_start(void);
+
+static void report(int number)
+{
+    /* NOLINTNEXTLINE(bugprone-signal-handler): the process only ever waits */
+    dprintf(STDOUT_FILENO, "Attachment test process %d received signal %d\n", getpid(), number);
+    if (number == SIGINT)
+        _exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    stand_in_start();
+    if (argc > 1 && fork() == 0 && strcmp(argv[1], "exec") == 0)
+        execl(argv[0], argv[0], (char *)NULL);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    signal(SIGINT, report);
+    signal(SIGWINCH, report);
+    signal(SIGTRAP, report);
+    dprintf(STDOUT_FILENO, "ready %d\n", getpid());
+    for (;;)
+        pause();
+}

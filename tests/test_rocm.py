@@ -1,0 +1,239 @@
+"""The drop-ins, against the stand-in for ROCm in rocm/."""
+
+import json
+import os
+import re
+import signal
+import struct
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from harness import (BUILD, PERCH, PROBE, PROGRAMS, footprint, perch, run, threads_of, wait_for)
+
+PREFIX = BUILD / "lib/perch/rocm"
+LIBRARY = PREFIX / "lib/librocprofiler-sdk-rocattach.so.1"
+COMMAND = PREFIX / "bin/rocprof-attach"
+TOOL = str(PROGRAMS / "librocm-tool.so")
+ENABLED = {"ROCP_TOOL_ATTACH": "1"}
+
+# Makes each call on a new thread, so that no attach and detach ever share one.
+DRIVER = """
+import ctypes, os, sys, threading
+library = ctypes.CDLL(sys.argv[1])
+def call(name, *numbers):
+    print("result", getattr(library, name)(*map(int, numbers)), flush=True)
+for line in sys.stdin:
+    if "=" in line:
+        os.putenv(*line.rstrip("\\n").split("=", 1))
+    else:
+        thread = threading.Thread(target=call, args=line.split())
+        thread.start()
+        thread.join()
+"""
+
+
+class Caller:
+    def __init__(self, lab, tool=TOOL, library=LIBRARY):
+        self.process = lab.start(sys.executable, "-c", DRIVER, library,
+                                 env={"ROCATTACH_LOG_LEVEL": "TRACE"})
+        self.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
+        self.calls = 0
+
+    def set(self, name, value):
+        self.process.send(f"{name}={value}")
+
+    def raw(self, line):
+        self.calls += 1
+        self.process.send(line)
+        pattern = re.compile(r"result (-?\d+)\n")
+        return int(self.process.while_alive(
+            lambda: pattern.findall(self.process.output())[self.calls - 1:], line)[0])
+
+    def __getattr__(self, name):
+        return lambda pid: self.raw(f"rocattach_{name} {pid}")
+
+
+def app(lab, *words, env=ENABLED):
+    return lab.start(PROGRAMS / "rocm-app", *words, env=env).expect("ready", 1 + len(words))
+
+
+def finish(target):
+    target.signal(signal.SIGINT)
+    return target.wait()
+
+
+def maps_of(target):
+    return Path(f"/proc/{target.pid}/maps").read_text()
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("env", [ENABLED, {**ENABLED, "STAND_IN_OLD": "1"}])
+def test_two_targets_with_signals_and_a_second_attacher(lab, env):
+    targets, caller, rival = [app(lab, env=env), app(lab, env=env)], Caller(lab), Caller(lab)
+    before = footprint(targets[0].pid)
+    for target in targets:
+        assert caller.attach(target.pid) == 0 and TOOL in maps_of(target)
+        assert caller.attach(target.pid) == 2
+        assert rival.attach(target.pid) == 5 and rival.detach(target.pid) == 2
+        target.signal(signal.SIGWINCH)
+        target.expect(f"Attachment test process {target.pid} received signal 28")
+    assert [caller.detach(target.pid) for target in targets * 2] == [0, 0, 2, 2]
+    assert footprint(targets[0].pid) == before
+    assert rival.attach(targets[0].pid) == 0 and rival.detach(0) == 0 and rival.detach(0) == 0
+    for target in targets:
+        target.signal(signal.SIGTRAP)
+        target.expect("received signal 5")
+        output = finish(target)
+        assert "Test C tool (priority=0) is using rocprofiler-sdk v" in output
+        assert output.count("\nattach ") == output.count("\ndetach\n")
+
+
+def test_the_buffer_and_the_path_arrive_byte_for_byte(lab):
+    target, path = app(lab), f"{PROGRAMS}/./librocm-tool.so:librocm-tool.so"
+    env = {"ROCPA": "1", "ROCM_PATH": "x", "ROCPROFSYS_X": "a=b", "ROCATTACH_X": "x", "ROCP_E": "",
+           "ROCPROFILER_REGISTER_LIBRARY": "x", "ROCPROF_ATTACH_TOOL_LIBRARY": path}
+    run(COMMAND, "-p", target.pid, "-d", 0, env=env)
+    pairs = f"ROCPA\0{1}\0ROCPROFSYS_X\0a=b\0ROCP_E\0\0ROCPROF_ATTACH_TOOL_LIBRARY\0{path}\0"
+    expected = struct.pack("I", 4) + pairs.encode()
+    assert f"buffer {expected.hex()}\n" in target.output() and f"attach {path}\n" in finish(target)
+
+
+def test_trees(lab):
+    caller, both, forked = Caller(lab), app(lab, "exec"), app(lab, "fork")
+    assert caller.attach_tree(both.pid) == 0 and caller.attach_tree(both.pid) == 2
+    assert both.output().count("\nattach ") == 2
+    assert caller.detach_tree(both.pid) == 0 and caller.detach_tree(both.pid) == 2
+    assert both.output().count("\ndetach\n") == 2
+    assert caller.attach_tree(forked.pid) == 0 and caller.detach_tree(forked.pid) == 0
+    assert re.search(r"skipped process \d+: .*forked without an exec", caller.process.output())
+    shell = lab.start("sh", "-c", f"{PROGRAMS}/rocm-app; :", env=ENABLED).expect("ready")
+    assert caller.attach_tree(shell.pid) == 0 and caller.detach_tree(shell.pid) == 0
+    assert caller.attach(both.pid) == 0 and caller.detach_tree(both.pid) == 2
+    shell.expect("\ndetach\n")
+
+
+def test_targets_that_cannot_host_the_tool(lab):
+    caller, disabled, plain = Caller(lab), app(lab, env={}), lab.scenario("nap")
+    for target in disabled, plain:
+        assert caller.attach(target.pid) == 1 and caller.attach_tree(target.pid) == 1
+    log = caller.process.output()
+    assert log.count("ROCP_TOOL_ATTACH=1") == log.count("perch trace -e 'hip*'") == 4
+    caller.set("ROCPROF_ATTACH_TOOL_LIBRARY", PROBE)
+    assert caller.attach(plain.pid) == 0 and caller.detach(plain.pid) == 0
+    assert "attached" in plain.finish()
+    finish(disabled)
+
+
+def test_the_order_of_checks(lab):
+    caller = Caller(lab)
+    for tool, phrase in [("/no/such.so", "is absolute but is not visible"),
+                         (f"{TOOL}:/tmp", "does not refer to a regular file"),
+                         ("", "Tool library path must not be empty")]:
+        caller.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
+        assert caller.attach(caller.process.pid) == 2
+        assert re.search(rf"\[rocprofiler-sdk-rocattach\].*{phrase}", caller.process.output())
+    caller.set("ROCPROF_ATTACH_TOOL_LIBRARY", TOOL)
+    assert caller.attach(2**31 - 1) == 2
+    caller.set("ROCPROF_ATTACH_TOOL_LIBRARY", "bare.so")
+    assert [caller.attach(pid) for pid in (2**31 - 1, 0, -1)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name, value, words", [
+    ("ROCP_TEST_ACTION", "6", "SDK reported a failure"), ("ROCP_TEST_ACTION", "crash", "crashed"),
+    ("ROCPROF_ATTACH_TOOL_LIBRARY", "misspelt.so", "Aborted"),
+])
+def test_a_failed_attach_leaves_nothing(lab, name, value, words):
+    caller, target = Caller(lab), app(lab)
+    before = footprint(target.pid)
+    caller.set(name, value)
+    assert caller.attach(target.pid) == 1 and words in caller.process.output()
+    assert footprint(target.pid) == before and "r-xp 00000000 00:00 0 \n" not in maps_of(target)
+    assert caller.detach(target.pid) == 2
+    caller.set("ROCP_TEST_ACTION", "0")
+    caller.set("ROCPROF_ATTACH_TOOL_LIBRARY", TOOL)
+    assert caller.attach(target.pid) == 0 and caller.detach(target.pid) == 0
+    finish(target)
+
+
+def test_a_target_that_exits_while_attached(lab):
+    caller, target = Caller(lab), app(lab)
+    assert caller.attach(target.pid) == 0
+    finish(target)
+    assert caller.detach(target.pid) == 6 and caller.detach(target.pid) == 2
+
+
+def test_an_idle_attacher_sleeps_and_a_stop_holds_every_thread(lab):
+    caller, target = Caller(lab), app(lab)
+    assert caller.attach(target.pid) == 0
+    wait_for(lambda: all(t["State"][0] == "S" for t in threads_of(caller.process.pid)))
+    for _ in range(20):
+        assert sum(t["State"][0] == "R" for t in threads_of(caller.process.pid)) < 2
+    target.signal(signal.SIGSTOP)
+    assert os.waitid(os.P_PID, target.pid, os.WSTOPPED).si_code == os.CLD_STOPPED
+    time.sleep(0.05)
+    assert all(thread["State"][0] in "Tt" for thread in threads_of(target.pid))
+    target.signal(signal.SIGCONT)
+    assert caller.detach(target.pid) == 0
+    finish(target)
+
+
+def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
+    target, gate = app(lab), lab.folder / "gate"
+    gate.touch()
+    attacher = lab.start(PERCH, "attach", "-p", target.pid, "--tool", TOOL,
+                         env={"ROCP_TEST_GATE": str(gate)})
+    target.expect("buffer")
+    attacher.end()
+    gate.unlink()
+    target.expect("\nattach ")
+    [tool] = json.loads(perch("status", "-p", target.pid, "--json").stdout)["processes"][0]["tools"]
+    assert tool["rocm"] and tool["tool"] == TOOL and tool["attacher_pid"] == attacher.pid
+    perch("detach", "-p", target.pid)
+    assert "nothing is attached" in perch("status", "-p", target.pid).stdout
+    perch("attach", "-p", target.pid, "--tool", TOOL, "--background")
+    perch("attach", "-p", target.pid, "--tool", TOOL, "-d", 0)
+    other = perch("attach", "-p", target.pid, "--tool", "librocm-tool.so", status=1)
+    assert "differs from that of the first attach" in other.stderr
+    assert finish(target).count("\ndetach\n") == 3
+
+
+@pytest.mark.parametrize("ending", ["enter", "eof", "exit", signal.SIGINT, signal.SIGTERM,
+                                    signal.SIGHUP])
+def test_the_command(lab, ending):
+    target = app(lab)
+    command = lab.start(COMMAND, "-t", TOOL, env={"ROCPROF_ATTACH_PID": str(target.pid)})
+    command.expect("Press Enter to detach...")
+    if ending == "exit":
+        finish(target)
+        assert "has exited" in command.wait()
+        return
+    {"enter": lambda: command.send(""), "eof": command.child.stdin.close}.get(
+        ending, lambda: command.signal(ending))()
+    using = f"PID {target.pid} using library {LIBRARY}"
+    caught = [] if isinstance(ending, str) else [f"Caught signal {ending.name}"]
+    assert command.wait().splitlines() == [
+        f"Attaching to {using}", f"Attaching to {using} :: success", "Press Enter to detach...",
+        *caught, "Detaching. Please wait, this can take up to 1-2 minutes",
+        f"Detaching from {using} :: success"]
+    assert "\ndetach\n" in finish(target)
+
+
+def test_the_commands_flags(lab):
+    target = app(lab, "exec")
+    assert "ERROR" in run(COMMAND, status=1).stderr
+    run(COMMAND, "-p", "x", status=2)
+    run(COMMAND, "-p", target.pid, "--attach-library", "none.so", status=1)
+    result = run(COMMAND, "--attach", target.pid, "-t", TOOL, "-d", 10, "--attach-children", "OFF")
+    assert "Attaching for 10 msec..." in result.stdout
+    assert target.output().count("\nattach ") == 1
+
+
+def test_the_legacy_library(lab):
+    caller = Caller(lab, library=PREFIX / "lib/rocprofiler-sdk/librocprofv3-attach.so")
+    target, plain = app(lab, env={**ENABLED, "STAND_IN_OLD": "1"}), lab.scenario("nap")
+    lines = ["detach", f"attach {2**31 - 1}", f"attach {plain.pid}", f"attach {target.pid}",
+             f"attach {target.pid}", "detach"]
+    assert [caller.raw(line) for line in lines] == [1, 19, 1, 0, 1, 0]
+    assert "\ndetach\n" in finish(target)

@@ -1,0 +1,205 @@
+"""perch trace: exact counts, and calls that behave as before."""
+
+import json
+import re
+import signal
+import types
+from pathlib import Path
+
+import pytest
+from harness import (PERCH, PROGRAMS, PYTHON, calls_in, children_of, csv_rows, footprint, need,
+                     perch, query, run)
+
+LINKINGS = ["lazy", "now", "no-plt", "no-pie"]
+
+
+def caller(lab, linking="lazy"):
+    return lab.obedient(PROGRAMS / f"caller-{linking}")
+
+
+def count(lab, target, orders, *words):
+    with lab.recording("trace", target, "-o", "calls.db", *(words or ["-e", "callee_*"])):
+        for order in orders:
+            target.do(*order)
+    return calls_in("calls.db")
+
+
+def import_tables(pid):
+    """The read-only data of the program, where its bound imports are."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            if "caller-" in line and " rw" not in line:
+                start, end = (int(part, 16) for part in line.split()[0].split("-"))
+                memory.seek(start)
+                yield line, memory.read(end - start)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("linking", LINKINGS)
+def test_every_signature(lab, linking):
+    target = caller(lab, linking)
+    before = footprint(target.pid), list(import_tables(target.pid))
+    calls = count(lab, target, [("signatures", 100), ("plain", 1000)])
+    names = "many struct varargs long_double vector pair errno tail ifunc own_address".split()
+    calls.pop("callee_addressed", None)
+    assert calls == {**{f"callee_{name}": 100 for name in names}, "callee_versioned": 200,
+                     "callee_plain": 1100}
+    assert (footprint(target.pid), list(import_tables(target.pid))) == before
+    target.do("signatures", 1)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("action, times, expected", [
+    ("recurse", 1000, {"callee_back": 1000}),
+    ("exceptions", 300, {"callee_back": 600}),
+    ("jumps", 300, {"callee_back": 300}),
+    ("twice", 300, {"callee_mark": 300, "callee_plain": 300}),
+    ("fork-lookup", 5, {"callee_back": 5}),
+    ("coroutines", 20, {"callee_back": 20, "callee_plain": 20}),
+    ("cancellations", 20, {"callee_wait": 20}),
+    ("forks", 5, {"callee_back": 5}),
+    ("handlers", 200, {"callee_ifunc": 200}),
+    ("threads", 300000, {"callee_plain": 900000}),
+    ("plugin", 500, {"callee_plain": 500}),
+])
+def test_every_way_out_of_a_call(lab, action, times, expected):
+    target = caller(lab)
+    calls = count(lab, target, [(action, times)] * 2)
+    if action == "handlers":
+        del calls["callee_plain"]
+    assert calls == {name: 2 * number for name, number in expected.items()}
+
+
+def test_tracing_everything_changes_nothing(lab):
+    orders = [(action, 3) for action in
+              "signatures exceptions jumps coroutines cancellations forks plugin".split()]
+    calls = count(lab, caller(lab), orders, "-e", "*")
+    assert calls["__cxa_throw"] == 3 and calls["fork"] == 3
+    assert re.search("safely.*_setjmp", query("calls.db", "SELECT * FROM notes")[0][1])
+
+
+def test_a_program_that_wraps_the_loader(lab):
+    target = lab.obedient(PROGRAMS / "caller-now", env={
+        "LD_PRELOAD": str(PROGRAMS / "libwrapper.so"), "LD_LIBRARY_PATH": str(PROGRAMS)})
+    assert count(lab, target, [("plugin", 50)]) == {"callee_plain": 50}
+
+
+def test_a_child_forked_during_a_trace_can_be_traced(lab):
+    parent = caller(lab)
+    assert count(lab, parent, [("become-child", 0), ("plain", 5)]) == {}
+    [child] = children_of(parent.pid)
+    with lab.recording("trace", types.SimpleNamespace(pid=child), "-o", "child.db"):
+        parent.do("plain", 7)
+    assert calls_in("child.db") == {"callee_plain": 7}
+
+
+def test_more_threads_than_cells(lab):
+    assert count(lab, caller(lab), [("churn", 20000)]) == {"callee_plain": 20000}
+    assert query("calls.db", "SELECT sum(timed) FROM calls") == [(20000,)]
+
+
+def test_selection(lab):
+    target, orders = caller(lab), [("signatures", 1)]
+    default = count(lab, target, orders, "-v")
+    assert default and all(name.startswith("callee_") for name in default)
+    assert set(count(lab, target, orders, "-e", "*_v*@libcallee*", "-e", "!*vec*")) == {
+        "callee_varargs", "callee_versioned"}
+    listing = perch("trace", "-p", target.pid, "--list", "-e", "callee_*", "-e", "*setjmp").stdout
+    assert "callee_many@libcallee.so\n" in listing and "cannot be wrapped safely" in listing
+    assert "did you mean callee_many" in perch("trace", "-p", target.pid, "-e", "calee_many",
+                                               status=1).stderr
+    assert not list(Path().glob("perch-*"))
+
+
+def test_times_and_calls_in_flight(lab):
+    target = caller(lab)
+    with lab.recording("trace", target, "-e", "callee_*", "-o", "a.db", "-o", "a.csv") as recorder:
+        target.do("block")
+        for _ in range(5):
+            target.do("nested-sleep", 20000)
+    assert re.search(r"Still in flight:\n.* callee_wait, thread", recorder.output())
+    rows = {row["function"]: {key: int(row[key]) for key in row if key.endswith("_ns")}
+            for row in csv_rows("a.csv")}
+    inner, outer = rows["callee_sleep"], rows["callee_back"]
+    assert 18e6 < inner["p50_ns"] <= inner["p99_ns"] <= inner["max_ns"] < inner["total_ns"]
+    assert inner["total_ns"] >= 99.9e6
+    assert abs(outer["total_ns"] - outer["self_ns"] - inner["total_ns"]) < 1e4
+    # The blocked call returns during a later trace, to which it is a stranger.
+    assert count(lab, target, [("unblock", 0), ("plain", 1)]) == {"callee_plain": 1}
+
+
+def test_attaching_and_detaching_under_fire(lab):
+    target = caller(lab, "now")
+    target.do("hammer", 3)
+    for _ in range(15):
+        perch("trace", "-p", target.pid, "-e", "callee_*", "-d", 0, "-o", "a.db")
+    target.do("signatures", 1)
+
+
+def test_a_timeline_keeps_every_call_or_counts_the_loss(lab):
+    target = caller(lab)
+    count(lab, target, [("threads", 2000)], "-e", "callee_*", "-o", "calls.json")
+    events = [e for e in json.loads(Path("calls.json").read_text())["traceEvents"]
+              if e["ph"] == "X"]
+    assert len(events) == 6000 and len({event["tid"] for event in events}) == 3
+    with lab.recording("trace", target, "-e", "callee_*", "--timeline", "-o", "a.db") as recorder:
+        recorder.signal(signal.SIGSTOP)
+        target.do("plain", 4500000)
+        recorder.signal(signal.SIGCONT)
+    [(kept, dropped)] = query("a.db", "SELECT (SELECT count(*) FROM events), dropped FROM processes")
+    assert dropped > 0 and kept + dropped == calls_in("a.db")["callee_plain"] == 4500000
+    assert f"{dropped} events were dropped" in recorder.output()
+
+
+SQLITE = """
+import sqlite3, sys
+db = sqlite3.connect(":memory:")
+print("done", flush=True)
+for line in sys.stdin:
+    for i in range(int(line.split()[1])):
+        assert db.execute("select ?", (i,)).fetchall() == [(i,)]
+    print("done", flush=True)
+"""
+
+
+def test_python_with_sqlite(lab):
+    target = lab.obedient(PERCH, "allow", need(PYTHON), "-c", SQLITE)
+    for _ in range(2):
+        calls = count(lab, target, [("query", 500)], "-e", "sqlite3_*")
+        assert calls["sqlite3_bind_int64"] == 500 and calls["sqlite3_step"] == 1000
+    result = perch("trace", "-e", "sqlite3_bind_int64", "--", PYTHON, "-c", SQLITE, input="q 70\n")
+    assert re.search(r"\n +70 .* sqlite3_bind_int64", result.stdout)
+    assert calls_in(re.search(r"saved the recording as (.*)", result.stderr)[1])
+
+
+def test_redis(lab):
+    server, socket = lab.redis()
+    with lab.recording("trace", server, "-e", "read", "-e", "write", "-o", "a.db") as recorder:
+        run("redis-benchmark", "-s", socket, "-t", "set", "-n", 5000, "-c", 1)
+    calls = calls_in("a.db")
+    assert 5000 <= calls["write"] <= 5005 and calls["read"] >= 5000
+    assert re.search(r"calls +total +self +mean .* longest", recorder.output())
+    assert run("redis-cli", "-s", socket, "ping").stdout == "PONG\n"
+
+
+def test_node(lab):
+    script = """const fs = require('fs'); console.log('done');
+        require('readline').createInterface({input: process.stdin}).on('line', () => {
+            for (let i = 0; i < 300; i++) fs.chmodSync('.', 0o777);
+            console.log('done'); });"""
+    target = lab.obedient(PERCH, "allow", need("node"), "-e", script)
+    assert count(lab, target, [("go", 0)], "-e", "*")["chmod"] == 300
+
+
+def test_opencl(lab):
+    target = lab.obedient(need(PROGRAMS / "opencl"), env={"POCL_CACHE_DIR": str(lab.folder)})
+    assert count(lab, target, [("go", 0)] * 2, "-e", "cl*@libOpenCL*") == {
+        "clEnqueueNDRangeKernel": 50, "clEnqueueReadBuffer": 2}
+
+
+def test_a_terminal_gets_a_live_table(lab):
+    target = caller(lab)
+    target.do("hammer", 1)
+    command = f"{PERCH} trace -p {target.pid} -e callee_plain -d 1500ms"
+    screen = run("env", "TERM=xterm", need("script"), "-qec", command, "/dev/null").stdout
+    assert "s left" in screen and screen.count("callee_plain") > 1 and "paused one thread" in screen
