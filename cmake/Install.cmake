@@ -1,0 +1,31 @@
+# Installing and packaging. Nothing installed names the prefix, so the tree can be moved.
+install(TARGETS libperch EXPORT perch-targets)
+install(DIRECTORY include/perch TYPE INCLUDE)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/perch)
+install(EXPORT perch-targets NAMESPACE perch:: FILE perch-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(perch-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/perch-config-version.cmake DESTINATION ${package_folder})
+
+file(RELATIVE_PATH include_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(packaging/perch.pc.in perch.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/perch.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES packaging/perch.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES packaging/libperch.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
+install(FILES packaging/perch.bash RENAME perch DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
+
+set(CPACK_GENERATOR TGZ)
+if(EXISTS /etc/debian_version)
+    list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_PACKAGE_CONTACT "The perch authors")
+set(CPACK_PACKAGE_FILE_NAME perch-${PROJECT_VERSION}-${PERCH_ARCH})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+include(CPack)

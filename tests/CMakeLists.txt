@@ -55,7 +55,7 @@ target_compile_options(workload PRIVATE -fomit-frame-pointer -fno-pie)
 target_link_options(workload PRIVATE -no-pie)
 
 add_executable(cycles programs/cycles.c)
-target_link_libraries(cycles libperch)
+target_link_libraries(cycles perch-core)
 
 add_library(rocprofiler-register SHARED rocm/register.c)
 set_target_properties(rocprofiler-register PROPERTIES SOVERSION 0)
@@ -65,6 +65,10 @@ add_executable(rocm-app rocm/app.c)
 target_link_libraries(rocm-app rocprofiler-register)
 
 add_library(example MODULE ${PROJECT_SOURCE_DIR}/examples/rss.c)
+
+# The tests build these against an installation. Here they are only compiled, and so also linted.
+add_library(consumers OBJECT consumers/use_perch.c consumers/use_rocattach.cpp)
+target_link_libraries(consumers rocattach)
 
 # Without one of these, the tests that need its program say so, and are skipped.
 if(NOT CMAKE_CROSSCOMPILING)

@@ -22,7 +22,7 @@ PERCH = BUILD / "perch"
 PROGRAMS = BUILD / "tests"
 PROBE = PROGRAMS / "libprobe.so"
 PYTHON = "/usr/bin/python3"
-PATIENCE = 120  # only ever reached by a failure
+PATIENCE = int(os.environ.get("PERCH_PATIENCE", 120))  # only ever reached by a failure
 X86 = platform.machine() == "x86_64"
 LIBC_SIGNALS = 0b111 << 31
 
@@ -98,7 +98,8 @@ def footprint(pid):
     folder = Path("/proc", threads[0]["Pid"])
     timers = folder / "timers"
     return {
-        "threads": len(threads),
+        # jemalloc starts these for the arena of any new thread, and keeps them.
+        "threads": sum(thread["Name"] != "jemalloc_bg_thd" for thread in threads),
         "descriptors": sorted(os.listdir(folder / "fd")),
         "tracers": {thread["TracerPid"] for thread in threads},
         "handlers": int(threads[0]["SigCgt"], 16) & ~LIBC_SIGNALS,

@@ -14,7 +14,7 @@ from harness import (BUILD, PERCH, PROBE, PROGRAMS, X86, as_nobody, attach, call
 MEMFD_CREATE, REBOOT = (319, 169) if X86 else (279, 142)
 ISOLATE = ["unshare", "--map-root-user", "--mount", "--pid", "--net", "--ipc", "--fork",
            "--kill-child"]
-SHELL_LOOP = 'echo ready; while :; do x="$x-"; [ ${#x} -lt 3000 ] || x=; echo >&3; done 3>&0'
+SHELL_LOOP = 'echo ready; while :; do x="$x-"; [ ${#x} -lt 3000 ] || x=; echo; done >&0'
 
 
 def contain(root, proc=True):

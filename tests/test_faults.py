@@ -6,13 +6,15 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import (PERCH, PROBE, PROGRAMS, attach, footprint, is_free_of_perch, need, run)
+from harness import (PERCH, PROBE, PROGRAMS, attach, footprint, is_free_of_perch, need, run,
+                     threads_of)
 
 STRACE = ["strace", "-f", "-o", "strace.log"]
 
 
 def code_of(pid):
     """The bytes of the program's and libc's text."""
+    pid = threads_of(pid)[0]["Pid"]
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             if " r-xp " in line and re.search(r"/(scenario|libc\.so\.6)$", line):
@@ -63,8 +65,8 @@ def test_each_system_call_of_perch_fails(lab):
     attach(lab.scenario("nap"), under=STRACE)
     made = collections.Counter(re.findall(r"^\d+ +(\w+)\(", Path("strace.log").read_text(), re.M))
     survivors = []
-    # libc itself aborts or spins if one of these fails.
-    for call in sorted(set(made) - {"execve", "exit", "exit_group", "futex", "rseq"}):
+    # The kernel never fails these so, and libc itself crashes or spins if it does.
+    for call in sorted(set(made) - {"brk", "execve", "exit", "exit_group", "futex", "rseq"}):
         for step in range(1, min(made[call], 12 if call.startswith(("wait", "clock")) else 400) + 1):
             if call != "process_vm_readv" or step % 25 == 1:
                 target = lab.scenario("nap")

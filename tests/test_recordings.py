@@ -24,7 +24,7 @@ def target(lab):
 def test_a_version_1_recording_opens_whole(lab):
     shutil.copy(VERSION_1, "old.db")
     text = perch("report", "old.db", "-o", "new.db", "-o", "%p.html", "-o", "all.json").stdout
-    assert re.search(r" 100 .* callee_plain", text) and "Still in flight" in text
+    assert re.search(r" 103 .* callee_plain", text) and "Still in flight" in text
     assert "planted_leak" in text and "spin" in text
     for [table] in query("old.db", "SELECT name FROM sqlite_master WHERE type = 'table'"):
         sql = f"SELECT count(*) FROM {table}"
@@ -126,7 +126,7 @@ def test_the_page_sorts_zooms_and_searches(lab):
 
 def test_hostile_names_stay_text(lab):
     with sqlite3.connect(shutil.copy(VERSION_1, "a.db")) as db:
-        db.execute("UPDATE functions SET name = ?1, symbol = ?1 || id, library = ?1", [HOSTILE])
+        db.execute("UPDATE functions SET name = ?1, symbol = ?1, library = ?1 || id", [HOSTILE])
         db.execute("UPDATE processes SET command = ?, host = '../up', pid = id", [HOSTILE])
         db.execute("UPDATE threads SET name = ?", [HOSTILE])
     db.close()

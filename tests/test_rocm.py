@@ -91,7 +91,8 @@ def test_two_targets_with_signals_and_a_second_attacher(lab, env):
 
 
 def test_the_buffer_and_the_path_arrive_byte_for_byte(lab):
-    target, path = app(lab), f"{PROGRAMS}/./librocm-tool.so:librocm-tool.so"
+    target = app(lab, env={**ENABLED, "LD_LIBRARY_PATH": str(PROGRAMS)})
+    path = f"{PROGRAMS}/./librocm-tool.so:librocm-tool.so"
     env = {"ROCPA": "1", "ROCM_PATH": "x", "ROCPROFSYS_X": "a=b", "ROCATTACH_X": "x", "ROCP_E": "",
            "ROCPROFILER_REGISTER_LIBRARY": "x", "ROCPROF_ATTACH_TOOL_LIBRARY": path}
     run(COMMAND, "-p", target.pid, "-d", 0, env=env)
@@ -103,9 +104,9 @@ def test_the_buffer_and_the_path_arrive_byte_for_byte(lab):
 def test_trees(lab):
     caller, both, forked = Caller(lab), app(lab, "exec"), app(lab, "fork")
     assert caller.attach_tree(both.pid) == 0 and caller.attach_tree(both.pid) == 2
-    assert both.output().count("\nattach ") == 2
+    assert both.output().count(f"attach {TOOL}") == 2
     assert caller.detach_tree(both.pid) == 0 and caller.detach_tree(both.pid) == 2
-    assert both.output().count("\ndetach\n") == 2
+    assert both.output().count("detach\n") == 2
     assert caller.attach_tree(forked.pid) == 0 and caller.detach_tree(forked.pid) == 0
     assert re.search(r"skipped process \d+: .*forked without an exec", caller.process.output())
     shell = lab.start("sh", "-c", f"{PROGRAMS}/rocm-app; :", env=ENABLED).expect("ready")

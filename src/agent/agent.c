@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-enum { TICKETS = 64, STACK_SIZE = 8 << 20, MEETING_MS = 2000, FAILURE_NAP_NS = 20000000 };
+enum { TICKETS = 64, STACK_SIZE = 8 << 20, MEETING_MS = 2000 };
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
@@ -80,6 +80,11 @@ static void set_synchronous_signals(int how)
 {
     uint64_t set = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) |
                    SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS);
+    /* One that is pending is the program's, which has blocked it in all its threads. */
+    uint64_t pending = 0;
+    if (how == SIG_UNBLOCK)
+        SYSTEM_CALL(SYS_rt_sigpending, &pending, sizeof pending);
+    set &= ~pending;
     SYSTEM_CALL(SYS_rt_sigprocmask, how, &set, NULL, sizeof set);
 }
 
@@ -265,8 +270,5 @@ int64_t agent_start(size_t shared_size)
         if (result == 0)
             return (int64_t)&visit->ticket;
     }
-    /* With no clone to stop at, the tracer needs a moment to catch this thread and restore it. */
-    struct timespec nap = {0, FAILURE_NAP_NS};
-    SYSTEM_CALL(SYS_ppoll, NULL, 0, &nap);
     return result;
 }

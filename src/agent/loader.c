@@ -30,7 +30,10 @@ static bool find_loader(struct loader *loader)
     loader->open = LIBC->dlsym(libdl, "dlopen");
     loader->symbol = LIBC->dlsym(libdl, "dlsym");
     loader->error = LIBC->dlsym(libdl, "dlerror");
-    return loader->open && loader->symbol && loader->error;
+    /* The bundled tools name only libc, as the other two are missing from many newer containers. */
+    return loader->open && loader->symbol && loader->error &&
+           loader->open("libdl.so.2", RTLD_LAZY | RTLD_GLOBAL) &&
+           loader->open("libpthread.so.0", RTLD_LAZY | RTLD_GLOBAL);
 }
 
 static const char *base_name(const char *path)

@@ -45,7 +45,7 @@ perch_error *attachment_open(pid_t pid, const struct perch_attach_options *optio
     if (!error)
         error = access_check_runnable(pid, target->process.tid);
     if (!error)
-        error = target_check_runtime(target);
+        error = process_explain(&target->process, target_check_runtime(target));
     if (error)
         perch_attachment_free(attachment);
     else

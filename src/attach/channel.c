@@ -50,7 +50,7 @@ perch_error *channel_map(struct channel *channel, const struct ticket *ticket, s
     AUTO_CLOSE int fd = -1;
     perch_error *error = open_shared(channel, ticket->fd, size, &fd);
     if (error)
-        return error;
+        return error_first(channel_check(channel), error);
     const int access = PROT_READ | PROT_WRITE;
     size_t whole = page_size() + size;
     char *link = mmap(NULL, whole, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

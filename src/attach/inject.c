@@ -87,7 +87,7 @@ static uint64_t find_agent(const struct target *target, const unsigned char *cod
 /* The calls of pthread_create, malloc, dlopen and the agent itself. */
 static const struct needed_call agent_calls[] = {
     NEEDS_WITH(clone, 0, THREAD_FLAGS), TRIES(clone3), TRIES(set_robust_list), TRIES(rseq),
-    NEEDS(rt_sigprocmask), TRIES(rt_sigaction), NEEDS(exit), NEEDS(gettid), TRIES(ppoll),
+    NEEDS(rt_sigprocmask), TRIES(rt_sigaction), TRIES(rt_sigpending), NEEDS(exit), NEEDS(gettid), TRIES(ppoll),
     NEEDS(clock_gettime), NEEDS_WITH(futex, 1, FUTEX_WAIT_BITSET), NEEDS_WITH(futex, 1, FUTEX_WAKE),
     NEEDS_WITH(futex, 1, FUTEX_WAIT_PRIVATE), NEEDS_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
     MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK),

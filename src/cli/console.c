@@ -3,13 +3,13 @@
 #include "base/text.h"
 #include "base/wait.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -143,8 +143,11 @@ int console_close(int status)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    if (errno != EPIPE)
-        complain("cannot write the results to stdout: %s", strerror(errno));
+    /* A reader that has seen enough, such as head, needs no message. */
+    struct stat output;
+    if (fstat(STDOUT_FILENO, &output) != 0 || !S_ISFIFO(output.st_mode))
+        complain("cannot write the results to stdout; is the disk full?");
+    clearerr(stdout);
     return status ? status : STATUS_FAILED;
 }
 

@@ -16,6 +16,9 @@ struct borrow *borrow_new(struct target *target, const struct patience *patience
     borrow->patience = patience;
     borrow->gadgets = gadgets_find(target);
     danger_map_build(&borrow->dangers, target);
+    /* A page fault of ours must not become part of the target's pause. */
+    explicit_bzero(&borrow->saved, 8 * KIB);
+    explicit_bzero(borrow->displaced, 8 * KIB);
     return borrow;
 }
 
@@ -85,7 +88,9 @@ perch_error *borrow_divert(struct borrow *borrow, const struct user_regs_struct 
     /* Only now may the mask change: from here on, the frame would undo it. */
     borrow->diverted = true;
     borrow->deferred_signal = 0;
-    return tracee_set_signal_mask(tracee, ~(SYNCHRONOUS_SIGNALS | libc_signal(borrow->target)));
+    /* A pending one must stay blocked, or it would be delivered if we died now. */
+    uint64_t open = (SYNCHRONOUS_SIGNALS & ~borrow->status.pending) | libc_signal(borrow->target);
+    return tracee_set_signal_mask(tracee, ~open);
 }
 
 /*

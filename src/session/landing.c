@@ -70,6 +70,10 @@ static struct range stack_of_thread(const struct target *target, uint64_t pointe
     for (size_t i = 0; i + 3 < count; i++) {
         const uint64_t *word = words + i;
         uint64_t start = word[0], end = start + word[1];
+        /* On a stack that the program supplied, musl has no mapping, and sits just above the top. */
+        if (target->libc_kind == LIBC_MUSL && !start && !end && pointer - word[2] < 64 * KIB &&
+            word[3] >= 2 * LEAST_HEADROOM && word[3] < word[2])
+            return (struct range){word[2] - word[3], word[2]};
         if (word[1] < 2 * LEAST_HEADROOM || word[1] > UINT32_MAX * UINT64_C(16) ||
             !range_has((struct range){start, end}, pointer))
             continue;

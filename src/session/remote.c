@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 
 #define RUNNING_MARK UINT64_C(0x676e696e6e7572)
+/* The thread waits this long to be restored exactly, and then goes home by itself. */
+#define NAP_TIME (200 * MILLISECOND)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 enum { LARGE_STACK = 8 * MIB, SMALL_STACK = 256 * KIB, STACK_GUARD = 64 * KIB };
@@ -172,19 +174,23 @@ struct run {
     struct borrow *borrow;
     struct remote_call *call;
     struct wait wait;
-    bool unwatched; /* it runs without syscall stops, so it could finish unseen */
-    pid_t newborn;  /* a thread that it has started, which is still traced */
+    uint64_t cloned_at;
+    pid_t newborn; /* a thread that it has started, which is still traced */
     perch_error *fault;
 };
 
-/* Without syscall stops, the thread may have gone home, and this stop be the program's own. */
-static bool has_slipped_away(struct run *run)
+static bool is_still_running(struct borrow *borrow)
 {
     struct call_block block;
-    if (!run->unwatched || (read_block(run->borrow, &block) && block.running == RUNNING_MARK))
-        return false;
-    borrow_abandon(run->borrow);
-    return true;
+    return read_block(borrow, &block) && block.running == RUNNING_MARK;
+}
+
+static bool has_finished(const struct run *run)
+{
+    const struct tracee *tracee = borrow_tracee(run->borrow);
+    struct range tail = {place_in(run->call, trampoline_last_call), place_in(run->call, trampoline_end)};
+    return range_has(tail, arch_pc(&tracee->registers)) &&
+           arch_sp(&tracee->registers) == run->borrow->frame;
 }
 
 static perch_error *take_stop(struct run *run)
@@ -193,40 +199,64 @@ static perch_error *take_stop(struct run *run)
     struct tracee *tracee = borrow_tracee(borrow);
     if (tracee->state == TRACEE_AT_CLONE) {
         run->call->new_thread = run->newborn = newborn_receive(tracee);
+        run->cloned_at = now_ns();
         tracee_follow_clones(tracee, false);
     }
-    /* Syscall stops slow the thread so much that it could lose every race for a lock. */
-    if (tracee->state == TRACEE_AT_CLONE ||
-        arch_syscall_site(&tracee->process->space, &tracee->registers).number == SYS_ppoll)
-        run->unwatched = false;
     perch_error *error = note_stop(borrow);
     if (perch_error_code(error) != PERCH_ERROR_FAULT || run->fault)
         return error;
     run->fault = error;
-    run->unwatched = false;
     return enter_trampoline(borrow, place_in(run->call, trampoline_recover));
 }
 
-/* Returns with the thread at the trampoline's last system call, or free. */
+/* Without syscall stops, only the block tells that the function has ended: just after its clone. */
+static uint64_t time_to_next_look(const struct run *run)
+{
+    const uint64_t usual = 2 * MILLISECOND;
+    if (run->cloned_at)
+        return MIN(3 * MICROSECOND + (now_ns() - run->cloned_at) / 4, usual);
+    return run->call->starts_thread || run->borrow->deferred_signal ? usual : UINT64_MAX;
+}
+
+static perch_error *look_at_running(struct run *run)
+{
+    /* A sanitizer's pthread_create waits for the new thread. */
+    if (run->newborn && now_ns() - run->cloned_at > MILLISECOND && newborn_release(run->newborn))
+        run->newborn = 0;
+    bool needs_stop = run->borrow->deferred_signal || !is_still_running(run->borrow);
+    return needs_stop ? tracee_interrupt(borrow_tracee(run->borrow)) : NULL;
+}
+
+/* Leaves the thread in an event stop, with nothing begun that the next diversion could cut short. */
+static perch_error *halt_in_tail(struct borrow *borrow)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    perch_error *error = NULL;
+    if (tracee->state == TRACEE_AT_SIGNAL && tracee->signal != SIGSTOP)
+        error = tracee_block_signal(tracee, tracee->signal, true);
+    return error ? error : tracee_halt(tracee, borrow->patience);
+}
+
+/* Returns with the thread in the trampoline's tail, or free. */
 static perch_error *run_to_end(struct run *run)
 {
     struct borrow *borrow = run->borrow;
-    struct tracee *tracee = borrow_tracee(borrow);
-    while (!is_at(borrow, place_in(run->call, trampoline_last_call))) {
-        bool needs_stop = run->unwatched || borrow->deferred_signal;
-        uint64_t longest = needs_stop || run->newborn ? 2 * MILLISECOND : UINT64_MAX;
-        perch_error *error = next_stop(borrow, &run->wait, !run->unwatched, longest);
-        if (!error && tracee->state == TRACEE_RUNNING && needs_stop)
-            error = tracee_interrupt(tracee);
-        if (error || has_slipped_away(run))
-            return error;
-        /* A sanitizer's pthread_create waits for the new thread. */
-        if (tracee->state == TRACEE_RUNNING && newborn_release(run->newborn))
-            run->newborn = 0;
-        if (tracee->state != TRACEE_RUNNING && (error = take_stop(run)))
-            return error;
+    bool watched = !run->call->starts_thread;
+    perch_error *error = NULL;
+    while (!error && !(error = next_stop(borrow, &run->wait, watched, time_to_next_look(run)))) {
+        if (borrow_tracee(borrow)->state == TRACEE_RUNNING) {
+            error = look_at_running(run);
+        } else if (has_finished(run)) {
+            return halt_in_tail(borrow);
+        } else if (watched || is_still_running(borrow)) {
+            error = take_stop(run);
+        } else {
+            /* We were held up for longer than its nap. It is home, and this stop is the program's. */
+            borrow_abandon(borrow);
+            break;
+        }
     }
-    return NULL;
+    return error;
 }
 
 static perch_error *take_result(struct borrow *borrow, struct remote_call *call)
@@ -252,7 +282,8 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
                                .guard_size = call->starts_thread ? 0 : STACK_GUARD,
                                .frame = borrow->frame,
                                .restorer = borrow->gadgets.restorer,
-                               .running = RUNNING_MARK};
+                               .running = RUNNING_MARK,
+                               .nap = {0, call->starts_thread ? NAP_TIME : 0}};
     memcpy(block.arguments, call->arguments, sizeof block.arguments);
     perch_error *error = process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
     if (!error)
@@ -264,14 +295,10 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
     uint64_t limit = call->starts_thread ? patience->step_ns : patience->hook_ns;
     struct run run = {.borrow = borrow,
                       .call = call,
-                      .wait = wait_begin(patience, limit, call->what),
-                      .unwatched = call->starts_thread};
+                      .wait = wait_begin(patience, limit, call->what)};
     if (call->starts_thread)
         tracee_follow_clones(tracee, true);
     error = run_to_end(&run);
-    /* Leave the syscall stop, so that the next diversion does not hijack this munmap. */
-    if (!error && tracee->state != TRACEE_FREE)
-        error = tracee_halt(tracee, patience);
     if (error)
         borrow_abandon(borrow);
     error = error_first(run.fault, error);

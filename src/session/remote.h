@@ -27,9 +27,8 @@ struct remote_call {
     uint64_t arguments[6];
     const char *what; /* for progress and time-outs */
     /*
-     * The function is short, and starts one thread. It then runs without stops until it has, and
-     * the new thread is moved off the borrowed one's processor before it first runs. If it fails,
-     * it must nap in ppoll, where the tracer catches up with it.
+     * The function is short, and starts one thread. It then runs without syscall stops, which
+     * would be most of the pause, and the new thread is moved off the borrowed one's processor.
      */
     bool starts_thread;
     pid_t new_thread; /* out; 0 if it was not seen */

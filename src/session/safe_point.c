@@ -1,6 +1,5 @@
 #include "session/safe_point.h"
 
-#include "process/page_cache.h"
 #include "session/syscalls.h"
 
 #include <linux/futex.h>
@@ -192,7 +191,7 @@ static const char *walk_stack(const struct danger_map *map, const struct space *
     return scan_for_handler(map, frame.registers[ARCH_STACK_REGISTER]);
 }
 
-const char *safe_point_obstacle(const struct danger_map *map, const struct tracee *tracee,
+const char *safe_point_obstacle(struct danger_map *map, const struct tracee *tracee,
                                 const struct syscall_site *site, bool was_blocked)
 {
     uint64_t pc = arch_pc(&tracee->registers);
@@ -204,9 +203,8 @@ const char *safe_point_obstacle(const struct danger_map *map, const struct trace
     bool waiting = is_waiting(map, pc, site, was_blocked);
     if (map->allocator_is_mixed && !waiting)
         return "is computing, and the program's built-in allocator cannot be told from the rest";
-    struct page_cache cache;
-    page_cache_init(&cache, &map->target->process.space);
-    return walk_stack(map, &cache.space, arch_first_frame(&tracee->registers), waiting);
+    page_cache_init(&map->cache, &map->target->process.space);
+    return walk_stack(map, &map->cache.space, arch_first_frame(&tracee->registers), waiting);
 }
 
 /* The kernel aborts such a sequence only if it finds the thread inside it on the way back. */

@@ -2,6 +2,7 @@
 #ifndef PERCH_SESSION_SAFE_POINT_H
 #define PERCH_SESSION_SAFE_POINT_H
 
+#include "process/page_cache.h"
 #include "process/target.h"
 #include "session/tracee.h"
 
@@ -14,6 +15,7 @@ struct danger_map {
     struct range raw_syscall, barrier; /* functions of libc whose futexes are the program's own */
     uint64_t locking_functions[48];
     size_t locking_count;
+    struct page_cache cache;
 };
 
 /* The signal with which libc makes all threads change their ids, and waits for each to answer. */
@@ -28,7 +30,7 @@ void danger_map_build(struct danger_map *map, const struct target *target);
  * NULL at a safe point, or else what the thread is doing, to follow "it". `was_blocked` says that
  * it was asleep in the system call at `site` before it was stopped.
  */
-const char *safe_point_obstacle(const struct danger_map *map, const struct tracee *tracee,
+const char *safe_point_obstacle(struct danger_map *map, const struct tracee *tracee,
                                 const struct syscall_site *site, bool was_blocked);
 
 /* NULL, or why the thread cannot be diverted at all, even for a system call. */

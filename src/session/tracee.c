@@ -165,7 +165,7 @@ perch_error *tracee_wait(struct tracee *tracee, struct wait *wait, uint64_t long
             return thread_gone(tracee);
         if (tracee->state != TRACEE_RUNNING)
             return NULL;
-        if (waited < SPIN_TIME)
+        if (waited < MIN(SPIN_TIME, longest))
             continue;
         perch_error *error = wait_check(wait);
         if (error || waited >= longest)

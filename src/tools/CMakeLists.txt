@@ -1,12 +1,8 @@
-# The tools link against empty stand-ins for glibc's libraries. They then bind no symbol version,
-# and load into any glibc, and into musl, which takes these names for its own.
-foreach(library c.so.6 dl.so.2 pthread.so.0)
-    string(REGEX REPLACE "\\..*" "" name ${library})
-    add_library(stand-in-${name} SHARED ${empty_source})
-    set_target_properties(stand-in-${name} PROPERTIES NO_SONAME ON)
-    target_link_options(stand-in-${name} PRIVATE -nostdlib -fno-sanitize=all LINKER:-soname,lib${library})
-    list(APPEND stand_ins stand-in-${name})
-endforeach()
+# The tools link against an empty stand-in for libc. They then bind no symbol version, and load
+# into any glibc, and into musl, which takes that name for its own.
+add_library(stand-in-libc SHARED ${empty_source})
+set_target_properties(stand-in-libc PROPERTIES NO_SONAME ON)
+target_link_options(stand-in-libc PRIVATE -nostdlib -fno-sanitize=all LINKER:-soname,libc.so.6)
 
 function(perch_add_tool name)
     add_library(perch-${name} MODULE common.c ${ARGN})
@@ -14,7 +10,7 @@ function(perch_add_tool name)
     target_compile_options(perch-${name} PRIVATE ${in_target_options})
     target_link_options(perch-${name} PRIVATE -nostdlib -fno-sanitize=all -L${CMAKE_CURRENT_BINARY_DIR}
         LINKER:--no-as-needed,--build-id,-z,now,-z,relro,-z,nodelete)
-    target_link_libraries(perch-${name} PRIVATE ${stand_ins})
+    target_link_libraries(perch-${name} PRIVATE stand-in-libc)
     set_target_properties(perch-${name} PROPERTIES
         LIBRARY_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD} SKIP_BUILD_RPATH ON)
     install(TARGETS perch-${name} DESTINATION ${PERCH_PRIVATE_INSTALL})

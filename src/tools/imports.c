@@ -69,6 +69,23 @@ struct pass {
     uintptr_t low, high;
 };
 
+static void scan_segment(struct pass *pass, const ElfW(Phdr) *segment)
+{
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+        return;
+    /* Code that cannot be read may load any slot. */
+    if (!(segment->p_flags & PF_R)) {
+        memset(pass->loaded, 1, (pass->high - pass->low) / 8 + 1);
+        return;
+    }
+    uintptr_t at = pass->library->bias + segment->p_vaddr, end = at + segment->p_filesz;
+    for (; at + MACHINE_CODE_WINDOW <= end; at += MACHINE_CODE_STEP) {
+        uintptr_t read = machine_address_load((const unsigned char *)at);
+        if (read >= pass->low && read <= pass->high && read % 8 == 0)
+            pass->loaded[(read - pass->low) / 8] = 1;
+    }
+}
+
 static bool find_address_loads(struct pass *pass)
 {
     struct slot slot;
@@ -80,12 +97,8 @@ static bool find_address_loads(struct pass *pass)
     }
     if (pass->low > pass->high || !(pass->loaded = calloc((pass->high - pass->low) / 8 + 1, 1)))
         return false;
-    for (uintptr_t at = pass->library->code_start; at + MACHINE_CODE_WINDOW <= pass->library->code_end;
-         at += MACHINE_CODE_STEP) {
-        uintptr_t read = machine_address_load((const unsigned char *)at);
-        if (read >= pass->low && read <= pass->high && read % 8 == 0)
-            pass->loaded[(read - pass->low) / 8] = 1;
-    }
+    for (size_t i = 0; i < pass->library->segment_count; i++)
+        scan_segment(pass, &pass->library->segments[i]);
     return true;
 }
 

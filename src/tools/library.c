@@ -40,6 +40,8 @@ void library_describe(struct library *library, const struct dl_phdr_info *info)
 {
     memset(library, 0, offsetof(struct library, path) + 1);
     library->bias = info->dlpi_addr;
+    library->segments = info->dlpi_phdr;
+    library->segment_count = info->dlpi_phnum;
     for (size_t i = 0; i < info->dlpi_phnum; i++)
         take_segment(library, &info->dlpi_phdr[i]);
     strncat(library->path, info->dlpi_name ? info->dlpi_name : "", sizeof library->path - 1);

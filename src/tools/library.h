@@ -10,7 +10,10 @@
 
 struct library {
     uintptr_t bias, start, end;
-    uintptr_t code_start, code_end, read_only_start, read_only_end;
+    uintptr_t code_start, code_end; /* there may be holes between the segments */
+    uintptr_t read_only_start, read_only_end;
+    const ElfW(Phdr) *segments;
+    size_t segment_count;
     const ElfW(Dyn) *dynamic;
     bool is_program, is_perch_tool;
     bool marked;

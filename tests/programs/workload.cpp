@@ -123,7 +123,7 @@ int main()
         {"split", split},
         {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
         {"descend", descend},
-        {"handler", [](long) { std::signal(SIGUSR1, in_handler), std::raise(SIGUSR1); }},
+        {"handler", [](long) { std::raise(SIGUSR1); }},
         {"clock", [](long ms) { for_cpu_time(ms, [] { timespec now; for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC, &now); }); }},
         {"jit", jit},
         {"masked", masked},
@@ -135,6 +135,7 @@ int main()
     };
     char action[32];
     long count = 0;
+    std::signal(SIGUSR1, in_handler);
     earlier = std::malloc(1 << 20);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     while (write(STDOUT_FILENO, "done\n", 5) == 5 && std::scanf("%31s %ld", action, &count) == 2)

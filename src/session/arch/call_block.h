@@ -17,6 +17,7 @@
 #define BLOCK_ERRNO 112
 #define BLOCK_RESULT 120
 #define BLOCK_RUNNING 128
+#define BLOCK_NAP 136
 
 /* MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK */
 #define BLOCK_STACK_FLAGS 0x24022
@@ -33,10 +34,12 @@ struct call_block {
     /* Written by the trampoline. */
     int64_t stack; /* or a negative errno */
     uint64_t errno_address, saved_errno, result;
-    uint64_t running; /* cleared when the function has ended */
+    uint64_t running; /* cleared when only the way home is left */
+    /* Seconds and nanoseconds to wait then, for a tracer that sees no system calls. Often 0. */
+    uint64_t nap[2];
 };
 
-_Static_assert(offsetof(struct call_block, running) == BLOCK_RUNNING, "the offsets are stale");
+_Static_assert(offsetof(struct call_block, nap) == BLOCK_NAP, "the offsets are stale");
 
 /* The trampoline's places. `recover` abandons the function; `last_call` follows the munmap. */
 extern const unsigned char trampoline_start[], trampoline_recover[], trampoline_last_call[],

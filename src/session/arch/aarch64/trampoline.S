@@ -50,13 +50,21 @@ trampoline_recover:
 .Lhome:
     ldp x0, x30, [x19, #BLOCK_FRAME]
     mov sp, x0
-    str xzr, [x19, #BLOCK_RUNNING]
     ldr x0, [x19, #BLOCK_STACK]     /* after a failed mmap this is unaligned, and unmaps nothing */
     ldr x1, [x19, #BLOCK_STACK_SIZE]
     mov x8, #SYS_munmap
     svc #0
 trampoline_last_call:
-    ret
+    str xzr, [x19, #BLOCK_RUNNING]
+    ldr x0, [x19, #BLOCK_NAP + 8]
+    cbz x0, 1f
+    mov x0, #0
+    mov x1, #0
+    add x2, x19, #BLOCK_NAP
+    mov x3, #0
+    mov x8, #SYS_ppoll
+    svc #0
+1:  ret
 trampoline_end:
 
     .section .note.GNU-stack, "", %progbits

@@ -54,13 +54,21 @@ trampoline_recover:
     mov %ecx, (%rax)
 .Lhome:
     mov BLOCK_FRAME(%rbx), %rsp
-    movq $0, BLOCK_RUNNING(%rbx)
     mov BLOCK_STACK(%rbx), %rdi     /* after a failed mmap this is unaligned, and unmaps nothing */
     mov BLOCK_STACK_SIZE(%rbx), %rsi
     mov $SYS_munmap, %eax
     syscall
 trampoline_last_call:
-    ret
+    movq $0, BLOCK_RUNNING(%rbx)
+    cmpq $0, BLOCK_NAP+8(%rbx)
+    je 1f
+    xor %edi, %edi
+    xor %esi, %esi
+    lea BLOCK_NAP(%rbx), %rdx
+    xor %r10d, %r10d
+    mov $SYS_ppoll, %eax
+    syscall
+1:  ret
 trampoline_end:
 
     .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,120 @@
+/* The benchmarks' target. For each line "ACTION COUNT THREADS" it prints one figure, in ns. */
+#include <dlfcn.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+int empty_call(int value);
+
+static long count;
+static void *volatile sink;
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void *calls(void *unused)
+{
+    for (long i = 0, end = count; i < end; i++)
+        empty_call(1);
+    return unused;
+}
+
+static void *clocks(void *unused)
+{
+    for (long i = 0; i < count; i++)
+        read_clock(CLOCK_MONOTONIC), read_clock(CLOCK_MONOTONIC);
+    return unused;
+}
+
+static void *mallocs(void *unused)
+{
+    for (long i = 0, end = count; i < end; i++) {
+        void *volatile block = malloc(64);
+        free(block);
+    }
+    return unused;
+}
+
+static void *compute(void *unused)
+{
+    for (long i = 0, end = count; i < end; i++)
+        __asm__ volatile("");
+    return unused;
+}
+
+static void *idle(void *name)
+{
+    prctl(PR_SET_NAME, name);
+    for (;;)
+        pause();
+    return NULL;
+}
+
+/* The only thread spins until there is input. */
+static double find_longest_gap(void)
+{
+    uint64_t longest = 0, last = read_clock(CLOCK_MONOTONIC);
+    puts("0");
+    for (unsigned i = 1; i % 65536 || poll(&(struct pollfd){0, POLLIN, 0}, 1, 0) <= 0; i++) {
+        compute(NULL);
+        uint64_t now = read_clock(CLOCK_MONOTONIC);
+        longest = now - last > longest ? now - last : longest;
+        last = now;
+    }
+    return (double)longest;
+}
+
+static double time_work(void *(*work)(void *), int threads)
+{
+    pthread_t second;
+    uint64_t start = read_clock(CLOCK_MONOTONIC);
+    if (threads > 1)
+        pthread_create(&second, NULL, work, NULL);
+    work(NULL);
+    if (threads > 1)
+        pthread_join(second, NULL);
+    return (double)(read_clock(CLOCK_MONOTONIC) - start) / (double)count;
+}
+
+static double act(const char *action, int threads)
+{
+    pthread_t thread;
+    if (strchr(action, '/'))
+        return dlopen(action, RTLD_NOW) != NULL;
+    if (strcmp(action, "gap") == 0)
+        return find_longest_gap();
+    if (strcmp(action, "fill") == 0)
+        return (double)(uintptr_t)(sink = memset(malloc((size_t)count), 1, (size_t)count));
+    if (strcmp(action, "idle") == 0 || strcmp(action, "rocp-bg-attach") == 0) {
+        while (count--)
+            pthread_create(&thread, NULL, idle, *action == 'i' ? "idle" : "rocp-bg-attach");
+        return usleep(20000);
+    }
+    return time_work(strcmp(action, "calls") == 0     ? calls
+                     : strcmp(action, "clocks") == 0  ? clocks
+                     : strcmp(action, "mallocs") == 0 ? mallocs
+                                                      : compute,
+                     threads);
+}
+
+int main(void)
+{
+    char action[256];
+    int threads;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    puts("0");
+    while (scanf("%255s %ld %d", action, &count, &threads) == 3)
+        printf("%f\n", act(action, threads));
+    return 0;
+}
