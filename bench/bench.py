@@ -22,9 +22,14 @@ class Subject:
     """See subject.c."""
 
     def __init__(self, *launcher: object) -> None:
-        self.child = subprocess.Popen([*map(str, launcher), SUBJECT], text=True, bufsize=1,
-                                      stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                      stderr=subprocess.DEVNULL)
+        self.child = subprocess.Popen(
+            [*map(str, launcher), SUBJECT],
+            text=True,
+            bufsize=1,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
         self.pid = self.child.pid
         self.answer()
 
@@ -58,15 +63,19 @@ def show(name: str, values: list[float], unit: str = "ms") -> float:
 
 
 def judge(name: str, value: float, goal: float) -> None:
-    print(f"    {name}: {value:.3g}; the goal is at most {goal:.3g}: "
-          f"{'met' if value <= goal else 'MISSED'}", flush=True)
+    print(
+        f"    {name}: {value:.3g}; the goal is at most {goal:.3g}: "
+        f"{'met' if value <= goal else 'MISSED'}",
+        flush=True,
+    )
 
 
 def run(*command: object) -> tuple[float, float]:
     """Wall time in ns, and peak memory in MiB."""
     start = time.perf_counter_ns()
-    child = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL,
-                             stderr=subprocess.DEVNULL)
+    child = subprocess.Popen(
+        [*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, command
     child.returncode = 0
@@ -83,8 +92,11 @@ def load_with_gdb(pid: int) -> tuple[float, float]:
 
 @contextlib.contextmanager
 def attached(command: str, subject: Subject, *words: object) -> Iterator[int]:
-    with subprocess.Popen([PERCH, command, "-p", str(subject.pid), *map(str, words)],
-                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [PERCH, command, "-p", str(subject.pid), *map(str, words)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as child:
         assert child.stderr and child.stderr.readline()
         yield child.pid
         child.send_signal(signal.SIGINT)
@@ -92,8 +104,12 @@ def attached(command: str, subject: Subject, *words: object) -> Iterator[int]:
 
 
 def drive(action: str, *numbers: int) -> list[float]:
-    return [*map(float, subprocess.check_output(
-        [BUILD / "bench/driver", action, *map(str, numbers)]).split())]
+    return [
+        *map(
+            float,
+            subprocess.check_output([BUILD / "bench/driver", action, *map(str, numbers)]).split(),
+        )
+    ]
 
 
 def pause_and_wall(attacher: Callable[[int], tuple[float, float]]) -> tuple[float, float]:
@@ -110,8 +126,9 @@ def attaching() -> None:
     gdb = [pause_and_wall(load_with_gdb) for _ in range(9)]
     ours = [pause_and_wall(attach) for _ in range(61)]
     os.sched_setaffinity(0, PROCESSORS)
-    for index, (name, goal) in enumerate([("pause of a busy, pinned thread", 500),
-                                          ("attach and detach, whole process", 60)]):
+    for index, (name, goal) in enumerate(
+        [("pause of a busy, pinned thread", 500), ("attach and detach, whole process", 60)]
+    ):
         peer = show(f"{name}: gdb", [pair[index] for pair in gdb])
         own = show(f"{name}: perch", [pair[index] for pair in ours])
         judge(f"perch / gdb, times {goal}", own / peer * goal, 1)
@@ -126,9 +143,13 @@ def rocm() -> None:
         judge("in stops", own / stop, 12)
         for name, tool in ("a tool", TOOL), ("a ROCm tool", "librocprofiler-sdk-tool.so"):
             with attached("attach", subject, "--tool", tool) as pid:
+
                 def used() -> int:
-                    return sum(int(path.read_text().split()[0])
-                               for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+                    return sum(
+                        int(path.read_text().split()[0])
+                        for path in Path(f"/proc/{pid}/task").glob("*/schedstat")
+                    )
+
                 time.sleep(0.2)
                 before = used()
                 time.sleep(3)
@@ -150,12 +171,18 @@ def added(name: str, with_tool: list[float], without: list[float]) -> float:
 def tracing() -> None:
     with Subject() as subject:
         for threads in 2, 1:
-            clocks = show(f"two clock reads, {threads} threads",
-                          subject.repeat("clocks", 10**6, threads), "ns")
+            clocks = show(
+                f"two clock reads, {threads} threads",
+                subject.repeat("clocks", 10**6, threads),
+                "ns",
+            )
             plain = subject.repeat("calls", 10**7, threads)
             with attached("trace", subject, "-e", "empty_call"):
-                own = added(f"added to a call, {threads} threads: perch",
-                            subject.repeat("calls", 3 * 10**6, threads), plain)
+                own = added(
+                    f"added to a call, {threads} threads: perch",
+                    subject.repeat("calls", 3 * 10**6, threads),
+                    plain,
+                )
             judge("in pairs of clock reads", own / clocks, 2)
     judge("ns", own, 50)
     with Subject("uftrace", "record", "--force", "-F", "empty_call") as subject:
@@ -170,7 +197,9 @@ def profiling() -> None:
         attach(subject.pid)
         plain = subject.repeat("mallocs", 10**7)
         with attached("heap", subject):
-            own = added("added to a malloc and free: perch", subject.repeat("mallocs", 10**7), plain)
+            own = added(
+                "added to a malloc and free: perch", subject.repeat("mallocs", 10**7), plain
+            )
         for engine in "perf", "timer":
             ratios = []
             for _ in range(15):
@@ -180,7 +209,9 @@ def profiling() -> None:
                 ratios.append(200 * during / (before + subject.do("compute", 3 * 10**8)) - 100)
             judge("%", show(f"cost of cpu at 99 Hz: {engine} engine", ratios, "%"), 1)
     with Subject("heaptrack", "-o", "heaptrack") as subject:
-        peer = added("added to a malloc and free: heaptrack", subject.repeat("mallocs", 300000), plain)
+        peer = added(
+            "added to a malloc and free: heaptrack", subject.repeat("mallocs", 300000), plain
+        )
     judge("perch / heaptrack", own / peer, 1 / 20)
 
 
@@ -190,8 +221,14 @@ def afterwards() -> None:
             with attached(command, touched):
                 touched.do("mallocs", 10**6, 2)
         for action in "calls", "mallocs":
-            show(f"two threads' {action} after detach / never attached",
-                 [touched.do(action, 10**7, 2) / untouched.do(action, 10**7, 2) for _ in range(21)], "x")
+            show(
+                f"two threads' {action} after detach / never attached",
+                [
+                    touched.do(action, 10**7, 2) / untouched.do(action, 10**7, 2)
+                    for _ in range(21)
+                ],
+                "x",
+            )
 
 
 def large_targets() -> None:
@@ -234,18 +271,34 @@ def reporting() -> None:
         subject.do("calls", 1000)
     files = [variant(f"{i}.db", f"UPDATE processes SET pid = {i}, rank = {i}") for i in range(1000)]
     for count in 100, 300, 1000:
-        show_runs(f"merge {count} recordings",
-                  [run(PERCH, "report", *files[:count], "-o", "job.html") for _ in range(3)])
+        show_runs(
+            f"merge {count} recordings",
+            [run(PERCH, "report", *files[:count], "-o", "job.html") for _ in range(3)],
+        )
     os.symlink(os.devnull, "null.json")
     for count in 1000, 10000:
-        name = variant("long.db", f"""WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n
-            WHERE i < {count}) INSERT INTO events SELECT e.* FROM n, events e""")
-        show_runs(f"report {count // 1000} million events",
-                  [run(PERCH, "report", name, "-o", "null.json") for _ in range(2)])
+        name = variant(
+            "long.db",
+            f"""WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n
+            WHERE i < {count}) INSERT INTO events SELECT e.* FROM n, events e""",
+        )
+        show_runs(
+            f"report {count // 1000} million events",
+            [run(PERCH, "report", name, "-o", "null.json") for _ in range(2)],
+        )
 
 
-SECTIONS = [attaching, rocm, reading, tracing, profiling, afterwards, large_targets, many_processes,
-            reporting]
+SECTIONS = [
+    attaching,
+    rocm,
+    reading,
+    tracing,
+    profiling,
+    afterwards,
+    large_targets,
+    many_processes,
+    reporting,
+]
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

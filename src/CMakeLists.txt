@@ -44,7 +44,7 @@ if(PERCH_FUZZ)
     target_compile_options(perch-core PUBLIC -fsanitize=fuzzer-no-link)
 endif()
 
-file(GENERATE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
 set(empty_source ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 
 add_library(libperch SHARED ${empty_source})

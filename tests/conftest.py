@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 def lab(monkeypatch):
     """Ends every process of the test. Its folder is the current one, and open to other users."""
     from harness import Lab
+
     folder = Path(tempfile.mkdtemp(prefix="perch-test-"))
     os.chmod(folder, 0o777)
     monkeypatch.chdir(folder)

@@ -56,8 +56,9 @@ def wait_for(condition, what="a condition"):
 
 
 def run(*command, status=0, **options):
-    result = subprocess.run([*map(str, command)], capture_output=True, text=True,
-                            timeout=PATIENCE, **options)
+    result = subprocess.run(
+        [*map(str, command)], capture_output=True, text=True, timeout=PATIENCE, **options
+    )
     assert status is None or result.returncode == status, result.stdout + result.stderr
     return result
 
@@ -118,8 +119,13 @@ def query(path, sql, *values):
 
 
 def calls_in(path):
-    return dict(query(path, "SELECT name, sum(calls) FROM calls JOIN functions f "
-                            "ON f.id = function GROUP BY name"))
+    return dict(
+        query(
+            path,
+            "SELECT name, sum(calls) FROM calls JOIN functions f "
+            "ON f.id = function GROUP BY name",
+        )
+    )
 
 
 def csv_rows(path):
@@ -143,8 +149,14 @@ class Process:
         self.log = log
         with open(log, "ab") as file:
             self.child = subprocess.Popen(
-                [*map(str, command)], stdin=stdin, stdout=file, stderr=file, bufsize=0,
-                env={**os.environ, **(env or {})}, start_new_session=True)
+                [*map(str, command)],
+                stdin=stdin,
+                stdout=file,
+                stderr=file,
+                bufsize=0,
+                env={**os.environ, **(env or {})},
+                start_new_session=True,
+            )
         self.pid = self.child.pid
 
     def output(self):
@@ -156,6 +168,7 @@ class Process:
             result = condition()
             assert result or not ended, f"status {self.child.returncode}: {self.output()}"
             return result
+
         return wait_for(check, what)
 
     def expect(self, text, count=1):
@@ -249,12 +262,14 @@ class Lab:
 
     def redis(self):
         path = self.folder / "redis.sock"
-        server = self.start(PERCH, "allow", need("redis-server"), "--port", 0, "--save", "",
-                            "--unixsocket", path)
+        server = self.start(
+            PERCH, "allow", need("redis-server"), "--port", 0, "--save", "", "--unixsocket", path
+        )
 
         def is_listening():
             with socket.socket(socket.AF_UNIX) as client:
                 return client.connect_ex(str(path)) == 0
+
         server.while_alive(is_listening, "redis to listen")
         return server, path
 

@@ -76,8 +76,11 @@ func main() {
 
 
 def soak(name, target):
-    result = subprocess.run([PROGRAMS / "cycles", str(target.pid), PROGRAMS / "libexample.so",
-                             str(CYCLES)], capture_output=True, text=True)
+    result = subprocess.run(
+        [PROGRAMS / "cycles", str(target.pid), PROGRAMS / "libexample.so", str(CYCLES)],
+        capture_output=True,
+        text=True,
+    )
     assert result.returncode == 0, result.stderr + target.output()[-500:]
     pauses = sorted(map(int, result.stdout.split()))
     assert len(pauses) == CYCLES and target.child.poll() is None
@@ -85,10 +88,15 @@ def soak(name, target):
     print(f"\n{name}: {len(pauses)} cycles, median pause {pauses[CYCLES // 2] / 1e6:.2f} ms")
 
 
-@pytest.mark.parametrize("name, command", [
-    ("python3", [PYTHON, "soak.py"]), ("node", ["node", "soak.js"]),
-    ("java", ["java", "Soak.java"]), ("cgo", ["./soak"]),
-])
+@pytest.mark.parametrize(
+    "name, command",
+    [
+        ("python3", [PYTHON, "soak.py"]),
+        ("node", ["node", "soak.js"]),
+        ("java", ["java", "Soak.java"]),
+        ("cgo", ["./soak"]),
+    ],
+)
 def test_program(lab, name, command):
     for file, text in SOURCES.items():
         Path(file).write_text(text)
@@ -101,8 +109,12 @@ def test_program(lab, name, command):
 
 def test_redis(lab):
     server, socket = lab.redis()
-    load = lab.start("sh", "-c", f"while [ ! -e stop ]; do redis-benchmark -s {socket} -q -t incr "
-                                 "-n 20000 -c 10 >/dev/null || exit; echo round; done")
+    load = lab.start(
+        "sh",
+        "-c",
+        f"while [ ! -e stop ]; do redis-benchmark -s {socket} -q -t incr "
+        "-n 20000 -c 10 >/dev/null || exit; echo round; done",
+    )
     soak("redis-server", server)
     Path("stop").touch()
     expected = load.wait().count("round") * 20000

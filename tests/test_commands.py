@@ -9,8 +9,22 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import (PERCH, PROBE, PROGRAMS, SOURCE, X86, attach, footprint, is_free_of_perch,
-                     need, perch, run, status_of, threads_of, wait_for)
+from harness import (
+    PERCH,
+    PROBE,
+    PROGRAMS,
+    SOURCE,
+    X86,
+    attach,
+    footprint,
+    is_free_of_perch,
+    need,
+    perch,
+    run,
+    status_of,
+    threads_of,
+    wait_for,
+)
 
 OTHER = PROGRAMS / "libprobe-other.so"
 COMMANDS = "trace cpu heap attach detach status check call report allow".split()
@@ -27,14 +41,36 @@ def test_help_and_version():
         assert f"Usage: perch {command}" in perch(command, "--help").stdout
 
 
-@pytest.mark.parametrize("words", [
-    "", "nonsense", "attach -p 1", "attach --tool x", "trace 1234", "trace -p", "trace -p 0",
-    "trace -p 1x", "trace -p 99999999999", "trace -p 1 -- true", "call -p 1", "call -p 1 f 12x",
-    "call -p 1 f 1 2 3 4 5 6 7", "cpu -p 1 -F 0", "cpu -p 1 --engine x", "trace -p 1 -o x.txt",
-    "trace -p 1 -o x.folded", "trace -p 1 -o %z.db", "heap -p 1 --interval 0", "report", "allow",
-    "attach -p 1 --tool x --option k", "attach -p 1 --tool x --background -d 1s", "status --tool x",
-    *(f"trace -p 1 -d {text}" for text in "5 -1s 1x s 1e3s nans 1.2.3s 99999999999h".split()),
-])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "",
+        "nonsense",
+        "attach -p 1",
+        "attach --tool x",
+        "trace 1234",
+        "trace -p",
+        "trace -p 0",
+        "trace -p 1x",
+        "trace -p 99999999999",
+        "trace -p 1 -- true",
+        "call -p 1",
+        "call -p 1 f 12x",
+        "call -p 1 f 1 2 3 4 5 6 7",
+        "cpu -p 1 -F 0",
+        "cpu -p 1 --engine x",
+        "trace -p 1 -o x.txt",
+        "trace -p 1 -o x.folded",
+        "trace -p 1 -o %z.db",
+        "heap -p 1 --interval 0",
+        "report",
+        "allow",
+        "attach -p 1 --tool x --option k",
+        "attach -p 1 --tool x --background -d 1s",
+        "status --tool x",
+        *(f"trace -p 1 -d {text}" for text in "5 -1s 1x s 1e3s nans 1.2.3s 99999999999h".split()),
+    ],
+)
 def test_wrong_usage(words):
     result = perch(*words.split(), status=2)
     assert not result.stdout and "--help" in result.stderr
@@ -62,8 +98,18 @@ def test_several_tools_and_levels_of_logging(lab):
 def test_background_status_and_detach(lab):
     target = lab.scenario("epoll")
     before = footprint(target.pid)
-    perch("attach", "-p", target.pid, "--tool", PROBE, "--tool", OTHER, "--background",
-          "--option", 'say=\x1b[2J"<hi>')
+    perch(
+        "attach",
+        "-p",
+        target.pid,
+        "--tool",
+        PROBE,
+        "--tool",
+        OTHER,
+        "--background",
+        "--option",
+        'say=\x1b[2J"<hi>',
+    )
     tools = tools_in(target)
     assert {Path(tool["tool"]).name for tool in tools} == {PROBE.name, OTHER.name}
     assert tools[0]["background"] and tools[0]["messages"][0]["text"] == '?[2J"<hi>'
@@ -124,8 +170,16 @@ def test_a_failing_hook(lab, hook):
 def test_a_hanging_hook(lab, hook, escape):
     target, gate = lab.scenario("nap"), lab.folder / "gate"
     gate.touch()
-    attacher = lab.attacher(target, "-d", 0, "--option", f"hang={hook}", "--option", f"gate={gate}",
-                            *(["--timeout", "500ms"] if escape == "timeout" else []))
+    attacher = lab.attacher(
+        target,
+        "-d",
+        0,
+        "--option",
+        f"hang={hook}",
+        "--option",
+        f"gate={gate}",
+        *(["--timeout", "500ms"] if escape == "timeout" else []),
+    )
     if escape == "interrupt":
         attacher.expect("waiting for").signal(signal.SIGINT)
     assert ("timed out" if escape == "timeout" else "gave up") in attacher.wait(1)
@@ -137,8 +191,9 @@ def test_a_hanging_hook(lab, hook, escape):
 
 @pytest.mark.core
 def test_a_command_is_held_until_the_tool_is_there(lab):
-    result = perch("attach", "--tool", PROBE, "--tool", OTHER, "--", "sh", "-c", "echo ran; exit 5",
-                   status=5)
+    result = perch(
+        "attach", "--tool", PROBE, "--tool", OTHER, "--", "sh", "-c", "echo ran; exit 5", status=5
+    )
     assert result.stdout == "loaded\nattached\nloaded\nattached\nran\n"
     assert "No such file" in perch("attach", "--tool", PROBE, "--", "./none", status=1).stderr
     assert "ran" not in perch("attach", "--tool", "none", "--", "echo", "ran", status=3).stdout
@@ -149,8 +204,12 @@ def test_a_command_is_held_until_the_tool_is_there(lab):
 @pytest.mark.core
 def test_call(lab):
     target = lab.scenario("nap")
-    for words, printed in [("getpid", target.pid), ("libc:strlen str:1234", 4), ("labs -7", 7),
-                           ("scenario_weigh 1 2 3 4 5 0x6", 654321)]:
+    for words, printed in [
+        ("getpid", target.pid),
+        ("libc:strlen str:1234", 4),
+        ("labs -7", 7),
+        ("scenario_weigh 1 2 3 4 5 0x6", 654321),
+    ]:
         assert perch("call", "-p", target.pid, *words.split()).stdout == f"{printed}\n"
     answer = json.loads(perch("call", "-p", target.pid, "close", 999, "--json").stdout)
     assert answer["processes"][0]["result_as_int"] == -1
@@ -169,10 +228,15 @@ def test_bad_tools(lab):
     os.mkfifo("fifo.so")
     target = lab.scenario("nap")
     maps = Path(f"/proc/{target.pid}/maps").read_text()
-    for tool, cause in [("none.so", "does not exist"), ("text.so", "not a shared library"),
-                        ("cut.so", "truncated"), ("foreign.so", "another architecture"),
-                        ("fifo.so", "not a regular file"), (PERCH, "not a shared library"),
-                        (PROGRAMS / "libprobe-hookless.so", "no perch_tool_attach")]:
+    for tool, cause in [
+        ("none.so", "does not exist"),
+        ("text.so", "not a shared library"),
+        ("cut.so", "truncated"),
+        ("foreign.so", "another architecture"),
+        ("fifo.so", "not a regular file"),
+        (PERCH, "not a shared library"),
+        (PROGRAMS / "libprobe-hookless.so", "no perch_tool_attach"),
+    ]:
         assert cause in attach(target, tool=tool, status=3).stderr
         assert cause in perch("check", "-p", target.pid, "--tool", tool, status=3).stdout
     assert "would work" in perch("check", "-p", target.pid, "--tool", PROBE).stdout
@@ -199,6 +263,7 @@ def test_bad_processes(lab):
         lines = perch("attach", "-p", pid, "--tool", PROBE, status=3).stderr.splitlines()
         assert len(lines) == 1
         return lines[0]
+
     assert "no process" in refusal(2**31 - 1)
     zombie = lab.start("true")
     wait_for(lambda: status_of(zombie.pid)["State"][0] == "Z")
@@ -245,5 +310,6 @@ def test_a_thousand_cycles_leave_the_target_flat(lab):
     def measure(cycles):
         run(PROGRAMS / "cycles", target.pid, PROBE, cycles)
         return footprint(target.pid), status_of(target.pid)["VmSize"]
+
     assert measure(2) == measure(1000)
     assert target.finish().count("attached") == 1002

@@ -7,13 +7,39 @@ import types
 from pathlib import Path
 
 import pytest
-from harness import (BUILD, PERCH, PROBE, PROGRAMS, X86, as_nobody, attach, calls_in, children_of,
-                     folded, footprint, need, need_to_run, needs_root, perch, run, share,
-                     system_library, wait_for)
+from harness import (
+    BUILD,
+    PERCH,
+    PROBE,
+    PROGRAMS,
+    X86,
+    as_nobody,
+    attach,
+    calls_in,
+    children_of,
+    folded,
+    footprint,
+    need,
+    need_to_run,
+    needs_root,
+    perch,
+    run,
+    share,
+    system_library,
+    wait_for,
+)
 
 MEMFD_CREATE, REBOOT = (319, 169) if X86 else (279, 142)
-ISOLATE = ["unshare", "--map-root-user", "--mount", "--pid", "--net", "--ipc", "--fork",
-           "--kill-child"]
+ISOLATE = [
+    "unshare",
+    "--map-root-user",
+    "--mount",
+    "--pid",
+    "--net",
+    "--ipc",
+    "--fork",
+    "--kill-child",
+]
 SHELL_LOOP = 'echo ready; while :; do x="$x-"; [ ${#x} -lt 3000 ] || x=; echo; done >&0'
 
 
@@ -78,24 +104,33 @@ def test_a_container_without_proc(lab):
 
 @pytest.mark.parametrize("suite, preload", [("bullseye", "libpthread.so.0"), ("trixie", "")])
 def test_another_glibc(lab, suite, preload):
-    launcher = lab.start(*contain(need(BUILD / "roots" / suite)), "/bin/dash", "-c", SHELL_LOOP,
-                         env={"LD_PRELOAD": preload}, stdin=os.open(os.devnull, os.O_RDWR))
+    launcher = lab.start(
+        *contain(need(BUILD / "roots" / suite)),
+        "/bin/dash",
+        "-c",
+        SHELL_LOOP,
+        env={"LD_PRELOAD": preload},
+        stdin=os.open(os.devnull, os.O_RDWR),
+    )
     assert_bundled_tools_work(inner(launcher.expect("ready")), "write")
     assert launcher.child.poll() is None
 
 
 def test_an_old_glibc_without_threads_is_refused_by_name(lab):
-    launcher = lab.start(*contain(need(BUILD / "roots/bullseye")), "/bin/dash", "-c",
-                         "echo ready; read x")
+    launcher = lab.start(
+        *contain(need(BUILD / "roots/bullseye")), "/bin/dash", "-c", "echo ready; read x"
+    )
     assert "without libpthread" in attach(inner(launcher.expect("ready")), status=3).stderr
 
 
 def test_the_tools_import_only_old_and_portable_symbols():
-    allowed = set("""__errno_location __libc_stack_end calloc dl_iterate_phdr dlclose dlinfo dlopen
+    allowed = set(
+        """__errno_location __libc_stack_end calloc dl_iterate_phdr dlclose dlinfo dlopen
         dlsym dlvsym fnmatch free getauxval madvise malloc memcmp memcpy memmem memmove memset mmap
         mprotect mremap munmap prctl pthread_attr_destroy pthread_attr_getstack
         pthread_getattr_np pthread_self sigaction sigfillset stpcpy strcmp strcpy strlen strncat
-        strncmp strrchr strsep syscall""".split())
+        strncmp strrchr strsep syscall""".split()
+    )
     for name in "trace", "cpu", "heap":
         listing = run(need("nm"), "-Duj", BUILD / f"lib/perch/libperch-{name}.so").stdout
         assert listing and set(listing.split()) <= allowed
@@ -119,8 +154,11 @@ def test_an_overlay(lab):
     shutil.copy(PROGRAMS / "scenario", "lower")
     mount = "mount -t overlay x -o lowerdir=lower,upperdir=upper,workdir=work merged"
     need_to_run("unshare", "-m", "sh", "-c", mount)
-    target = lab.scenario("heap", program="merged/scenario",
-                          under=["unshare", "-m", "sh", "-c", f'{mount} && exec "$@"', "sh"])
+    target = lab.scenario(
+        "heap",
+        program="merged/scenario",
+        under=["unshare", "-m", "sh", "-c", f'{mount} && exec "$@"', "sh"],
+    )
     assert_bundled_tools_work(target, "malloc")
     assert share(folded("c.folded"), lambda stack: "use_heap" in stack) > 0.5
     target.finish()
@@ -140,8 +178,9 @@ def verdict(target, *words, under=()):
     program = shutil.copy(PERCH, ".")
     answer = json.loads(run(*under, program, "check", "-p", target.pid, "--json", status=3).stdout)
     [process] = answer["processes"]
-    refusal = run(*under, program, "attach", "-p", target.pid, "--tool", shutil.copy(PROBE, "."),
-                  status=3)
+    refusal = run(
+        *under, program, "attach", "-p", target.pid, "--tool", shutil.copy(PROBE, "."), status=3
+    )
     assert process["message"] in refusal.stderr
     assert all(word in process["message"] for word in words), process["message"]
 
@@ -159,8 +198,9 @@ def test_no_permission(lab):
 
 
 def test_a_process_that_is_not_dumpable(lab):
-    target = lab.scenario("not-dumpable", program=shutil.copy(PROGRAMS / "scenario", "."),
-                          under=unprivileged())
+    target = lab.scenario(
+        "not-dumpable", program=shutil.copy(PROGRAMS / "scenario", "."), under=unprivileged()
+    )
     verdict(target, "not dumpable", under=unprivileged())
 
 
@@ -176,8 +216,9 @@ def test_a_filter_is_read_and_obeyed(lab, action):
 
 
 def test_a_filter_that_cannot_be_read(lab):
-    target = lab.scenario("filter-kill", REBOOT, program=shutil.copy(PROGRAMS / "scenario", "."),
-                          under=unprivileged())
+    target = lab.scenario(
+        "filter-kill", REBOOT, program=shutil.copy(PROGRAMS / "scenario", "."), under=unprivileged()
+    )
     verdict(target, "may not read", "--allow-seccomp", under=unprivileged())
     words = [*unprivileged(), "./perch", "attach", "-p", target.pid, "--tool", PROBE.name, "-d", 0]
     run(*words, "--allow-seccomp")
@@ -193,10 +234,14 @@ def test_strict_seccomp(lab):
 
 
 @needs_root
-@pytest.mark.parametrize("root, file, frozen, thawed", [
-    ("unified", "cgroup.freeze", "1", "0"), (".", "cgroup.freeze", "1", "0"),
-    ("freezer", "freezer.state", "FROZEN", "THAWED"),
-])
+@pytest.mark.parametrize(
+    "root, file, frozen, thawed",
+    [
+        ("unified", "cgroup.freeze", "1", "0"),
+        (".", "cgroup.freeze", "1", "0"),
+        ("freezer", "freezer.state", "FROZEN", "THAWED"),
+    ],
+)
 def test_a_frozen_cgroup(lab, root, file, frozen, thawed):
     group = Path("/sys/fs/cgroup", root, lab.folder.name)
     if not os.access(group.parent / "cgroup.procs", os.W_OK):

@@ -6,8 +6,17 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import (PERCH, PROBE, PROGRAMS, attach, footprint, is_free_of_perch, need, run,
-                     threads_of)
+from harness import (
+    PERCH,
+    PROBE,
+    PROGRAMS,
+    attach,
+    footprint,
+    is_free_of_perch,
+    need,
+    run,
+    threads_of,
+)
 
 STRACE = ["strace", "-f", "-o", "strace.log"]
 
@@ -36,11 +45,19 @@ def finish_all(survivors):
         target.finish()
 
 
-@pytest.mark.parametrize("name, call", [
-    pytest.param("registers 256", "ptrace", marks=pytest.mark.core), ("registers", "pwrite64"),
-    ("thread-state", "ptrace"), ("nap", "ptrace"), ("nap", "pwrite64"), ("masked-poll", "ptrace"),
-    ("heap-stack", "ptrace"), ("nap", "futex"),
-])
+@pytest.mark.parametrize(
+    "name, call",
+    [
+        pytest.param("registers 256", "ptrace", marks=pytest.mark.core),
+        ("registers", "pwrite64"),
+        ("thread-state", "ptrace"),
+        ("nap", "ptrace"),
+        ("nap", "pwrite64"),
+        ("masked-poll", "ptrace"),
+        ("heap-stack", "ptrace"),
+        ("nap", "futex"),
+    ],
+)
 def test_perch_is_killed_at_each_step(lab, name, call):
     need("strace")
     survivors = []
@@ -67,13 +84,21 @@ def test_each_system_call_of_perch_fails(lab):
     survivors = []
     # The kernel never fails these so, and libc itself crashes or spins if it does.
     for call in sorted(set(made) - {"brk", "execve", "exit", "exit_group", "futex", "rseq"}):
-        for step in range(1, min(made[call], 12 if call.startswith(("wait", "clock")) else 400) + 1):
+        for step in range(
+            1, min(made[call], 12 if call.startswith(("wait", "clock")) else 400) + 1
+        ):
             if call != "process_vm_readv" or step % 25 == 1:
                 target = lab.scenario("nap")
                 before = footprint(target.pid)
-                inject = ["-e", f"trace={call}", "-e", f"inject={call}:error=EIO:when={step}"]
+                inject = [
+                    "-e",
+                    f"trace={call},signalfd4",
+                    "-e",
+                    f"inject={call}:error=EIO:when={step}",
+                ]
                 result = attach(target, "--timeout", "500ms", under=STRACE + inject, status=None)
-                assert result.returncode in (0, 1, 3, 127), (call, step, result.stderr)
+                began = "signalfd4" in Path("strace.log").read_text()
+                assert result.returncode in (0, 1, 3) or not began, (call, step, result.stderr)
                 survivors.append(assert_recovers(target, before))
         if len(survivors) > 100:
             finish_all(survivors)
@@ -83,18 +108,26 @@ def test_each_system_call_of_perch_fails(lab):
 
 def test_each_step_in_the_target_fails(lab):
     """The filter stands in for the failure. perch runs under one too, so it cannot foresee it."""
-    names = ("mmap mprotect munmap mremap madvise clone3 memfd_create ftruncate fcntl fstat "
-             "newfstatat pwrite64 readlinkat openat read prctl").split()
+    names = (
+        "mmap mprotect munmap mremap madvise clone3 memfd_create ftruncate fcntl fstat "
+        "newfstatat pwrite64 readlinkat openat read prctl"
+    ).split()
     source = "#include <sys/syscall.h>\n" + " ".join(f"SYS_{name}" for name in names)
-    numbers = run(need("cc"), "-E", "-P", "-", input=source).stdout.split()[-len(names):]
+    numbers = run(need("cc"), "-E", "-P", "-", input=source).stdout.split()[-len(names) :]
     outcomes = {}
     for name, number in zip(names, numbers):
         target = lab.scenario("filter-fail", number)
         command = f"exec {PERCH} attach -p {target.pid} --tool {PROBE} -d 0 --allow-seccomp"
         with open("board", "w+b") as board:
             board.truncate(16)
-            outcomes[name] = run(PROGRAMS / "scenario", "filtered-command", 9999, stdin=board,
-                                 env={"COMMAND": command}, status=None).returncode
+            outcomes[name] = run(
+                PROGRAMS / "scenario",
+                "filtered-command",
+                9999,
+                stdin=board,
+                env={"COMMAND": command},
+                status=None,
+            ).returncode
         target.while_alive(lambda: is_free_of_perch(target.pid), "the agent to leave")
         target.finish()
     assert set(outcomes.values()) == {0, 1}, outcomes

@@ -47,22 +47,51 @@ def test_many_pids(lab):
 
 
 def test_ranks_of_each_launcher_and_a_merge_on_one_clock(lab):
-    ranks = [{"OMPI_COMM_WORLD_RANK": "0"}, {"PMIX_RANK": "1"}, {"PMI_RANK": "2"},
-             {"SLURM_PROCID": "3", "SLURM_STEP_ID": "0"}, {"RANK": "4", "SLURM_PROCID": "0"}]
+    ranks = [
+        {"OMPI_COMM_WORLD_RANK": "0"},
+        {"PMIX_RANK": "1"},
+        {"PMI_RANK": "2"},
+        {"SLURM_PROCID": "3", "SLURM_STEP_ID": "0"},
+        {"RANK": "4", "SLURM_PROCID": "0"},
+    ]
     for env in ranks:
-        perch("trace", "-p", lab.scenario("nap", env=env).pid, "-e", "nanosleep", "--timeline",
-              "-d", "100ms", "-o", "run.%r.db")
-    text = perch("report", *sorted(Path().glob("run.*.db")), "-o", "job.db", "-o", "job.json").stdout
+        perch(
+            "trace",
+            "-p",
+            lab.scenario("nap", env=env).pid,
+            "-e",
+            "nanosleep",
+            "--timeline",
+            "-d",
+            "100ms",
+            "-o",
+            "run.%r.db",
+        )
+    text = perch(
+        "report", *sorted(Path().glob("run.*.db")), "-o", "job.db", "-o", "job.json"
+    ).stdout
     assert all(f"rank {rank} (" in text for rank in range(5))
-    order = query("job.db", "SELECT rank FROM events e JOIN processes p ON p.id = process "
-                            "ORDER BY e.start_ns")
+    order = query(
+        "job.db",
+        "SELECT rank FROM events e JOIN processes p ON p.id = process " "ORDER BY e.start_ns",
+    )
     assert order == sorted(order) and len(set(order)) == 5
 
 
 def test_the_straggler_of_an_mpi_job(lab):
-    job = lab.start(need("mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", 2,
-                    *"--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo".split(),
-                    PERCH, "allow", "--", need(PROGRAMS / "mpi-ranks"), "stop").expect(" is ", 2)
+    job = lab.start(
+        need("mpirun"),
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "-n",
+        2,
+        *"--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo".split(),
+        PERCH,
+        "allow",
+        "--",
+        need(PROGRAMS / "mpi-ranks"),
+        "stop",
+    ).expect(" is ", 2)
     try:
         text = perch("trace", "-p", job.pid, "--tree", "-e", "MPI_*", "-d", "1s").stdout
     finally:

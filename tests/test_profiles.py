@@ -7,11 +7,27 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import (PERCH, PROGRAMS, PYTHON, X86, csv_rows, folded, footprint, need, perch, query,
-                     run, share, system_library)
+from harness import (
+    PERCH,
+    PROGRAMS,
+    PYTHON,
+    X86,
+    csv_rows,
+    folded,
+    footprint,
+    need,
+    perch,
+    query,
+    run,
+    share,
+    system_library,
+)
 
-ALLOCATORS = [pytest.param("", marks=pytest.mark.core), "libjemalloc.so.2",
-              "libtcmalloc_minimal.so.4"]
+ALLOCATORS = [
+    pytest.param("", marks=pytest.mark.core),
+    "libjemalloc.so.2",
+    "libtcmalloc_minimal.so.4",
+]
 
 
 @functools.cache
@@ -43,23 +59,36 @@ def profile(lab, command, target, orders, *words, **options):
 @pytest.mark.core
 def test_a_split_of_75_to_25(lab, engine):
     # With 1,500 samples, five points are more than four standard deviations.
-    stacks, text = profile(lab, "cpu", workload(lab), [("split", 3000), ("late-thread", 3000)],
-                           "--engine", engine, "-F", 249)
+    stacks, text = profile(
+        lab,
+        "cpu",
+        workload(lab),
+        [("split", 3000), ("late-thread", 3000)],
+        "--engine",
+        engine,
+        "-F",
+        249,
+    )
     assert f"{engine} engine" in text
     assert abs(share(stacks, lambda stack: "heavy" in stack) - 0.75) < 0.05
     assert abs(share(stacks, lambda stack: "light" in stack) - 0.25) < 0.05
     assert 0.4 < share(stacks, lambda stack: "main" in stack) < 0.6
     assert share(stacks, lambda stack: stack[-2:] == ["spin", "inlined_spin"]) > 0.8
-    assert query("p.db", "SELECT 1 FROM frames WHERE inlined AND line AND file LIKE '%workload.cpp'")
+    assert query(
+        "p.db", "SELECT 1 FROM frames WHERE inlined AND line AND file LIKE '%workload.cpp'"
+    )
 
 
-@pytest.mark.parametrize("order, wanted", [
-    (("descend", 30), lambda stack: stack.count("descend") == 31 and "main" in stack),
-    (("descend", 100), lambda stack: stack[0] == "[truncated]"),
-    (("handler", 0), lambda stack: "in_handler" in stack and "main" in stack),
-    (("clock", 300), lambda stack: "clock_gettime" in " ".join(stack) and "main" in stack),
-    (("jit", 300), lambda stack: stack[-1] == '=jitted "<b>:?[31m</script>'),
-])
+@pytest.mark.parametrize(
+    "order, wanted",
+    [
+        (("descend", 30), lambda stack: stack.count("descend") == 31 and "main" in stack),
+        (("descend", 100), lambda stack: stack[0] == "[truncated]"),
+        (("handler", 0), lambda stack: "in_handler" in stack and "main" in stack),
+        (("clock", 300), lambda stack: "clock_gettime" in " ".join(stack) and "main" in stack),
+        (("jit", 300), lambda stack: stack[-1] == '=jitted "<b>:?[31m</script>'),
+    ],
+)
 def test_awkward_stacks(lab, engine, order, wanted):
     target = workload(lab)
     stacks, _ = profile(lab, "cpu", target, [order], "--engine", engine, "-F", 250)
@@ -96,8 +125,13 @@ def test_the_timer_takes_over_where_perf_is_forbidden(lab):
     target = lab.scenario("heap")
     with open("board", "w+b") as board:
         board.truncate(16)
-        result = run(PROGRAMS / "scenario", "filtered-command", 298 if X86 else 241, stdin=board,
-                     env={"COMMAND": f"exec {PERCH} cpu -p {target.pid} -d 300ms"})
+        result = run(
+            PROGRAMS / "scenario",
+            "filtered-command",
+            298 if X86 else 241,
+            stdin=board,
+            env={"COMMAND": f"exec {PERCH} cpu -p {target.pid} -d 300ms"},
+        )
     assert "timer engine" in result.stdout and "use_heap" in result.stdout
 
 
@@ -128,13 +162,21 @@ def test_a_planted_leak(lab, preload):
     stack, size = max(stacks, key=lambda entry: entry[1])
     assert stack[-1] == "planted_leak" and "main" in stack and abs(size / 210e6 - 1) < 0.2
     assert "still live" in text and "leaked" not in text
-    stacks, _ = profile(lab, "heap", target, [("leak", 3000), ("every", 0), ("every", 1)],
-                        "--exact", "-o", "p.csv")
+    stacks, _ = profile(
+        lab, "heap", target, [("leak", 3000), ("every", 0), ("every", 1)], "--exact", "-o", "p.csv"
+    )
     assert {stack[-1]: size for stack, size in stacks}["planted_leak"] == 3000 * 1000
     assert sum(size for stack, size in stacks if "every_function" in stack) == 7 * 4096
     rows = {row["function"]: row for row in csv_rows("p.csv")}
     assert (rows["churn"]["self_bytes"], rows["churn"]["self_live_bytes"]) == ("15000000", "0")
     assert query("p.db", "SELECT max(live_bytes) >= 3e6 FROM heap_sizes") == [(1,)]
+
+
+def test_a_thread_that_allocates_during_the_attach_is_sampled(lab):
+    target = lab.scenario("heap")
+    for _ in range(10):
+        perch("heap", "-p", target.pid, "-d", "100ms", "-o", "p.db")
+        assert query("p.db", "SELECT sum(weight) > 0 FROM samples") == [(1,)]
 
 
 @pytest.mark.parametrize("words, status", [(["--interval", "1KiB"], 0), (["--exact"], 1)])
@@ -151,8 +193,9 @@ def test_dropped_events_never_look_like_a_leak(lab, words, status):
 @pytest.mark.parametrize("command, function", [("cpu", "inlined_spin"), ("heap", "planted_leak")])
 def test_pprof_reads_the_profile(lab, command, function):
     profile(lab, command, workload(lab), [("split", 300), ("leak", 20000)], "-o", "p.pb.gz")
-    top = run(need("go"), "tool", "pprof", "-top", "p.pb.gz",
-              env={**os.environ, "HOME": str(lab.folder)}).stdout
+    top = run(
+        need("go"), "tool", "pprof", "-top", "p.pb.gz", env={**os.environ, "HOME": str(lab.folder)}
+    ).stdout
     assert function in top.partition("cum%\n")[2].splitlines()[0]
 
 
@@ -161,15 +204,22 @@ def test_real_programs_are_left_clean(lab, program):
     if program == "redis":
         target, socket = lab.redis()
         lab.start("redis-benchmark", "-s", socket, "-t", "lpush", "-n", 10**7, "-c", 1, "-k", 1)
-        target.while_alive(lambda: "mylist" in run("redis-cli", "-s", socket, "keys", "*").stdout, "")
+        target.while_alive(
+            lambda: "mylist" in run("redis-cli", "-s", socket, "keys", "*").stdout, ""
+        )
     else:
-        command = {"python": [PYTHON, "-uc", "print('done')\nwhile 1: assert not any(bytes(9999))"],
-                   "node": ["node", "-e", "console.log('done'); for (;;) Buffer.alloc(99999)"]}
+        command = {
+            "python": [PYTHON, "-uc", "print('done')\nwhile 1: assert not any(bytes(9999))"],
+            "node": ["node", "-e", "console.log('done'); for (;;) Buffer.alloc(99999)"],
+        }
         need(command[program][0])
         target = lab.obedient(PERCH, "allow", *command[program])
     before = footprint(target.pid)
-    for words in ["heap", "--interval", "4KiB" if program == "redis" else "8MiB"], ["cpu"], [
-            "cpu", "--engine", "timer"]:
+    for words in (
+        ["heap", "--interval", "4KiB" if program == "redis" else "8MiB"],
+        ["cpu"],
+        ["cpu", "--engine", "timer"],
+    ):
         perch(*words, "-p", target.pid, "-d", "400ms", "-o", "p.db")
         assert query("p.db", "SELECT count(*) > 0 FROM samples") == [(1,)]
     after = footprint(target.pid)

@@ -9,8 +9,20 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from harness import (PERCH, PROGRAMS, SOURCE, calls_in, csv_rows, folded, is_free_of_perch, need,
-                     perch, query, run, wait_for)
+from harness import (
+    PERCH,
+    PROGRAMS,
+    SOURCE,
+    calls_in,
+    csv_rows,
+    folded,
+    is_free_of_perch,
+    need,
+    perch,
+    query,
+    run,
+    wait_for,
+)
 
 VERSION_1 = SOURCE / "tests/data/version-1.db"
 HOSTILE = '=1+1,"</script><img src=x onerror="document.title=`hacked`">\x1b[2J\';--'
@@ -42,9 +54,15 @@ def test_files_that_are_no_recordings(lab):
     Path("newer.db").write_bytes(whole)
     query("newer.db", "PRAGMA user_version = 2")
     query("foreign.db", "CREATE TABLE t (x)")
-    for name, cause in [("half", "truncated"), ("stub", "truncated"), ("empty", "truncated"),
-                        ("text", "not a perch recording"), ("foreign", "another program's"),
-                        ("newer", "newer perch"), ("none", "No such file")]:
+    for name, cause in [
+        ("half", "truncated"),
+        ("stub", "truncated"),
+        ("empty", "truncated"),
+        ("text", "not a perch recording"),
+        ("foreign", "another program's"),
+        ("newer", "newer perch"),
+        ("none", "No such file"),
+    ]:
         assert cause in perch("report", f"{name}.db", status=1).stderr
 
 
@@ -59,7 +77,9 @@ def test_a_failed_run_leaves_existing_files_alone(lab, target):
         Path(name).write_text("precious")
     perch("trace", "-p", target.pid, "-e", "nothing", "-o", "old.db", "-o", "old.csv", status=1)
     assert {path.name: path.read_text() for path in Path().glob("old*")} == {
-        "old.db": "precious", "old.csv": "precious"}
+        "old.db": "precious",
+        "old.csv": "precious",
+    }
 
 
 def test_a_crash_of_the_target_keeps_what_was_collected(lab, target):
@@ -85,8 +105,16 @@ def test_a_full_disk_is_an_error_and_the_tool_still_detaches(lab, target):
     result = perch("trace", "-p", target.pid, "-d", 0, "-o", "full.csv", status=1)
     assert "No space left" in result.stderr and "what was recorded is in" in result.stderr
     target.do("hammer", 1)
-    result = perch("trace", "-p", target.pid, "--timeline", "-o", "big.db", status=1,
-                   under=[need("prlimit"), "--fsize=1000000"])
+    result = perch(
+        "trace",
+        "-p",
+        target.pid,
+        "--timeline",
+        "-o",
+        "big.db",
+        status=1,
+        under=[need("prlimit"), "--fsize=1000000"],
+    )
     assert "big.db" in result.stderr and is_free_of_perch(target.pid)
     perch("report", "big.db")
 
@@ -94,19 +122,29 @@ def test_a_full_disk_is_an_error_and_the_tool_still_detaches(lab, target):
 def render(page, script):
     """Runs `script` after the page's own, and returns what it reports."""
     probe = Path("probe.html")
-    probe.write_text(Path(page).read_text() + "<script>document.body.dataset.result = "
-                     f"encodeURIComponent(JSON.stringify((() => {{{script}}})()))</script>")
-    flags = ("--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom "
-             "--disable-background-networking --disable-component-update --user-data-dir=browser")
-    dom = run(need("chromium"), *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0),
-              probe.resolve().as_uri()).stdout
+    probe.write_text(
+        Path(page).read_text() + "<script>document.body.dataset.result = "
+        f"encodeURIComponent(JSON.stringify((() => {{{script}}})()))</script>"
+    )
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom "
+        "--disable-background-networking --disable-component-update --user-data-dir=browser"
+    )
+    dom = run(
+        need("chromium"),
+        *flags.split(),
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        probe.resolve().as_uri(),
+    ).stdout
     return json.loads(unquote(re.search(r'data-result="([^"]*)"', dom)[1]))
 
 
 def test_the_page_sorts_zooms_and_searches(lab):
     perch("report", shutil.copy(VERSION_1, "."), "-o", "page.html")
     assert not re.search(r"(src|href)=|fetch\(", Path("page.html").read_text())
-    result = render("page.html", """
+    result = render(
+        "page.html",
+        """
         const all = selector => [...document.querySelectorAll(selector)];
         const names = () => [...all('tbody')[0].rows].map(row => row.cells[0].textContent);
         const frame = name => all('.flame div').find(box => box.title.startsWith(name + '\\n'));
@@ -118,7 +156,8 @@ def test_the_page_sorts_zooms_and_searches(lab):
         search.oninput();
         return {byTotal, byName: names(), width, zoomed: frame('light').style.width,
                 heavy: !!frame('heavy'), matches: all('.match').length,
-                bars: all('.histogram rect').length, plots: all('.plot polyline').length};""")
+                bars: all('.histogram rect').length, plots: all('.plot polyline').length};""",
+    )
     assert result["byName"] == sorted(result["byTotal"]) != result["byTotal"]
     assert result["width"] != result["zoomed"] == "100%" and not result["heavy"]
     assert result["matches"] and result["bars"] and result["plots"] == 1
@@ -138,5 +177,6 @@ def test_hostile_names_stay_text(lab):
     assert {row["function"] for row in csv_rows("a.csv")} == {"'" + shown}
     perch("report", "_._up.2.db", "-o", "a.folded")
     assert {name for stack, _ in folded("a.folded") for name in stack} == {shown.replace(";", ":")}
-    assert render("a.html", "return [document.images.length, document.querySelector('td').title]"
-                  ) == [0, shown]
+    assert render(
+        "a.html", "return [document.images.length, document.querySelector('td').title]"
+    ) == [0, shown]

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import (BUILD, PERCH, PROBE, PROGRAMS, footprint, perch, run, threads_of, wait_for)
+from harness import BUILD, PERCH, PROBE, PROGRAMS, footprint, perch, run, threads_of, wait_for
 
 PREFIX = BUILD / "lib/perch/rocm"
 LIBRARY = PREFIX / "lib/librocprofiler-sdk-rocattach.so.1"
@@ -36,8 +36,9 @@ for line in sys.stdin:
 
 class Caller:
     def __init__(self, lab, tool=TOOL, library=LIBRARY):
-        self.process = lab.start(sys.executable, "-c", DRIVER, library,
-                                 env={"ROCATTACH_LOG_LEVEL": "TRACE"})
+        self.process = lab.start(
+            sys.executable, "-c", DRIVER, library, env={"ROCATTACH_LOG_LEVEL": "TRACE"}
+        )
         self.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
         self.calls = 0
 
@@ -48,8 +49,11 @@ class Caller:
         self.calls += 1
         self.process.send(line)
         pattern = re.compile(r"result (-?\d+)\n")
-        return int(self.process.while_alive(
-            lambda: pattern.findall(self.process.output())[self.calls - 1:], line)[0])
+        return int(
+            self.process.while_alive(
+                lambda: pattern.findall(self.process.output())[self.calls - 1 :], line
+            )[0]
+        )
 
     def __getattr__(self, name):
         return lambda pid: self.raw(f"rocattach_{name} {pid}")
@@ -93,8 +97,15 @@ def test_two_targets_with_signals_and_a_second_attacher(lab, env):
 def test_the_buffer_and_the_path_arrive_byte_for_byte(lab):
     target = app(lab, env={**ENABLED, "LD_LIBRARY_PATH": str(PROGRAMS)})
     path = f"{PROGRAMS}/./librocm-tool.so:librocm-tool.so"
-    env = {"ROCPA": "1", "ROCM_PATH": "x", "ROCPROFSYS_X": "a=b", "ROCATTACH_X": "x", "ROCP_E": "",
-           "ROCPROFILER_REGISTER_LIBRARY": "x", "ROCPROF_ATTACH_TOOL_LIBRARY": path}
+    env = {
+        "ROCPA": "1",
+        "ROCM_PATH": "x",
+        "ROCPROFSYS_X": "a=b",
+        "ROCATTACH_X": "x",
+        "ROCP_E": "",
+        "ROCPROFILER_REGISTER_LIBRARY": "x",
+        "ROCPROF_ATTACH_TOOL_LIBRARY": path,
+    }
     run(COMMAND, "-p", target.pid, "-d", 0, env=env)
     pairs = f"ROCPA\0{1}\0ROCPROFSYS_X\0a=b\0ROCP_E\0\0ROCPROF_ATTACH_TOOL_LIBRARY\0{path}\0"
     expected = struct.pack("I", 4) + pairs.encode()
@@ -129,9 +140,11 @@ def test_targets_that_cannot_host_the_tool(lab):
 
 def test_the_order_of_checks(lab):
     caller = Caller(lab)
-    for tool, phrase in [("/no/such.so", "is absolute but is not visible"),
-                         (f"{TOOL}:/tmp", "does not refer to a regular file"),
-                         ("", "Tool library path must not be empty")]:
+    for tool, phrase in [
+        ("/no/such.so", "is absolute but is not visible"),
+        (f"{TOOL}:/tmp", "does not refer to a regular file"),
+        ("", "Tool library path must not be empty"),
+    ]:
         caller.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
         assert caller.attach(caller.process.pid) == 2
         assert re.search(rf"\[rocprofiler-sdk-rocattach\].*{phrase}", caller.process.output())
@@ -141,10 +154,14 @@ def test_the_order_of_checks(lab):
     assert [caller.attach(pid) for pid in (2**31 - 1, 0, -1)] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("name, value, words", [
-    ("ROCP_TEST_ACTION", "6", "SDK reported a failure"), ("ROCP_TEST_ACTION", "crash", "crashed"),
-    ("ROCPROF_ATTACH_TOOL_LIBRARY", "misspelt.so", "Aborted"),
-])
+@pytest.mark.parametrize(
+    "name, value, words",
+    [
+        ("ROCP_TEST_ACTION", "6", "SDK reported a failure"),
+        ("ROCP_TEST_ACTION", "crash", "crashed"),
+        ("ROCPROF_ATTACH_TOOL_LIBRARY", "misspelt.so", "Aborted"),
+    ],
+)
 def test_a_failed_attach_leaves_nothing(lab, name, value, words):
     caller, target = Caller(lab), app(lab)
     before = footprint(target.pid)
@@ -183,8 +200,9 @@ def test_an_idle_attacher_sleeps_and_a_stop_holds_every_thread(lab):
 def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
     target, gate = app(lab), lab.folder / "gate"
     gate.touch()
-    attacher = lab.start(PERCH, "attach", "-p", target.pid, "--tool", TOOL,
-                         env={"ROCP_TEST_GATE": str(gate)})
+    attacher = lab.start(
+        PERCH, "attach", "-p", target.pid, "--tool", TOOL, env={"ROCP_TEST_GATE": str(gate)}
+    )
     target.expect("buffer")
     attacher.end()
     gate.unlink()
@@ -200,8 +218,9 @@ def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
     assert finish(target).count("\ndetach\n") == 3
 
 
-@pytest.mark.parametrize("ending", ["enter", "eof", "exit", signal.SIGINT, signal.SIGTERM,
-                                    signal.SIGHUP])
+@pytest.mark.parametrize(
+    "ending", ["enter", "eof", "exit", signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+)
 def test_the_command(lab, ending):
     target = app(lab)
     command = lab.start(COMMAND, "-t", TOOL, env={"ROCPROF_ATTACH_PID": str(target.pid)})
@@ -211,13 +230,18 @@ def test_the_command(lab, ending):
         assert "has exited" in command.wait()
         return
     {"enter": lambda: command.send(""), "eof": command.child.stdin.close}.get(
-        ending, lambda: command.signal(ending))()
+        ending, lambda: command.signal(ending)
+    )()
     using = f"PID {target.pid} using library {LIBRARY}"
     caught = [] if isinstance(ending, str) else [f"Caught signal {ending.name}"]
     assert command.wait().splitlines() == [
-        f"Attaching to {using}", f"Attaching to {using} :: success", "Press Enter to detach...",
-        *caught, "Detaching. Please wait, this can take up to 1-2 minutes",
-        f"Detaching from {using} :: success"]
+        f"Attaching to {using}",
+        f"Attaching to {using} :: success",
+        "Press Enter to detach...",
+        *caught,
+        "Detaching. Please wait, this can take up to 1-2 minutes",
+        f"Detaching from {using} :: success",
+    ]
     assert "\ndetach\n" in finish(target)
 
 
@@ -234,7 +258,13 @@ def test_the_commands_flags(lab):
 def test_the_legacy_library(lab):
     caller = Caller(lab, library=PREFIX / "lib/rocprofiler-sdk/librocprofv3-attach.so")
     target, plain = app(lab, env={**ENABLED, "STAND_IN_OLD": "1"}), lab.scenario("nap")
-    lines = ["detach", f"attach {2**31 - 1}", f"attach {plain.pid}", f"attach {target.pid}",
-             f"attach {target.pid}", "detach"]
+    lines = [
+        "detach",
+        f"attach {2**31 - 1}",
+        f"attach {plain.pid}",
+        f"attach {target.pid}",
+        f"attach {target.pid}",
+        "detach",
+    ]
     assert [caller.raw(line) for line in lines] == [1, 19, 1, 0, 1, 0]
     assert "\ndetach\n" in finish(target)

@@ -7,8 +7,19 @@ import types
 from pathlib import Path
 
 import pytest
-from harness import (PERCH, PROGRAMS, PYTHON, calls_in, children_of, csv_rows, footprint, need,
-                     perch, query, run)
+from harness import (
+    PERCH,
+    PROGRAMS,
+    PYTHON,
+    calls_in,
+    children_of,
+    csv_rows,
+    footprint,
+    need,
+    perch,
+    query,
+    run,
+)
 
 LINKINGS = ["lazy", "now", "no-plt", "no-pie"]
 
@@ -42,26 +53,32 @@ def test_every_signature(lab, linking):
     calls = count(lab, target, [("signatures", 100), ("plain", 1000)])
     names = "many struct varargs long_double vector pair errno tail ifunc own_address".split()
     calls.pop("callee_addressed", None)
-    assert calls == {**{f"callee_{name}": 100 for name in names}, "callee_versioned": 200,
-                     "callee_plain": 1100}
+    assert calls == {
+        **{f"callee_{name}": 100 for name in names},
+        "callee_versioned": 200,
+        "callee_plain": 1100,
+    }
     assert (footprint(target.pid), list(import_tables(target.pid))) == before
     target.do("signatures", 1)
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("action, times, expected", [
-    ("recurse", 1000, {"callee_back": 1000}),
-    ("exceptions", 300, {"callee_back": 600}),
-    ("jumps", 300, {"callee_back": 300}),
-    ("twice", 300, {"callee_mark": 300, "callee_plain": 300}),
-    ("fork-lookup", 5, {"callee_back": 5}),
-    ("coroutines", 20, {"callee_back": 20, "callee_plain": 20}),
-    ("cancellations", 20, {"callee_wait": 20}),
-    ("forks", 5, {"callee_back": 5}),
-    ("handlers", 200, {"callee_ifunc": 200}),
-    ("threads", 300000, {"callee_plain": 900000}),
-    ("plugin", 500, {"callee_plain": 500}),
-])
+@pytest.mark.parametrize(
+    "action, times, expected",
+    [
+        ("recurse", 1000, {"callee_back": 1000}),
+        ("exceptions", 300, {"callee_back": 600}),
+        ("jumps", 300, {"callee_back": 300}),
+        ("twice", 300, {"callee_mark": 300, "callee_plain": 300}),
+        ("fork-lookup", 5, {"callee_back": 5}),
+        ("coroutines", 20, {"callee_back": 20, "callee_plain": 20}),
+        ("cancellations", 20, {"callee_wait": 20}),
+        ("forks", 5, {"callee_back": 5}),
+        ("handlers", 200, {"callee_ifunc": 200}),
+        ("threads", 300000, {"callee_plain": 900000}),
+        ("plugin", 500, {"callee_plain": 500}),
+    ],
+)
 def test_every_way_out_of_a_call(lab, action, times, expected):
     target = caller(lab)
     calls = count(lab, target, [(action, times)] * 2)
@@ -71,16 +88,20 @@ def test_every_way_out_of_a_call(lab, action, times, expected):
 
 
 def test_tracing_everything_changes_nothing(lab):
-    orders = [(action, 3) for action in
-              "signatures exceptions jumps coroutines cancellations forks plugin".split()]
+    orders = [
+        (action, 3)
+        for action in "signatures exceptions jumps coroutines cancellations forks plugin".split()
+    ]
     calls = count(lab, caller(lab), orders, "-e", "*")
     assert calls["__cxa_throw"] == 3 and calls["fork"] == 3
     assert re.search("safely.*_setjmp", query("calls.db", "SELECT * FROM notes")[0][1])
 
 
 def test_a_program_that_wraps_the_loader(lab):
-    target = lab.obedient(PROGRAMS / "caller-now", env={
-        "LD_PRELOAD": str(PROGRAMS / "libwrapper.so"), "LD_LIBRARY_PATH": str(PROGRAMS)})
+    target = lab.obedient(
+        PROGRAMS / "caller-now",
+        env={"LD_PRELOAD": str(PROGRAMS / "libwrapper.so"), "LD_LIBRARY_PATH": str(PROGRAMS)},
+    )
     assert count(lab, target, [("plugin", 50)]) == {"callee_plain": 50}
 
 
@@ -103,11 +124,15 @@ def test_selection(lab):
     default = count(lab, target, orders, "-v")
     assert default and all(name.startswith("callee_") for name in default)
     assert set(count(lab, target, orders, "-e", "*_v*@libcallee*", "-e", "!*vec*")) == {
-        "callee_varargs", "callee_versioned"}
+        "callee_varargs",
+        "callee_versioned",
+    }
     listing = perch("trace", "-p", target.pid, "--list", "-e", "callee_*", "-e", "*setjmp").stdout
     assert "callee_many@libcallee.so\n" in listing and "cannot be wrapped safely" in listing
-    assert "did you mean callee_many" in perch("trace", "-p", target.pid, "-e", "calee_many",
-                                               status=1).stderr
+    assert (
+        "did you mean callee_many"
+        in perch("trace", "-p", target.pid, "-e", "calee_many", status=1).stderr
+    )
     assert not list(Path().glob("perch-*"))
 
 
@@ -118,8 +143,10 @@ def test_times_and_calls_in_flight(lab):
         for _ in range(5):
             target.do("nested-sleep", 20000)
     assert re.search(r"Still in flight:\n.* callee_wait, thread", recorder.output())
-    rows = {row["function"]: {key: int(row[key]) for key in row if key.endswith("_ns")}
-            for row in csv_rows("a.csv")}
+    rows = {
+        row["function"]: {key: int(row[key]) for key in row if key.endswith("_ns")}
+        for row in csv_rows("a.csv")
+    }
     inner, outer = rows["callee_sleep"], rows["callee_back"]
     assert 18e6 < inner["p50_ns"] <= inner["p99_ns"] <= inner["max_ns"] < inner["total_ns"]
     assert inner["total_ns"] >= 99.9e6
@@ -139,14 +166,17 @@ def test_attaching_and_detaching_under_fire(lab):
 def test_a_timeline_keeps_every_call_or_counts_the_loss(lab):
     target = caller(lab)
     count(lab, target, [("threads", 2000)], "-e", "callee_*", "-o", "calls.json")
-    events = [e for e in json.loads(Path("calls.json").read_text())["traceEvents"]
-              if e["ph"] == "X"]
+    events = [
+        e for e in json.loads(Path("calls.json").read_text())["traceEvents"] if e["ph"] == "X"
+    ]
     assert len(events) == 6000 and len({event["tid"] for event in events}) == 3
     with lab.recording("trace", target, "-e", "callee_*", "--timeline", "-o", "a.db") as recorder:
         recorder.signal(signal.SIGSTOP)
         target.do("plain", 4500000)
         recorder.signal(signal.SIGCONT)
-    [(kept, dropped)] = query("a.db", "SELECT (SELECT count(*) FROM events), dropped FROM processes")
+    [(kept, dropped)] = query(
+        "a.db", "SELECT (SELECT count(*) FROM events), dropped FROM processes"
+    )
     assert dropped > 0 and kept + dropped == calls_in("a.db")["callee_plain"] == 4500000
     assert f"{dropped} events were dropped" in recorder.output()
 
@@ -194,7 +224,9 @@ def test_node(lab):
 def test_opencl(lab):
     target = lab.obedient(need(PROGRAMS / "opencl"), env={"POCL_CACHE_DIR": str(lab.folder)})
     assert count(lab, target, [("go", 0)] * 2, "-e", "cl*@libOpenCL*") == {
-        "clEnqueueNDRangeKernel": 50, "clEnqueueReadBuffer": 2}
+        "clEnqueueNDRangeKernel": 50,
+        "clEnqueueReadBuffer": 2,
+    }
 
 
 def test_a_terminal_gets_a_live_table(lab):

@@ -40,25 +40,25 @@ typedef struct perch_error perch_error;
 /* Later releases may add codes. */
 enum perch_code {
     PERCH_OK = 0,
-    PERCH_ERROR_ARGUMENT = 1,      /* the caller passed something invalid */
-    PERCH_ERROR_STATE = 2,         /* the handle is in the wrong state for this call */
-    PERCH_ERROR_SYSTEM = 3,        /* a system call failed, here or in the target; see errno */
-    PERCH_ERROR_NO_PROCESS = 4,    /* there is no such process, or it is a zombie */
-    PERCH_ERROR_PERMISSION = 5,    /* the kernel does not let us debug the target */
-    PERCH_ERROR_BUSY = 6,          /* it has a tracer, or this tool is attached already */
-    PERCH_ERROR_UNSUPPORTED = 7,   /* it is static, of another architecture, or the like */
-    PERCH_ERROR_STOPPED = 8,       /* it is stopped or frozen */
-    PERCH_ERROR_SECCOMP = 9,       /* its seccomp filter forbids an attach, or cannot be read */
+    PERCH_ERROR_ARGUMENT = 1,       /* the caller passed something invalid */
+    PERCH_ERROR_STATE = 2,          /* the handle is in the wrong state for this call */
+    PERCH_ERROR_SYSTEM = 3,         /* a system call failed, here or in the target; see errno */
+    PERCH_ERROR_NO_PROCESS = 4,     /* there is no such process, or it is a zombie */
+    PERCH_ERROR_PERMISSION = 5,     /* the kernel does not let us debug the target */
+    PERCH_ERROR_BUSY = 6,           /* it has a tracer, or this tool is attached already */
+    PERCH_ERROR_UNSUPPORTED = 7,    /* it is static, of another architecture, or the like */
+    PERCH_ERROR_STOPPED = 8,        /* it is stopped or frozen */
+    PERCH_ERROR_SECCOMP = 9,        /* its seccomp filter forbids an attach, or cannot be read */
     PERCH_ERROR_NO_SAFE_POINT = 10, /* no thread came to a place where it can be borrowed */
-    PERCH_ERROR_NOT_FOUND = 11,    /* no such library, symbol or attached tool */
-    PERCH_ERROR_ADDRESS = 12,      /* the target has no memory there */
-    PERCH_ERROR_FAULT = 13,        /* the called function crashed; the target was spared */
-    PERCH_ERROR_TOOL_LOAD = 14,    /* the tool is unusable, or the target could not load it */
-    PERCH_ERROR_TOOL_HOOK = 15,    /* the tool's hook reported a failure */
-    PERCH_ERROR_TIMEOUT = 16,      /* a deadline passed */
-    PERCH_ERROR_CANCELLED = 17,    /* the on_wait callback gave up */
-    PERCH_ERROR_EXITED = 18,       /* the target exited */
-    PERCH_ERROR_EXECED = 19,       /* the target replaced itself with another program */
+    PERCH_ERROR_NOT_FOUND = 11,     /* no such library, symbol or attached tool */
+    PERCH_ERROR_ADDRESS = 12,       /* the target has no memory there */
+    PERCH_ERROR_FAULT = 13,         /* the called function crashed; the target was spared */
+    PERCH_ERROR_TOOL_LOAD = 14,     /* the tool is unusable, or the target could not load it */
+    PERCH_ERROR_TOOL_HOOK = 15,     /* the tool's hook reported a failure */
+    PERCH_ERROR_TIMEOUT = 16,       /* a deadline passed */
+    PERCH_ERROR_CANCELLED = 17,     /* the on_wait callback gave up */
+    PERCH_ERROR_EXITED = 18,        /* the target exited */
+    PERCH_ERROR_EXECED = 19,        /* the target replaced itself with another program */
 };
 
 /* PERCH_OK for NULL. */
@@ -117,9 +117,8 @@ struct perch_session_options {
     void *context;
 };
 
-PERCH_FALLIBLE perch_error *perch_session_open(pid_t pid,
-                                               const struct perch_session_options *options,
-                                               perch_session **session);
+PERCH_FALLIBLE perch_error *
+perch_session_open(pid_t pid, const struct perch_session_options *options, perch_session **session);
 
 /* Continues a stopped session and frees it, also on error. Accepts NULL. */
 PERCH_FALLIBLE perch_error *perch_session_close(perch_session *session);

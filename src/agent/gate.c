@@ -13,7 +13,8 @@ static void (*forget_parent)(void);
 static void leave(_Atomic uint32_t *counter, const _Atomic uint32_t *others)
 {
     /* musl can run the handler after a fork that began before it was registered. */
-    for (uint32_t count = *counter; count && !atomic_compare_exchange_weak(counter, &count, count - 1);)
+    for (uint32_t count = *counter;
+         count && !atomic_compare_exchange_weak(counter, &count, count - 1);)
         continue;
     if (atomic_load(others) || counter == &loads)
         wake_all(counter);
@@ -59,7 +60,8 @@ void gate_install(void (*in_child)(void))
     uint32_t state = NO;
     if (atomic_compare_exchange_strong(&installed, &state, UNDER_WAY)) {
         forget_parent = in_child;
-        installed = LIBC->atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL) ? NO : YES;
+        installed =
+            LIBC->atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL) ? NO : YES;
         wake_all(&installed);
     } else if (state == UNDER_WAY) {
         await_change(&installed, UNDER_WAY, PATIENCE_MS);

@@ -110,7 +110,8 @@ static enum outcome open_tool(const struct loader *loader, struct tool *tool,
 {
     const struct request *request = &control->request;
     if (request->loaded_name_at)
-        tool->handle = loader->open((char *)control + request->loaded_name_at, RTLD_NOW | RTLD_NOLOAD);
+        tool->handle =
+            loader->open((char *)control + request->loaded_name_at, RTLD_NOW | RTLD_NOLOAD);
     if (tool->handle)
         return OUTCOME_SUCCESS;
     enum outcome outcome = request->image_at ? open_copy(loader, tool, control) : OUTCOME_NO_PROC;

@@ -11,13 +11,14 @@ static perch_error *check_options(const char *const *options)
     size_t total = 0;
     for (; options && *options; options++) {
         if (**options == '=' || !strchr(*options, '='))
-            return error_new(PERCH_ERROR_ARGUMENT, "the option '%.80s' is not of the form KEY=VALUE",
-                             *options);
+            return error_new(PERCH_ERROR_ARGUMENT,
+                             "the option '%.80s' is not of the form KEY=VALUE", *options);
         total += strlen(*options) + 1;
     }
     if (total > LARGEST_PAYLOAD)
-        return error_new(PERCH_ERROR_ARGUMENT,
-                         "the tool's options exceed the limit of 1 MiB; pass a file's name instead");
+        return error_new(
+            PERCH_ERROR_ARGUMENT,
+            "the tool's options exceed the limit of 1 MiB; pass a file's name instead");
     return NULL;
 }
 
@@ -48,9 +49,10 @@ static perch_error *plan_delivery(struct order *order, const perch_attachment *a
     bool visible = tool_file_is_visible(file, target);
     bool in_place = attachment->options.flags & PERCH_LOAD_IN_PLACE;
     if (in_place && !visible)
-        return error_new(PERCH_ERROR_TOOL_LOAD,
-                         "process %d cannot see %s, so it cannot load it in place; let perch copy it",
-                         target->process.pid, file->path);
+        return error_new(
+            PERCH_ERROR_TOOL_LOAD,
+            "process %d cannot see %s, so it cannot load it in place; let perch copy it",
+            target->process.pid, file->path);
     if (loaded)
         order->request.loaded_name_at = order_add_text(order, loaded->name);
     if (visible)
@@ -87,17 +89,20 @@ static bool is_for_rocm(const perch_attachment *attachment, const struct order *
     if (attachment->options.flags & PERCH_LOAD_ONLY)
         return false;
     if (open_error)
-        return order->extras.assume_rocm || (perch_error_code(open_error) == PERCH_ERROR_NOT_FOUND &&
-                                             rocm_is_present(&attachment->target));
+        return order->extras.assume_rocm ||
+               (perch_error_code(open_error) == PERCH_ERROR_NOT_FOUND &&
+                rocm_is_present(&attachment->target));
     return !tool_file_exports(file, "perch_tool_attach") &&
            (order->extras.assume_rocm || tool_file_exports(file, "rocprofiler_configure"));
 }
 
-static perch_error *attach_named(perch_attachment *attachment, const char *tool, struct order *order)
+static perch_error *attach_named(perch_attachment *attachment, const char *tool,
+                                 struct order *order)
 {
     perch_error *error = check_options(attachment->options.tool_options);
     if (!error && (!*tool || strlen(tool) >= NAME_SIZE))
-        error = error_new(PERCH_ERROR_ARGUMENT, "the tool's name must have 1 to %d bytes", NAME_SIZE - 1);
+        error = error_new(PERCH_ERROR_ARGUMENT, "the tool's name must have 1 to %d bytes",
+                          NAME_SIZE - 1);
     if (error)
         return error_as_refusal(error);
     struct tool_file file;
@@ -164,14 +169,16 @@ static perch_error *order_call(struct order *order, const struct target *target,
         return error_new(PERCH_ERROR_ARGUMENT, "%s is a variable, not a function", name);
     for (size_t i = 0; i < count; i++)
         if (arguments[i].data && arguments[i].value > LARGEST_PAYLOAD)
-            return error_new(PERCH_ERROR_ARGUMENT, "argument %zu exceeds the limit of 1 MiB", i + 1);
+            return error_new(PERCH_ERROR_ARGUMENT, "argument %zu exceeds the limit of 1 MiB",
+                             i + 1);
     struct request *request = &order->request;
     request->function = symbol.address;
     request->is_resolver = symbol.type == STT_GNU_IFUNC;
     request->hardware_capabilities = getauxval(AT_HWCAP);
     for (size_t i = 0; i < count; i++) {
         const void *data = arguments[i].data;
-        request->arguments[i] = data ? order_add(order, data, arguments[i].value) : arguments[i].value;
+        request->arguments[i] =
+            data ? order_add(order, data, arguments[i].value) : arguments[i].value;
         request->offset_arguments |= (data ? 1U : 0U) << i;
     }
     return NULL;

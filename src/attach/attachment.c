@@ -22,8 +22,8 @@ perch_error *attachment_new(const struct perch_attach_options *options, perch_at
     attachment->options = copy;
     attachment->patience = patience_of(copy.timeout_ms, copy.on_wait, copy.context);
     attachment->target.process.memory_fd = -1;
-    attachment->info = (struct perch_attachment_info){.size = sizeof attachment->info,
-                                                      .tool = attachment->tool};
+    attachment->info =
+        (struct perch_attachment_info){.size = sizeof attachment->info, .tool = attachment->tool};
     attachment->channel = (struct channel){.process = &attachment->target.process,
                                            .on_message = copy.on_message,
                                            .context = copy.context};
@@ -74,9 +74,10 @@ static perch_error *hook_failure(const perch_attachment *attachment, const char 
     if (*text)
         return error_new(PERCH_ERROR_TOOL_HOOK, "%s failed to %s in process %d: %s",
                          file_name(attachment->tool), hook, pid, text);
-    return error_new(PERCH_ERROR_TOOL_HOOK,
-                     "%s failed to %s in process %d: perch_tool_%s returned %d, and logged no error",
-                     file_name(attachment->tool), hook, pid, hook, result);
+    return error_new(
+        PERCH_ERROR_TOOL_HOOK,
+        "%s failed to %s in process %d: perch_tool_%s returned %d, and logged no error",
+        file_name(attachment->tool), hook, pid, hook, result);
 }
 
 perch_error *attachment_outcome(const perch_attachment *attachment, const struct control_head *head)

@@ -15,7 +15,7 @@ struct perch_attachment {
     struct perch_attachment_info info;
     char tool[NAME_SIZE];
     uint64_t pause_ns;
-    bool ours;     /* this handle attached the tool */
+    bool ours; /* this handle attached the tool */
     bool detached;
     struct channel channel; /* for a tool on an agent's thread */
     struct rocm_hold *rocm; /* for one on ROCm's own thread */

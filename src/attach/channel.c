@@ -35,7 +35,9 @@ static perch_error *open_shared(const struct channel *channel, int number, size_
             return error_system(errno, "cannot open the memory that the target shares");
         /* A mapping of huge pages would be rounded up, past the room that we reserve for it. */
         struct statfs system;
-        int seals = fstatfs(*fd, &system) == 0 && system.f_type == TMPFS_MAGIC ? fcntl(*fd, F_GET_SEALS) : -1;
+        int seals = fstatfs(*fd, &system) == 0 && system.f_type == TMPFS_MAGIC
+                        ? fcntl(*fd, F_GET_SEALS)
+                        : -1;
         if (seals >= 0 && seals & F_SEAL_SHRINK && fstat(*fd, &file) == 0 &&
             (size_t)file.st_size >= size)
             return NULL;
@@ -148,7 +150,8 @@ void channel_deliver_messages(struct channel *channel)
     channel->messages_read += lost;
     for (; channel->messages_read < head.message_count; channel->messages_read++) {
         uint64_t number = channel->messages_read + 1, before, after;
-        size_t at = offsetof(struct control, messages) + number % MESSAGE_SLOTS * sizeof(struct message);
+        size_t at =
+            offsetof(struct control, messages) + number % MESSAGE_SLOTS * sizeof(struct message);
         struct message message;
         if (!read_at(channel, at, &before, sizeof before) || before < number ||
             !read_at(channel, at, &message, sizeof message) ||
@@ -245,8 +248,9 @@ perch_error *channel_command(struct channel *channel, uint32_t owner,
     struct control_head head;
     if (!agent_lives(channel) || !channel_read_head(channel, &head))
         return error_new(PERCH_ERROR_STATE, "the tool has been detached already");
-    perch_error *error = process_write(
-        channel->process, channel->address + offsetof(struct control, head.owner), &owner, sizeof owner);
+    perch_error *error =
+        process_write(channel->process, channel->address + offsetof(struct control, head.owner),
+                      &owner, sizeof owner);
     struct nudge nudge = {.channel = channel, .patience = patience};
     if (!error)
         error = tracer_run(&nudge.tracer, nudge_job, &nudge);

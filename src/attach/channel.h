@@ -52,6 +52,7 @@ MUST_CHECK perch_error *channel_command(struct channel *channel, uint32_t owner,
                                         const struct patience *patience);
 
 /* Waits until the agent's thread is gone. */
-MUST_CHECK perch_error *channel_await_exit(struct channel *channel, const struct patience *patience);
+MUST_CHECK perch_error *channel_await_exit(struct channel *channel,
+                                           const struct patience *patience);
 
 #endif

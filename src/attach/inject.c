@@ -25,7 +25,8 @@ struct job {
     bool touched;
 };
 
-/* By preference as a library of the program's would bind it, so that a sanitizer sees our thread. */
+/* By preference as a library of the program's would bind it, so that a sanitizer sees our thread.
+ */
 static void *bound(const struct target *target, const char *name)
 {
     struct symbol symbol;
@@ -59,7 +60,8 @@ static perch_error *resolve_libc(const struct target *target, struct agent_libc 
         libc->long_jump && libc->dlopen && libc->dlsym)
         return NULL;
     return error_new(PERCH_ERROR_UNSUPPORTED,
-                     "the libc of process %d lacks functions that perch needs", target->process.pid);
+                     "the libc of process %d lacks functions that perch needs",
+                     target->process.pid);
 }
 
 static uint64_t find_agent(const struct target *target, const unsigned char *code)
@@ -68,41 +70,97 @@ static uint64_t find_agent(const struct target *target, const unsigned char *cod
     for (size_t i = 0; theirs && i < target->maps.count; i++) {
         const struct mapping *mapping = &target->maps.items[i];
         if (mapping->executable && strcmp(mapping->path, "/memfd:" AGENT_NAME) == 0 &&
-            space_read(&target->process.space, mapping->range.start, theirs, agent_image.code_end) &&
+            space_read(&target->process.space, mapping->range.start, theirs,
+                       agent_image.code_end) &&
             memcmp(theirs, code, agent_image.code_end) == 0)
             return mapping->range.start;
     }
     return 0;
 }
 
-#define NEEDS(name) {#name, SYS_##name, false, 0, {0}}
-#define TRIES(name) {#name, SYS_##name, true, 0, {0}}
-#define NEEDS_WITH(name, index, value) {#name, SYS_##name, false, 1 << (index), {[index] = (value)}}
-#define TRIES_WITH(name, index, value) {#name, SYS_##name, true, 1 << (index), {[index] = (value)}}
-#define MAPS(protection, flags) {"mmap", SYS_mmap, false, 0xc, {0, 0, protection, flags}}
+#define NEEDS(name)                                                                                \
+    {                                                                                              \
+#name, SYS_##name, false, 0,                                                               \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+#define TRIES(name)                                                                                \
+    {                                                                                              \
+#name, SYS_##name, true, 0,                                                                \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+#define NEEDS_WITH(name, index, value)                                                             \
+    {                                                                                              \
+#name, SYS_##name, false, 1 << (index),                                                    \
+        {                                                                                          \
+            [index] = (value)                                                                      \
+        }                                                                                          \
+    }
+#define TRIES_WITH(name, index, value)                                                             \
+    {                                                                                              \
+#name, SYS_##name, true, 1 << (index),                                                     \
+        {                                                                                          \
+            [index] = (value)                                                                      \
+        }                                                                                          \
+    }
+#define MAPS(protection, flags)                                                                    \
+    {                                                                                              \
+        "mmap", SYS_mmap, false, 0xc,                                                              \
+        {                                                                                          \
+            0, 0, protection, flags                                                                \
+        }                                                                                          \
+    }
 #define THREAD_FLAGS                                                                               \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
      CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 
 /* The calls of pthread_create, malloc, dlopen and the agent itself. */
 static const struct needed_call agent_calls[] = {
-    NEEDS_WITH(clone, 0, THREAD_FLAGS), TRIES(clone3), TRIES(set_robust_list), TRIES(rseq),
-    NEEDS(rt_sigprocmask), TRIES(rt_sigaction), TRIES(rt_sigpending), NEEDS(exit), NEEDS(gettid), TRIES(ppoll),
-    NEEDS(clock_gettime), NEEDS_WITH(futex, 1, FUTEX_WAIT_BITSET), NEEDS_WITH(futex, 1, FUTEX_WAKE),
-    NEEDS_WITH(futex, 1, FUTEX_WAIT_PRIVATE), NEEDS_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
+    NEEDS_WITH(clone, 0, THREAD_FLAGS),
+    TRIES(clone3),
+    TRIES(set_robust_list),
+    TRIES(rseq),
+    NEEDS(rt_sigprocmask),
+    TRIES(rt_sigaction),
+    TRIES(rt_sigpending),
+    NEEDS(exit),
+    NEEDS(gettid),
+    TRIES(ppoll),
+    NEEDS(clock_gettime),
+    NEEDS_WITH(futex, 1, FUTEX_WAIT_BITSET),
+    NEEDS_WITH(futex, 1, FUTEX_WAKE),
+    NEEDS_WITH(futex, 1, FUTEX_WAIT_PRIVATE),
+    NEEDS_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
     MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK),
     MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
     MAPS(PROT_READ | PROT_WRITE, MAP_SHARED),
     MAPS(PROT_READ, MAP_PRIVATE | MAP_DENYWRITE),
     MAPS(PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE),
     MAPS(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS),
-    NEEDS_WITH(mprotect, 2, PROT_READ), NEEDS_WITH(mprotect, 2, PROT_READ | PROT_WRITE),
-    TRIES(mremap), TRIES(brk), TRIES_WITH(madvise, 2, MADV_DONTNEED),
-    TRIES_WITH(madvise, 2, MADV_DONTFORK), TRIES_WITH(madvise, 2, MADV_DONTDUMP),
-    TRIES_WITH(prctl, 0, PR_SET_NAME), TRIES(getrandom), TRIES(sched_getaffinity),
-    NEEDS(memfd_create), NEEDS(ftruncate), NEEDS_WITH(fcntl, 1, F_ADD_SEALS), NEEDS(pwrite64),
-    NEEDS(fstat), NEEDS(newfstatat), NEEDS(close), TRIES(readlinkat),
-    NEEDS_WITH(openat, 2, O_RDONLY | O_CLOEXEC), NEEDS(read), NEEDS(pread64),
+    NEEDS_WITH(mprotect, 2, PROT_READ),
+    NEEDS_WITH(mprotect, 2, PROT_READ | PROT_WRITE),
+    TRIES(mremap),
+    TRIES(brk),
+    TRIES_WITH(madvise, 2, MADV_DONTNEED),
+    TRIES_WITH(madvise, 2, MADV_DONTFORK),
+    TRIES_WITH(madvise, 2, MADV_DONTDUMP),
+    TRIES_WITH(prctl, 0, PR_SET_NAME),
+    TRIES(getrandom),
+    TRIES(sched_getaffinity),
+    NEEDS(memfd_create),
+    NEEDS(ftruncate),
+    NEEDS_WITH(fcntl, 1, F_ADD_SEALS),
+    NEEDS(pwrite64),
+    NEEDS(fstat),
+    NEEDS(newfstatat),
+    NEEDS(close),
+    TRIES(readlinkat),
+    NEEDS_WITH(openat, 2, O_RDONLY | O_CLOEXEC),
+    NEEDS(read),
+    NEEDS(pread64),
 };
 
 static const struct needed_call musl_calls[] = {
@@ -128,7 +186,8 @@ static perch_error *vet_sandbox(struct borrow *borrow, void *context)
         error = sandbox_check(sandbox, musl_calls, COUNT_OF(musl_calls));
     if (!error && tracee_rseq_area(borrow_tracee(borrow)))
         error = sandbox_check(sandbox, &rseq, 1);
-    return error ? error : sandbox_check(sandbox, injection->extra_calls, injection->extra_call_count);
+    return error ? error
+                 : sandbox_check(sandbox, injection->extra_calls, injection->extra_call_count);
 }
 
 static perch_error *start_thread(struct job *job)
@@ -138,7 +197,8 @@ static perch_error *start_thread(struct job *job)
     perch_error *error = NULL;
     job->touched = true;
     if (!agent)
-        error = remote_map_code(borrow, agent_image.data_end, job->code, agent_image.code_end, &agent);
+        error =
+            remote_map_code(borrow, agent_image.data_end, job->code, agent_image.code_end, &agent);
     if (error)
         return error;
     struct remote_call call = {
@@ -232,7 +292,8 @@ perch_error *inject_agent(struct target *target, const struct patience *patience
 {
     AUTO_FREE unsigned char *code = malloc(agent_image.code_end);
     AUTO_FREE struct borrow *fresh = injection->held ? NULL : borrow_new(target, patience);
-    struct job job = {.borrow = fresh ? fresh : injection->held, .injection = injection, .code = code};
+    struct job job = {
+        .borrow = fresh ? fresh : injection->held, .injection = injection, .code = code};
     if (!code || !job.borrow)
         return error_no_memory();
     memcpy(code, &agent_image, agent_image.code_end);

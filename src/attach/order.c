@@ -70,7 +70,8 @@ static perch_error *await_turn(perch_attachment *attachment, uint64_t identity, 
         struct control_head head;
         if (own)
             atomic_store(&own->head.identity, identity);
-        perch_error *error = stale && identity ? maps_read(&maps, attachment->target.process.pid) : NULL;
+        perch_error *error =
+            stale && identity ? maps_read(&maps, attachment->target.process.pid) : NULL;
         enum rivalry rivalry =
             find_rival(attachment, stale ? &maps : &attachment->target.maps, identity, &head);
         maps_free(&maps);
@@ -112,14 +113,16 @@ static perch_error *fill(const struct order *order, const perch_attachment *atta
         memcpy((char *)control + PAYLOAD_AT, order->payload, order->payload_size);
     atomic_thread_fence(memory_order_release);
     control->head.magic = CONTROL_MAGIC;
-    return order->copy ? tool_file_copy(order->copy, (char *)control + order->request.image_at) : NULL;
+    return order->copy ? tool_file_copy(order->copy, (char *)control + order->request.image_at)
+                       : NULL;
 }
 
 static perch_error *start_agent(struct order *order, perch_attachment *attachment)
 {
     struct injection injection = {
         .shared_size = lay_out(order),
-        .allow_seccomp = attachment->options.flags & PERCH_ALLOW_SECCOMP || order->kind == REQUEST_ROCM,
+        .allow_seccomp =
+            attachment->options.flags & PERCH_ALLOW_SECCOMP || order->kind == REQUEST_ROCM,
         .dry_run = order->dry_run,
         .extra_calls = order->extras.calls,
         .extra_call_count = order->extras.call_count,
@@ -154,7 +157,8 @@ static perch_error *carry_out(struct order *order, perch_attachment *attachment)
     return head.outcome == OUTCOME_DETACH_FAILED ? NULL : attachment_outcome(attachment, &head);
 }
 
-/* A hook that is still running cannot be ended. It is followed by its detach whenever it returns. */
+/* A hook that is still running cannot be ended. It is followed by its detach whenever it returns.
+ */
 static void withdraw(perch_attachment *attachment, const perch_error *cause)
 {
     struct channel *channel = &attachment->channel;

@@ -142,7 +142,8 @@ static perch_error *stop_helper(struct rocm_hold *hold)
     return pick_thread(hold->borrow, &(struct pick){.thread = hold->thread, .exclusive = true});
 }
 
-static bool read_record(const struct process *process, struct rocm_hold *hold, struct record *record)
+static bool read_record(const struct process *process, struct rocm_hold *hold,
+                        struct record *record)
 {
     if (!hold->record || !space_read(&process->space, hold->record, record, sizeof *record) ||
         record->magic != RECORD_MAGIC)
@@ -256,13 +257,15 @@ static perch_error *attach_on_agent(perch_attachment *attachment, const struct r
     return order_run(order, attachment);
 }
 
-static perch_error *check_host(const struct target *target, const char *tools, struct rocm_hold *facts)
+static perch_error *check_host(const struct target *target, const char *tools,
+                               struct rocm_hold *facts)
 {
     pid_t pid = target->process.pid;
     struct task_stat stat;
     perch_error *error = find_entry_points(target, facts);
     if (!error && !facts->thread && procfs_stat(pid, &stat) && stat.forked_without_exec)
-        return rocm_cannot_host(pid, "it was forked without an exec, and the SDK must not start there");
+        return rocm_cannot_host(pid,
+                                "it was forked without an exec, and the SDK must not start there");
     return error ? error : rocm_check_tools(pid, tools);
 }
 
@@ -284,8 +287,9 @@ perch_error *rocm_attach(perch_attachment *attachment, const char *tools, struct
     }
     AUTO_FREE struct record *record = make_record(attachment, tools, environment, size);
     error = record ? make_hold(attachment, &facts) : error_no_memory();
-    return error ? error
-                 : run_job(attachment, attach_job, &(struct job){attachment, record, order->dry_run});
+    return error
+               ? error
+               : run_job(attachment, attach_job, &(struct job){attachment, record, order->dry_run});
 }
 
 perch_error *rocm_detach(perch_attachment *attachment)

@@ -13,7 +13,8 @@ bool rocm_is_present(const struct target *target);
 MUST_CHECK perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
                                     struct order *order);
 
-/* These serve a tool on the helper thread, which leaves a record in the target for a later perch. */
+/* These serve a tool on the helper thread, which leaves a record in the target for a later perch.
+ */
 MUST_CHECK perch_error *rocm_detach(perch_attachment *attachment);
 uint64_t rocm_find_record(const struct process *process, const struct maps *maps);
 MUST_CHECK perch_error *rocm_adopt(perch_attachment *attachment, uint64_t record);

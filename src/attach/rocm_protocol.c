@@ -23,9 +23,10 @@ static perch_error *check_entry(pid_t pid, const char *entry)
     if (stat(path, &file) == 0)
         return S_ISREG(file.st_mode)
                    ? NULL
-                   : error_new(PERCH_ERROR_ARGUMENT,
-                               "Tool library path %s does not refer to a regular file in process %d",
-                               entry, pid);
+                   : error_new(
+                         PERCH_ERROR_ARGUMENT,
+                         "Tool library path %s does not refer to a regular file in process %d",
+                         entry, pid);
     if (errno == ENOENT || errno == ENOTDIR)
         return error_new(PERCH_ERROR_ARGUMENT,
                          "Tool library path %s is absolute but is not visible to process %d; give "
@@ -69,7 +70,8 @@ char *rocm_environment(const char *const *extra, size_t *size)
     fwrite(&count, sizeof count, 1, buffer);
     /* The one exception names the attacher's own SDK, which the target must not load. */
     for (char **variable = environ; variable && *variable; variable++)
-        if (starts_with(*variable, "ROCP") && !starts_with(*variable, "ROCPROFILER_REGISTER_LIBRARY="))
+        if (starts_with(*variable, "ROCP") &&
+            !starts_with(*variable, "ROCPROFILER_REGISTER_LIBRARY="))
             count += write_pair(buffer, *variable);
     for (; extra && *extra; extra++)
         count += write_pair(buffer, *extra);
@@ -83,7 +85,8 @@ char *rocm_environment(const char *const *extra, size_t *size)
 }
 
 #define HOW_TO_HOST                                                                                \
-    "start it with ROCP_TOOL_ATTACH=1, or time its HIP calls now with `perch trace -e 'hip*' -p %d`"
+    "start it with ROCP_TOOL_ATTACH=1, or time its HIP calls now with `perch trace -e 'hip*' -p "  \
+    "%d`"
 
 perch_error *rocm_cannot_host(pid_t pid, const char *reason)
 {
@@ -112,7 +115,7 @@ perch_error *rocm_explain(pid_t pid, const char *step, int code)
                          "started (ATTACHMENT_NOT_AVAILABLE); " HOW_TO_HOST,
                          pid, pid);
     bool known = code > 0 && code < (int)COUNT_OF(meanings);
-    return error_new(PERCH_ERROR_TOOL_HOOK,
-                     "rocprofiler_register_%s returned %d in process %d: %s", step, code, pid,
+    return error_new(PERCH_ERROR_TOOL_HOOK, "rocprofiler_register_%s returned %d in process %d: %s",
+                     step, code, pid,
                      known ? meanings[code] : "a code that this perch does not know");
 }

@@ -36,10 +36,11 @@ static perch_error *add_if_agent(struct survey *survey, const struct mapping *ma
         head.phase >= PHASE_DONE || !(tid = find_agent_thread(pid, head.agent_tid)))
         return NULL;
     if (head.version != CONTROL_VERSION)
-        return error_new(PERCH_ERROR_UNSUPPORTED,
-                         "a tool in process %d was attached by a perch that speaks protocol %u, and "
-                         "this one speaks %d; use that release",
-                         pid, head.version, CONTROL_VERSION);
+        return error_new(
+            PERCH_ERROR_UNSUPPORTED,
+            "a tool in process %d was attached by a perch that speaks protocol %u, and "
+            "this one speaks %d; use that release",
+            pid, head.version, CONTROL_VERSION);
     perch_attachment *attachment = NULL;
     perch_error *error = add_handle(survey, &attachment);
     if (error)

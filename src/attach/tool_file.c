@@ -116,11 +116,12 @@ bool tool_file_is_visible(const struct tool_file *tool, const struct target *tar
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "/proc/%d/root%s", target->process.tid, tool->path);
     struct stat ours, theirs;
-    return fstat(tool->fd, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-           ours.st_ino == theirs.st_ino;
+    return fstat(tool->fd, &ours) == 0 && stat(path, &theirs) == 0 &&
+           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-const struct module *tool_file_find_loaded(const struct tool_file *tool, const struct target *target)
+const struct module *tool_file_find_loaded(const struct tool_file *tool,
+                                           const struct target *target)
 {
     uint64_t size = tool->image.extent.end - tool->image.extent.start;
     for (size_t i = 1; i < target->modules.count; i++) {
@@ -157,11 +158,13 @@ perch_error *tool_file_check(const struct tool_file *tool, const struct target *
 {
     enum libc_kind libc = libc_of(tool);
     if (libc == LIBC_GLIBC && target->libc_kind == LIBC_MUSL)
-        return unusable(tool, "is for the wrong libc: the target uses musl; build it with musl-gcc");
+        return unusable(tool,
+                        "is for the wrong libc: the target uses musl; build it with musl-gcc");
     if (libc == LIBC_MUSL && target->libc_kind == LIBC_GLIBC)
         return unusable(tool, "is for the wrong libc: it needs musl; build it against glibc");
     if (wants_executable_stack(tool))
-        return unusable(tool, "would make the target's stacks executable; link it with -z noexecstack");
+        return unusable(tool,
+                        "would make the target's stacks executable; link it with -z noexecstack");
     return NULL;
 }
 

@@ -54,9 +54,9 @@ static bool parse_duration(const char *text, uint64_t *value)
 
 static bool parse_size(const char *text, uint64_t *value)
 {
-    static const struct unit units[] = {{"", 1},    {"B", 1},     {"k", KIB},       {"K", KIB},
-                                        {"KiB", KIB}, {"M", MIB}, {"MiB", MIB}, {"G", KIB * MIB},
-                                        {"GiB", KIB * MIB}, {0}};
+    static const struct unit units[] = {
+        {"", 1},    {"B", 1},     {"k", KIB},       {"K", KIB},         {"KiB", KIB},
+        {"M", MIB}, {"MiB", MIB}, {"G", KIB * MIB}, {"GiB", KIB * MIB}, {0}};
     return parse_quantity(text, units, (double)(KIB * MIB), value) && *value;
 }
 
@@ -76,7 +76,8 @@ static bool parse_pids(const char *text, struct pid_list *pids)
         uint64_t pid;
         if (!*word)
             continue;
-        if (!parse_number(word, &pid) || !(pid_list_has(pids, (pid_t)pid) || pid_list_add(pids, (pid_t)pid)))
+        if (!parse_number(word, &pid) ||
+            !(pid_list_has(pids, (pid_t)pid) || pid_list_add(pids, (pid_t)pid)))
             return false;
         any = true;
     }
@@ -159,7 +160,8 @@ static int take_option(struct arguments *arguments, char ***next)
         }
         const char *wanted = store(arguments, option, value);
         if (wanted)
-            return usage_error(arguments, "--%s needs %s, not '%.200s'", option->name, wanted, value);
+            return usage_error(arguments, "--%s needs %s, not '%.200s'", option->name, wanted,
+                               value);
     }
     return STATUS_DONE;
 }
@@ -226,7 +228,8 @@ static int answer_without_command(char **words)
         printf("perch %s\n", perch_version());
     else if (strcmp(*words, "help") == 0 && words[1] && find_command(words[1], &id))
         help_print_command(id);
-    else if (strcmp(*words, "help") == 0 || strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+    else if (strcmp(*words, "help") == 0 || strcmp(*words, "--help") == 0 ||
+             strcmp(*words, "-h") == 0)
         help_print_overview(stdout);
     else
         return usage_error(NULL, "there is no command '%.200s'", *words);

@@ -37,7 +37,8 @@ static perch_error *start(struct run *run, struct member *member)
         if (i == 0)
             return error;
         /* The earlier tools have run, so this is no longer a refusal. */
-        return error_first(error_new(perch_error_code(error), "%s", perch_error_message(error)), error);
+        return error_first(error_new(perch_error_code(error), "%s", perch_error_message(error)),
+                           error);
     }
     return NULL;
 }
@@ -49,8 +50,9 @@ static perch_error *begin(struct run *run)
         const struct member *member = &run->targets.members[i];
         for (size_t tool = 0; member->active && tool < arguments->tools.count; tool++) {
             const perch_attachment *attachment = ((perch_attachment **)member->state)[tool];
-            say("%s %s in process %d (paused %.2f ms)", arguments->load_only ? "loaded" : "attached",
-                file_name(attachment->tool), member->pid, (double)attachment->pause_ns / 1e6);
+            say("%s %s in process %d (paused %.2f ms)",
+                arguments->load_only ? "loaded" : "attached", file_name(attachment->tool),
+                member->pid, (double)attachment->pause_ns / 1e6);
         }
     }
     if (arguments->background && !arguments->load_only)
@@ -94,7 +96,8 @@ int command_attach(const struct arguments *arguments)
     if (!arguments->tools.count)
         return usage_error(arguments, "name a tool with --tool LIB");
     if (arguments->background && arguments->duration_ns != FOREVER)
-        return usage_error(arguments, "a --background tool stays until `perch detach`, so it takes no -d");
+        return usage_error(arguments,
+                           "a --background tool stays until `perch detach`, so it takes no -d");
     for (size_t i = 0; i < arguments->tool_options.count; i++) {
         const char *option = arguments->tool_options.items[i];
         if (*option == '=' || !strchr(option, '='))

@@ -6,7 +6,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
-/* False for a word that starts like a number and is none, which is more likely a slip than a string. */
+/* False for a word that starts like a number and is none, which is more likely a slip than a
+ * string. */
 static bool parse_argument(const char *word, struct perch_argument *argument)
 {
     if (!isdigit((unsigned char)word[*word == '-'])) {
@@ -61,7 +62,8 @@ int command_call(const struct arguments *arguments)
         return usage_error(arguments, "name a function, and at most six arguments");
     for (size_t i = 1; i < words->count; i++)
         if (!parse_argument(words->items[i], &(struct perch_argument){0}))
-            return usage_error(arguments, "'%.200s' is no 64-bit integer; write str: before a string",
+            return usage_error(arguments,
+                               "'%.200s' is no 64-bit integer; write str: before a string",
                                words->items[i]);
     return targets_query(arguments, &(struct query){call, print_result, print_json, NULL});
 }

@@ -159,7 +159,8 @@ int console_signal_fd(void)
 int console_stop_request(bool *from_terminal)
 {
     pthread_mutex_lock(&lock);
-    for (struct signalfd_siginfo info; read(console.signal_fd, &info, sizeof info) == sizeof info;) {
+    for (struct signalfd_siginfo info;
+         read(console.signal_fd, &info, sizeof info) == sizeof info;) {
         /* timeout(1) and a closing terminal both send their one signal twice. */
         if (now_ns() - console.shutdown_at > SECOND / 4)
             console.signal = (int)info.ssi_signo;
@@ -196,12 +197,14 @@ static void show_message(void *context, enum perch_log_level level, const char *
 {
     static const char *const labels[] = {"error: ", "warning: ", "", "debug: "};
     if (level < PERCH_LOG_DEBUG || console.verbosity)
-        (level == PERCH_LOG_ERROR ? complain : say)("[%d] %s%s", *(pid_t *)context, labels[level], text);
+        (level == PERCH_LOG_ERROR ? complain : say)("[%d] %s%s", *(pid_t *)context, labels[level],
+                                                    text);
 }
 
 struct perch_attach_options console_attach_options(const struct arguments *arguments, pid_t *pid)
 {
-    uint64_t timeout_ms = arguments->timeout_ns == FOREVER ? 0 : arguments->timeout_ns / MILLISECOND;
+    uint64_t timeout_ms =
+        arguments->timeout_ns == FOREVER ? 0 : arguments->timeout_ns / MILLISECOND;
     return (struct perch_attach_options){
         .size = sizeof(struct perch_attach_options),
         .flags = (arguments->allow_seccomp ? PERCH_ALLOW_SECCOMP : 0) |

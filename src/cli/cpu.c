@@ -12,5 +12,6 @@ int command_cpu(const struct arguments *arguments)
     if (arguments->frequency > HIGHEST_FREQUENCY)
         return usage_error(arguments, "-F can be at most %d", HIGHEST_FREQUENCY);
     uint64_t frequency = arguments->frequency ? arguments->frequency : DEFAULT_FREQUENCY;
-    return record(arguments, &cpu_kind, (struct collector_settings){.frequency = frequency, .engine = engine});
+    return record(arguments, &cpu_kind,
+                  (struct collector_settings){.frequency = frequency, .engine = engine});
 }

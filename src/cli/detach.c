@@ -42,10 +42,9 @@ static perch_error *detach_tools(const struct targets *targets, struct member *m
     }
     if (error || selected)
         return error;
-    return error_as_refusal(error_new(PERCH_ERROR_NOT_FOUND,
-                                      "%s is attached to process %d; see `perch status -p %d`",
-                                      tools->count ? "no such tool" : "no tool", member->pid,
-                                      member->pid));
+    return error_as_refusal(
+        error_new(PERCH_ERROR_NOT_FOUND, "%s is attached to process %d; see `perch status -p %d`",
+                  tools->count ? "no such tool" : "no tool", member->pid, member->pid));
 }
 
 static void print_nothing(const struct targets *targets, const struct member *member)

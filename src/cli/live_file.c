@@ -8,13 +8,15 @@
 #include <time.h>
 
 /* Sets `*single` if the pattern gives all members the same name, which is then in `path`. */
-static perch_error *check_writable(const char *pattern, const struct targets *targets, char path[PATH_MAX], bool *single)
+static perch_error *check_writable(const char *pattern, const struct targets *targets,
+                                   char path[PATH_MAX], bool *single)
 {
     char previous[PATH_MAX] = "";
     *single = true;
     for (size_t i = 0; i < targets->count; i++) {
         pid_t pid = targets->members[i].pid;
-        output_expand(pattern, host_name(), pid, strstr(pattern, "%r") ? tree_rank_of(pid) : -1, path);
+        output_expand(pattern, host_name(), pid, strstr(pattern, "%r") ? tree_rank_of(pid) : -1,
+                      path);
         if (strcmp(path, previous) == 0)
             continue;
         struct draft draft;
@@ -29,7 +31,8 @@ static perch_error *check_writable(const char *pattern, const struct targets *ta
 }
 
 /* In the folder of `beside`. perch's own pid and host keep runs that start together apart. */
-static void make_fresh_name(const struct arguments *arguments, const char *beside, char path[PATH_MAX])
+static void make_fresh_name(const struct arguments *arguments, const char *beside,
+                            char path[PATH_MAX])
 {
     char stamp[32];
     struct tm parts;
@@ -37,8 +40,9 @@ static void make_fresh_name(const struct arguments *arguments, const char *besid
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
     int folder = starts_with(beside, "/dev/") ? 0 : (int)(file_name(beside) - beside);
     for (int attempt = 0; attempt == 0 || access(path, F_OK) == 0; attempt++)
-        snprintf(path, PATH_MAX, "%.*sperch-%s-%s-%s%s%d%.0d.db", folder, beside, commands[arguments->command].name,
-                 stamp, arguments->slurm_job ? host_name() : "", arguments->slurm_job ? "-" : "", getpid(), -attempt);
+        snprintf(path, PATH_MAX, "%.*sperch-%s-%s-%s%s%d%.0d.db", folder, beside,
+                 commands[arguments->command].name, stamp, arguments->slurm_job ? host_name() : "",
+                 arguments->slurm_job ? "-" : "", getpid(), -attempt);
 }
 
 perch_error *live_file_create(struct live_file *file, const struct targets *targets)

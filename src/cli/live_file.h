@@ -10,7 +10,7 @@
 
 struct live_file {
     struct recording recording;
-    struct draft draft; /* its path is where the file is now */
+    struct draft draft;  /* its path is where the file is now */
     const char *pattern; /* the -o that it is, or NULL */
     bool temporary;      /* it is wanted only until the outputs are written */
 };

@@ -5,22 +5,29 @@
 const struct option_entry option_table[] = {
     {'p', "pid", "PID[,PID...]", PIDS, AT(pids), FOR_TARGETS, "the processes; repeatable"},
     {0, "tree", NULL, SWITCH, AT(tree), FOR_TARGETS, "also their present descendants"},
-    {0, "slurm-job", "ID", TEXT, AT(slurm_job), FOR_TARGETS, "this node's processes of a Slurm job"},
+    {0, "slurm-job", "ID", TEXT, AT(slurm_job), FOR_TARGETS,
+     "this node's processes of a Slurm job"},
     {0, "strict", NULL, SWITCH, AT(strict), FOR_TARGETS, "fail if any process has to be skipped"},
     {'e', "function", "PATTERN", WORDS, AT(patterns), FOR(TRACE),
      "NAME, NAME@LIBRARY or !NAME, with globs; repeatable"},
     {0, "list", NULL, SWITCH, AT(list), FOR(TRACE), "show what could be traced, and trace nothing"},
-    {0, "timeline", NULL, SWITCH, AT(timeline), FOR(TRACE), "keep every call; implied by -o FILE.json"},
+    {0, "timeline", NULL, SWITCH, AT(timeline), FOR(TRACE),
+     "keep every call; implied by -o FILE.json"},
     {0, "pending", NULL, SWITCH, AT(pending), FOR(TRACE),
      "let a pattern wait for a library that is loaded later"},
-    {'F', "frequency", "HZ", NUMBER, AT(frequency), FOR(CPU), "samples per CPU second (default 99)"},
-    {0, "engine", "perf|timer", TEXT, AT(engine), FOR(CPU), "how to sample (default: perf if allowed)"},
-    {0, "interval", "SIZE", SIZE, AT(interval), FOR(HEAP), "mean bytes between samples (default 512KiB)"},
+    {'F', "frequency", "HZ", NUMBER, AT(frequency), FOR(CPU),
+     "samples per CPU second (default 99)"},
+    {0, "engine", "perf|timer", TEXT, AT(engine), FOR(CPU),
+     "how to sample (default: perf if allowed)"},
+    {0, "interval", "SIZE", SIZE, AT(interval), FOR(HEAP),
+     "mean bytes between samples (default 512KiB)"},
     {0, "exact", NULL, SWITCH, AT(exact), FOR(HEAP), "record every allocation"},
     {0, "tool", "LIB", WORDS, AT(tools), FOR(ATTACH) | FOR(DETACH) | FOR(CHECK),
      "a tool's shared library; repeatable"},
-    {0, "option", "KEY=VALUE", WORDS, AT(tool_options), FOR(ATTACH), "pass this to the tools; repeatable"},
-    {0, "background", NULL, SWITCH, AT(background), FOR(ATTACH), "leave the tools attached, and exit"},
+    {0, "option", "KEY=VALUE", WORDS, AT(tool_options), FOR(ATTACH),
+     "pass this to the tools; repeatable"},
+    {0, "background", NULL, SWITCH, AT(background), FOR(ATTACH),
+     "leave the tools attached, and exit"},
     {0, "load-only", NULL, SWITCH, AT(load_only), FOR(ATTACH) | FOR(CHECK),
      "load the library, and call no hook"},
     {0, "in-place", NULL, SWITCH, AT(in_place), FOR(ATTACH) | FOR(CHECK),
@@ -34,8 +41,10 @@ const struct option_entry option_table[] = {
      "bound each wait (default 10s a step, 30m a hook)"},
     {0, "allow-seccomp", NULL, SWITCH, AT(allow_seccomp), FOR_LAUNCHERS | FOR(CHECK) | FOR(CALL),
      "go on when the target's seccomp filter cannot be read"},
-    {'v', "verbose", NULL, COUNTER, AT(verbosity), FOR_TARGETS | FOR(REPORT), "say more; -vv for debugging"},
-    {'q', "quiet", NULL, SWITCH, AT(quiet), FOR_TARGETS | FOR(REPORT), "print only results and errors"},
+    {'v', "verbose", NULL, COUNTER, AT(verbosity), FOR_TARGETS | FOR(REPORT),
+     "say more; -vv for debugging"},
+    {'q', "quiet", NULL, SWITCH, AT(quiet), FOR_TARGETS | FOR(REPORT),
+     "print only results and errors"},
     {'h', "help", NULL, SWITCH, AT(help), ~0U, "show this help"},
     {0},
 };
@@ -57,14 +66,16 @@ const struct command commands[] = {
                 "With -v, also shows each tool's latest messages; a background tool's always."},
     [CHECK] = {"check", "TARGETS [--tool LIB]", "say whether an attach would work, and if not, why",
                "Loads nothing, and stops one thread at a time for a moment."},
-    [CALL] = {"call", "TARGETS [LIB:]FUNCTION [ARG]...", "call a function on a fresh thread",
-              "Each of up to six ARGs is an integer, or else a string; write str:42 for the string 42.\n"
-              "Example: perch call -p 1234 malloc_trim 0"},
+    [CALL] =
+        {"call", "TARGETS [LIB:]FUNCTION [ARG]...", "call a function on a fresh thread",
+         "Each of up to six ARGs is an integer, or else a string; write str:42 for the string 42.\n"
+         "Example: perch call -p 1234 malloc_trim 0"},
     [REPORT] = {"report", "RECORDING... [-o FILE]...", "show, convert or merge recordings",
                 "Example: perch report run.*.db -o job.html"},
-    [ALLOW] = {"allow", "-- COMMAND...", "run a command so that its owner may attach under Yama",
-               "Lets every process that passes the kernel's other checks (the same user) debug COMMAND.\n"
-               "Children do not inherit this, so put it inside the launcher: mpirun perch allow -- app"},
+    [ALLOW] =
+        {"allow", "-- COMMAND...", "run a command so that its owner may attach under Yama",
+         "Lets every process that passes the kernel's other checks (the same user) debug COMMAND.\n"
+         "Children do not inherit this, so put it inside the launcher: mpirun perch allow -- app"},
 };
 
 void help_print_overview(FILE *file)

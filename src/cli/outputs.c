@@ -9,7 +9,8 @@ int outputs_check_names(const struct arguments *arguments, const char *kind)
     for (size_t i = 0; i < arguments->outputs.count; i++) {
         const char *obstacle = output_obstacle(arguments->outputs.items[i], kind);
         if (obstacle)
-            return usage_error(arguments, "cannot write %.200s: %s", arguments->outputs.items[i], obstacle);
+            return usage_error(arguments, "cannot write %.200s: %s", arguments->outputs.items[i],
+                               obstacle);
     }
     return STATUS_DONE;
 }
@@ -29,13 +30,16 @@ static void announce(const char *path)
     say("wrote %s", path);
 }
 
-perch_error *outputs_write(const struct arguments *arguments, struct recording *recording, const char *skipped)
+perch_error *outputs_write(const struct arguments *arguments, struct recording *recording,
+                           const char *skipped)
 {
     bool short_tables = isatty(STDOUT_FILENO) && !arguments->verbosity;
-    perch_error *error = output_text(recording, stdout, short_tables ? ROWS_ON_A_TERMINAL : -1, false);
+    perch_error *error =
+        output_text(recording, stdout, short_tables ? ROWS_ON_A_TERMINAL : -1, false);
     fflush(stdout);
     for (size_t i = 0; i < arguments->outputs.count; i++)
         if (!skipped || strcmp(arguments->outputs.items[i], skipped) != 0)
-            error = error_first(error, output_write(recording, arguments->outputs.items[i], announce));
+            error =
+                error_first(error, output_write(recording, arguments->outputs.items[i], announce));
     return error;
 }

@@ -13,7 +13,8 @@ perch_error *find_own_file(const char *name, char path[PATH_MAX])
     program[length] = '\0';
     int folder_length = (int)(file_name(program) - program);
     for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (snprintf(path, PATH_MAX, "%.*s%s/%s", folder_length, program, folders[i], name) < PATH_MAX &&
+        if (snprintf(path, PATH_MAX, "%.*s%s/%s", folder_length, program, folders[i], name) <
+                PATH_MAX &&
             access(path, R_OK) == 0)
             return NULL;
     return error_new(PERCH_ERROR_NOT_FOUND, "%s is missing; install perch again, whole", path);

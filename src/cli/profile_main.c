@@ -7,7 +7,10 @@
 int main(int argc, char **argv)
 {
     static int (*const own[COUNT_OF(commands)])(const struct arguments *) = {
-        [TRACE] = command_trace, [CPU] = command_cpu, [HEAP] = command_heap, [REPORT] = command_report};
+        [TRACE] = command_trace,
+        [CPU] = command_cpu,
+        [HEAP] = command_heap,
+        [REPORT] = command_report};
     (void)argc;
     prctl(PR_SET_NAME, "perch");
     struct arguments arguments;

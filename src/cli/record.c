@@ -105,7 +105,8 @@ static perch_error *tick(struct run *run)
     }
     bool streams = recorder->kind != &trace_kind || recorder->settings.timeline;
     run->tick_ns = behind ? 0 : streams ? DRAIN_INTERVAL : SAVE_INTERVAL;
-    perch_error *error = save ? recording_commit(&recorder->file.recording) : recording_status(&recorder->file.recording);
+    perch_error *error = save ? recording_commit(&recorder->file.recording)
+                              : recording_status(&recorder->file.recording);
     /* A command that we started shares the terminal. */
     if (!error && save && console_is_live() && !run->targets.arguments->program)
         show_live(run, &recorder->file.recording);
@@ -157,10 +158,16 @@ static perch_error *finish(struct run *run)
     return error_first(error, live_file_close(&recorder->file, has_data, !error && !run->failed));
 }
 
-int record(const struct arguments *arguments, const struct collector_kind *kind, struct collector_settings settings)
+int record(const struct arguments *arguments, const struct collector_kind *kind,
+           struct collector_settings settings)
 {
-    static const struct run_steps steps = {.prepare = prepare, .start = start, .stop = stop, .poll = poll_member,
-                                           .begin = begin, .tick = tick, .finish = finish};
+    static const struct run_steps steps = {.prepare = prepare,
+                                           .start = start,
+                                           .stop = stop,
+                                           .poll = poll_member,
+                                           .begin = begin,
+                                           .tick = tick,
+                                           .finish = finish};
     char name[32], tool[PATH_MAX];
     snprintf(name, sizeof name, "libperch-%s.so", kind->name);
     int status = outputs_check_names(arguments, kind->name);
@@ -168,6 +175,7 @@ int record(const struct arguments *arguments, const struct collector_kind *kind,
         return status;
     settings.tool = tool;
     struct recorder recorder = {.kind = kind, .settings = settings};
-    struct run run = {.steps = &steps, .context = &recorder, .tick_ns = MILLISECOND, .immediate = settings.list};
+    struct run run = {
+        .steps = &steps, .context = &recorder, .tick_ns = MILLISECOND, .immediate = settings.list};
     return run_command(&run, arguments);
 }

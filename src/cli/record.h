@@ -15,7 +15,7 @@ int outputs_check_names(const struct arguments *arguments, const char *kind);
 bool outputs_need_events(const struct arguments *arguments, bool counting_recordings);
 
 /* Prints the report, and writes every output but `skipped`, going on after a failure. */
-MUST_CHECK perch_error *outputs_write(const struct arguments *arguments, struct recording *recording,
-                                      const char *skipped);
+MUST_CHECK perch_error *outputs_write(const struct arguments *arguments,
+                                      struct recording *recording, const char *skipped);
 
 #endif

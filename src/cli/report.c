@@ -25,8 +25,9 @@ int command_report(const struct arguments *arguments)
     if (status != STATUS_DONE)
         return status;
     struct recording recording;
-    perch_error *error = arguments->operands.count == 1 ? recording_open(&recording, arguments->operands.items[0])
-                                                        : merge_all(&recording, arguments);
+    perch_error *error = arguments->operands.count == 1
+                             ? recording_open(&recording, arguments->operands.items[0])
+                             : merge_all(&recording, arguments);
     if (!error)
         error = outputs_write(arguments, &recording, NULL);
     recording_close(&recording);

@@ -80,9 +80,9 @@ int targets_report(const struct targets *targets)
 static const char *code_name(enum perch_code code)
 {
     static const char *const names[] = {
-        "ok",      "argument",  "state",         "system",    "no_process", "permission", "busy",
-        "unsupported", "stopped", "seccomp", "no_safe_point", "not_found", "address", "fault",
-        "tool_load", "tool_hook", "timeout", "cancelled", "exited", "execed"};
+        "ok",          "argument",  "state",   "system",        "no_process", "permission", "busy",
+        "unsupported", "stopped",   "seccomp", "no_safe_point", "not_found",  "address",    "fault",
+        "tool_load",   "tool_hook", "timeout", "cancelled",     "exited",     "execed"};
     _Static_assert(COUNT_OF(names) == PERCH_ERROR_EXECED + 1, "every code needs a name");
     return names[code];
 }
@@ -95,7 +95,8 @@ static void print_json(const struct targets *targets, const struct query *query)
         printf("%s\n  {\"pid\": %d, \"ok\": %s", i ? "," : "", member->pid,
                member->error ? "false" : "true");
         if (member->error) {
-            printf(", \"error\": \"%s\", \"message\": ", code_name(perch_error_code(member->error)));
+            printf(", \"error\": \"%s\", \"message\": ",
+                   code_name(perch_error_code(member->error)));
             text_write_json(stdout, perch_error_message(member->error));
         } else if (query->print_json) {
             query->print_json(member);

@@ -49,10 +49,11 @@ static perch_error *explain_yama(pid_t pid, int scope)
                          "-- COMMAND`",
                          pid);
     if (scope == 2)
-        return error_new(PERCH_ERROR_PERMISSION,
-                         "no permission: Yama's ptrace_scope is 2, so attaching to process %d takes "
-                         "CAP_SYS_PTRACE; run perch as root",
-                         pid);
+        return error_new(
+            PERCH_ERROR_PERMISSION,
+            "no permission: Yama's ptrace_scope is 2, so attaching to process %d takes "
+            "CAP_SYS_PTRACE; run perch as root",
+            pid);
     return error_new(PERCH_ERROR_PERMISSION,
                      "no permission: Yama's ptrace_scope is 3, so nobody may attach to process %d; "
                      "only a reboot with a lower setting lifts that",
@@ -76,10 +77,11 @@ perch_error *access_explain(pid_t pid, const struct access_facts *facts)
                          "rights; run perch as root on the host",
                          pid);
     if (facts->attacher.seccomp_mode)
-        return error_new(PERCH_ERROR_PERMISSION,
-                         "no permission to debug process %d: perch's own seccomp filter or a "
-                         "security module forbids it; start the container with --cap-add SYS_PTRACE",
-                         pid);
+        return error_new(
+            PERCH_ERROR_PERMISSION,
+            "no permission to debug process %d: perch's own seccomp filter or a "
+            "security module forbids it; start the container with --cap-add SYS_PTRACE",
+            pid);
     return error_new(PERCH_ERROR_PERMISSION,
                      "no permission to debug process %d: a security module (SELinux, AppArmor, "
                      "Landlock) forbids it, or perch lacks CAP_DAC_OVERRIDE; see the audit log",
@@ -146,7 +148,8 @@ static perch_error *check_thawed(pid_t pid, pid_t tid)
         const char *group = strchr(line, '/');
         if (!group || !group[1])
             continue;
-        bool frozen = strstr(line, ":freezer:") && file_has("/freezer", group, "freezer.state", "FR");
+        bool frozen =
+            strstr(line, ":freezer:") && file_has("/freezer", group, "freezer.state", "FR");
         if (starts_with(line, "0::"))
             frozen = file_has("", group, "cgroup.events", "frozen 1") ||
                      file_has("/unified", group, "cgroup.events", "frozen 1");

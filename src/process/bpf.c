@@ -123,7 +123,10 @@ static void find_skips(const struct state *state, const struct sock_filter *step
     unsigned test = BPF_OP(step->code);
     struct value other = operand(state, step);
     uint32_t a = state->a.bits, b = other.bits;
-    bool taken = test == BPF_JEQ ? a == b : test == BPF_JGT ? a > b : test == BPF_JGE ? a >= b : a & b;
+    bool taken = test == BPF_JEQ   ? a == b
+                 : test == BPF_JGT ? a > b
+                 : test == BPF_JGE ? a >= b
+                                   : a & b;
     skips[0] = test == BPF_JA ? step->k : taken ? step->jt : step->jf;
     bool certain = test == BPF_JA || (state->a.known && other.known);
     skips[1] = certain ? skips[0] : taken ? step->jf : step->jt;

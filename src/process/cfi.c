@@ -283,7 +283,8 @@ enum cfi_step cfi_unwind(const struct space *space, uint64_t index, uint64_t pc,
     for (size_t i = 0; i < CFI_REGISTERS; i++) {
         const struct rule *rule = &machine.row.rules[i];
         uint64_t *value = &caller.registers[i];
-        if (rule->kind == RULE_SAVED && !space_read(space, cfa + rule->operand, value, sizeof *value))
+        if (rule->kind == RULE_SAVED &&
+            !space_read(space, cfa + rule->operand, value, sizeof *value))
             return CFI_UNKNOWN;
         if (rule->kind == RULE_MOVED && rule->operand < CFI_REGISTERS)
             *value = frame->registers[rule->operand];

@@ -34,8 +34,8 @@ static void take_segments(struct image *image, const Elf64_Phdr *segments, size_
 /* Returns a count that stops before DT_NULL. The caller frees the entries. */
 static size_t read_dynamic(const struct image *image, Elf64_Dyn **entries)
 {
-    size_t size = MIN(image->dynamic.end - image->dynamic.start,
-                      MOST_DYNAMIC_ENTRIES * sizeof **entries);
+    size_t size =
+        MIN(image->dynamic.end - image->dynamic.start, MOST_DYNAMIC_ENTRIES * sizeof **entries);
     *entries = malloc(size + 1);
     if (!*entries)
         return 0;
@@ -149,8 +149,8 @@ static bool try_symbol(const struct image *image, uint64_t index, const struct q
     if (query->version ? !version_is(image, version & ~VERSION_HIDDEN, query->version)
                        : version & VERSION_HIDDEN)
         return false;
-    *query->result = (struct symbol){image->bias + entry.st_value, entry.st_size,
-                                     ELF64_ST_TYPE(entry.st_info)};
+    *query->result =
+        (struct symbol){image->bias + entry.st_value, entry.st_size, ELF64_ST_TYPE(entry.st_info)};
     return true;
 }
 

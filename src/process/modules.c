@@ -158,8 +158,8 @@ static const struct module *search(const struct modules *modules, const char *li
     for (size_t i = 0; i < modules->count; i++) {
         const struct module *module = &modules->items[i];
         /* The vDSO is on the list, but in no scope: its functions are not the C library's. */
-        bool wanted = library ? module_is_named(module, library)
-                              : strcmp(module->path, "[vdso]") != 0;
+        bool wanted =
+            library ? module_is_named(module, library) : strcmp(module->path, "[vdso]") != 0;
         if (wanted && image_find(&module->image, name, version, symbol))
             return module;
     }

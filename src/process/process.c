@@ -33,8 +33,8 @@ perch_error *process_identify(pid_t pid)
                          pid);
     }
     if (status.process == getpid())
-        return error_new(PERCH_ERROR_ARGUMENT,
-                         "process %d is perch itself; name another process", pid);
+        return error_new(PERCH_ERROR_ARGUMENT, "process %d is perch itself; name another process",
+                         pid);
     if (status.process != pid)
         return error_new(PERCH_ERROR_ARGUMENT, "%d is a thread; name its process, %d", pid,
                          status.process);

@@ -130,8 +130,9 @@ bool procfs_stat(pid_t tid, struct task_stat *stat)
         return false;
     const char *rest = strrchr(line, ')');
     unsigned flags;
-    if (!rest || sscanf(rest, ") %c %d %*d %*d %*d %*d %u %*u %*u %*u %*u %*u %*u %*d %*d %*d %*d "
-                              "%*d %*d %" SCNu64,
+    if (!rest || sscanf(rest,
+                        ") %c %d %*d %*d %*d %*d %u %*u %*u %*u %*u %*u %*u %*d %*d %*d %*d "
+                        "%*d %*d %" SCNu64,
                         &stat->state, &stat->parent, &flags, &stat->start_time) != 4) {
         errno = ESRCH;
         return false;
@@ -202,7 +203,8 @@ static pid_t first_thread(pid_t pid, bool (*matches)(pid_t tid, const char *name
 static bool is_live(pid_t tid, const char *name)
 {
     char own[32];
-    if (name && (!procfs_read_line(own, sizeof own, "/proc/%d/comm", tid) || strcmp(own, name) != 0))
+    if (name &&
+        (!procfs_read_line(own, sizeof own, "/proc/%d/comm", tid) || strcmp(own, name) != 0))
         return false;
     struct task_stat stat;
     return procfs_stat(tid, &stat) && !stat.exiting;

@@ -92,7 +92,8 @@ perch_error *target_check_runtime(const struct target *target)
                          "process %d has no libc that perch knows; it needs glibc or musl", pid);
     if (target->libc_kind == LIBC_GLIBC && !target_libc_symbol(target, "fcntl64"))
         return error_new(PERCH_ERROR_UNSUPPORTED,
-                         "process %d uses a glibc before 2.28; perch needs that or a later one", pid);
+                         "process %d uses a glibc before 2.28; perch needs that or a later one",
+                         pid);
     if (!target->threads)
         return error_new(PERCH_ERROR_UNSUPPORTED,
                          "process %d uses a glibc before 2.34 without libpthread, so it cannot "

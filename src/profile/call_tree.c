@@ -26,7 +26,9 @@ static size_t child_of(struct builder *builder, size_t parent, size_t function)
     struct entry *entry = table_add(&builder->children, table_key(parent, function));
     if (!entry->value) {
         entry->value = tree->node_count;
-        struct node child = {.parent = parent, .next_sibling = tree->nodes[parent].first_child, .function = function};
+        struct node child = {.parent = parent,
+                             .next_sibling = tree->nodes[parent].first_child,
+                             .function = function};
         *MUST_APPEND(tree->nodes, tree->node_count) = child;
         tree->nodes[parent].first_child = entry->value;
     }
@@ -42,10 +44,12 @@ static size_t node_of(struct builder *builder, int64_t frame)
     } path[DEEPEST_TREE];
     size_t length = 0;
     const struct entry *known = NULL;
-    while (frame > 0 && length < DEEPEST_TREE && !(known = table_find(&builder->frames, (uint64_t)frame))) {
+    while (frame > 0 && length < DEEPEST_TREE &&
+           !(known = table_find(&builder->frames, (uint64_t)frame))) {
         sqlite3_stmt *row = db_query(builder->recording,
                                      "SELECT parent, function, name, library FROM frames "
-                                     "JOIN functions f ON f.id = function WHERE frames.id = ?", "i", frame);
+                                     "JOIN functions f ON f.id = function WHERE frames.id = ?",
+                                     "i", frame);
         if (!db_next(builder->recording, row))
             break;
         path[length].frame = frame;
@@ -59,7 +63,8 @@ static size_t node_of(struct builder *builder, int64_t frame)
             node = child_of(builder, node, path[length].function);
             depth++;
         }
-        *table_add(&builder->frames, (uint64_t)path[length].frame) = (struct entry){(uint64_t)path[length].frame, node, depth};
+        *table_add(&builder->frames, (uint64_t)path[length].frame) =
+            (struct entry){(uint64_t)path[length].frame, node, depth};
     }
     return node;
 }
@@ -92,17 +97,20 @@ static void add_up(struct call_tree *tree)
     }
 }
 
-void call_tree_load(struct call_tree *tree, struct recording *recording, const char *kind, int64_t process)
+void call_tree_load(struct call_tree *tree, struct recording *recording, const char *kind,
+                    int64_t process)
 {
     *tree = (struct call_tree){0};
     struct builder builder = {.tree = tree, .recording = recording};
     MUST_APPEND(tree->nodes, tree->node_count);
     *MUST_APPEND(tree->functions, tree->function_count) =
         (struct function_row){.name = must_have(strdup("all")), .library = must_have(strdup(""))};
-    sqlite3_stmt *row = db_query(recording,
-                                 "SELECT frame, count, weight, live_count, live_weight FROM samples "
-                                 "WHERE process IN (SELECT id FROM processes WHERE kind = ?1 AND id IN chosen "
-                                 "AND ?2 IN (0, id))", "ti", kind, process);
+    sqlite3_stmt *row =
+        db_query(recording,
+                 "SELECT frame, count, weight, live_count, live_weight FROM samples "
+                 "WHERE process IN (SELECT id FROM processes WHERE kind = ?1 AND id IN chosen "
+                 "AND ?2 IN (0, id))",
+                 "ti", kind, process);
     while (db_next(recording, row)) {
         int64_t values[METRICS];
         for (int i = 0; i < METRICS; i++)

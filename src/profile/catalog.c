@@ -18,7 +18,8 @@ static const struct {
     {VERDICT_UNBOUND, "not bound yet; traced within 0.1 s of its first call"},
 };
 
-static size_t copy_string(const struct trace_stream *stream, size_t at, size_t end, char *to, size_t size)
+static size_t copy_string(const struct trace_stream *stream, size_t at, size_t end, char *to,
+                          size_t size)
 {
     at = MIN(at, end);
     text_copy(to, size, stream->catalog + at, end - at);
@@ -92,7 +93,8 @@ static size_t distance_within(const char *word, const char *name)
     size_t best = length;
     for (; *name; name++) {
         for (size_t i = 1, diagonal = 0; i <= length; i++) {
-            size_t changed = diagonal + (tolower((unsigned char)word[i - 1]) != tolower((unsigned char)*name));
+            size_t changed =
+                diagonal + (tolower((unsigned char)word[i - 1]) != tolower((unsigned char)*name));
             diagonal = column[i];
             column[i] = MIN(changed, MIN(column[i], column[i - 1]) + 1);
         }
@@ -137,13 +139,15 @@ static perch_error *explain_miss(const struct trace_stream *stream, pid_t pid, c
         consider(best, word, strchr(pattern, '@') ? full : entry.name);
     }
     for (size_t i = 0, used = 0; i < MOST_SUGGESTIONS && best[i].name[0]; i++)
-        used += (size_t)snprintf(near + used, sizeof near - used, "%s%s", i ? ", " : "; did you mean ", best[i].name);
-    return error_new(PERCH_ERROR_NOT_FOUND, "'%s' matches no function that process %d imports%s%s%s",
-                     pattern, pid, near, *near ? "? " : "; ", advice);
+        used += (size_t)snprintf(near + used, sizeof near - used, "%s%s",
+                                 i ? ", " : "; did you mean ", best[i].name);
+    return error_new(PERCH_ERROR_NOT_FOUND,
+                     "'%s' matches no function that process %d imports%s%s%s", pattern, pid, near,
+                     *near ? "? " : "; ", advice);
 }
 
-perch_error *catalog_check(const struct trace_stream *stream, pid_t pid, const char *const *patterns,
-                           const char *advice)
+perch_error *catalog_check(const struct trace_stream *stream, pid_t pid,
+                           const char *const *patterns, const char *advice)
 {
     for (size_t i = 0; patterns && patterns[i]; i++)
         if (*patterns[i] != '!' && !stream->pattern_hits[i])
@@ -156,12 +160,14 @@ perch_error *catalog_check(const struct trace_stream *stream, pid_t pid, const c
             refused = entry;
     }
     if (refused.verdict)
-        return error_new(PERCH_ERROR_NOT_FOUND, "nothing that was selected in process %d can be traced; %s: %s",
-                         pid, refused.name, reason_for(refused.verdict));
-    return error_new(PERCH_ERROR_NOT_FOUND,
-                     "nothing is selected in process %d: by default the C and C++ runtimes are left "
-                     "out; name functions with -e, such as -e '*'",
-                     pid);
+        return error_new(PERCH_ERROR_NOT_FOUND,
+                         "nothing that was selected in process %d can be traced; %s: %s", pid,
+                         refused.name, reason_for(refused.verdict));
+    return error_new(
+        PERCH_ERROR_NOT_FOUND,
+        "nothing is selected in process %d: by default the C and C++ runtimes are left "
+        "out; name functions with -e, such as -e '*'",
+        pid);
 }
 
 void catalog_write_notes(const struct trace_stream *stream, struct collector *collector)
@@ -172,8 +178,10 @@ void catalog_write_notes(const struct trace_stream *stream, struct collector *co
         char names[MOST_NAMED * 104 + 32] = "";
         size_t used = 0;
         for (size_t at = 0; catalog_read(stream, &at, &entry);)
-            if (entry.verdict == reasons[i].verdict && is_new(&seen, &entry) && seen.count <= MOST_NAMED)
-                used += (size_t)snprintf(names + used, sizeof names - used, "%s%.100s", used ? ", " : "", entry.name);
+            if (entry.verdict == reasons[i].verdict && is_new(&seen, &entry) &&
+                seen.count <= MOST_NAMED)
+                used += (size_t)snprintf(names + used, sizeof names - used, "%s%.100s",
+                                         used ? ", " : "", entry.name);
         if (seen.count > MOST_NAMED)
             snprintf(names + used, sizeof names - used, " and %zu more", seen.count - MOST_NAMED);
         if (seen.count)

@@ -42,7 +42,8 @@ static perch_error *start(struct collector *collector)
     return error;
 }
 
-static void count(struct cpu_collector *cpu, pid_t tid, const struct snapshot *snapshot, double periods)
+static void count(struct cpu_collector *cpu, pid_t tid, const struct snapshot *snapshot,
+                  double periods)
 {
     stacks_refresh(&cpu->stacks);
     size_t index = stacks_tally(&cpu->stacks, tid, snapshot);
@@ -57,10 +58,12 @@ static void take_perf_sample(void *context, pid_t tid, const struct snapshot *sn
     count(context, collector_thread(context, tid, false), snapshot, 1);
 }
 
-static void take_timer_sample(void *context, const struct record *record, const struct snapshot *snapshot)
+static void take_timer_sample(void *context, const struct record *record,
+                              const struct snapshot *snapshot)
 {
     if (snapshot)
-        count(context, collector_thread(context, record->tid, true), snapshot, (double)record->amount);
+        count(context, collector_thread(context, record->tid, true), snapshot,
+              (double)record->amount);
 }
 
 static bool drain(struct collector *collector)
@@ -79,12 +82,14 @@ static void save(struct collector *collector, bool last)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     struct timer_engine *timer = &cpu->timer;
-    collector->dropped = timer->stream ? timer->stream->ring.dropped + timer->reader.corrupt : cpu->perf.lost;
+    collector->dropped =
+        timer->stream ? timer->stream->ring.dropped + timer->reader.corrupt : cpu->perf.lost;
     stacks_save(&cpu->stacks);
     if (last && timer->stream)
         timer_write_notes(timer);
     else if (last && !cpu->perf.includes_kernel)
-        collector_note(collector, "time in the kernel is not counted; that takes root, or --engine timer");
+        collector_note(collector,
+                       "time in the kernel is not counted; that takes root, or --engine timer");
 }
 
 static void stop(struct collector *collector)

@@ -12,8 +12,9 @@ struct heap_collector {
     struct heap_stream *stream;
     struct ring_reader reader;
     struct stacks stacks;
-    struct table live;       /* from an address to its tally and size */
-    struct table last_freed; /* the same for each thread's latest free, which realloc may take back */
+    struct table live; /* from an address to its tally and size */
+    struct table
+        last_freed; /* the same for each thread's latest free, which realloc may take back */
     uint64_t dropped_frees, plotted_at;
     double live_bytes;
 };
@@ -29,11 +30,13 @@ static perch_error *start(struct collector *collector)
     collector->interval = collector->settings.interval;
     snprintf(interval, sizeof interval, "interval=%" PRIu64, collector->interval);
     const char *options[] = {interval, collector_filter_option(collector), NULL};
-    perch_error *error = collector_attach(collector, sizeof *heap->stream, options, calls, COUNT_OF(calls));
+    perch_error *error =
+        collector_attach(collector, sizeof *heap->stream, options, calls, COUNT_OF(calls));
     if (error)
         return error;
     heap->stream = collector->attachment->stream;
-    heap->reader = (struct ring_reader){&heap->stream->ring, heap->stream->bytes, .size = sizeof heap->stream->bytes};
+    heap->reader = (struct ring_reader){&heap->stream->ring, heap->stream->bytes,
+                                        .size = sizeof heap->stream->bytes};
     stacks_init(&heap->stacks, collector);
     return NULL;
 }
@@ -79,7 +82,8 @@ static void take_record(void *context, const struct record *record, const struct
     if (!record->address)
         return;
     if (snapshot) {
-        size_t index = stacks_tally(&heap->stacks, collector_thread(&heap->base, record->tid, true), snapshot);
+        size_t index =
+            stacks_tally(&heap->stacks, collector_thread(&heap->base, record->tid, true), snapshot);
         double blocks = blocks_per_sample(heap, record->amount);
         heap->stacks.tallies[index].count += blocks;
         heap->stacks.tallies[index].weight += blocks * (double)record->amount;
@@ -117,7 +121,8 @@ static void plot(struct heap_collector *heap, uint64_t time)
 {
     heap->plotted_at = time;
     db_run(heap->base.recording, "INSERT INTO heap_sizes VALUES (?,?,?)", "iii", heap->base.process,
-           collector_unix_time(&heap->base, time), (int64_t)llround(fmin(fmax(heap->live_bytes, 0), 0x1p56)));
+           collector_unix_time(&heap->base, time),
+           (int64_t)llround(fmin(fmax(heap->live_bytes, 0), 0x1p56)));
 }
 
 static bool drain(struct collector *collector)
@@ -150,18 +155,20 @@ static void save(struct collector *collector, bool last)
         plot(heap, collector->stopped_at ? collector->stopped_at : now_ns());
     stacks_save(&heap->stacks);
     if (last && !heap->stacks.tally_count)
-        collector_note(collector, "no allocation was sampled: the program allocated little (try a smaller "
-                                  "--interval), or uses an allocator of its own, which cannot be seen");
+        collector_note(collector,
+                       "no allocation was sampled: the program allocated little (try a smaller "
+                       "--interval), or uses an allocator of its own, which cannot be seen");
 }
 
 static perch_error *verdict(struct collector *collector)
 {
     if (collector->interval || !collector->dropped)
         return NULL;
-    return error_new(PERCH_ERROR_SYSTEM,
-                     "process %d allocated faster than perch could read, and %" PRIu64
-                     " events were dropped, so the result is not exact; sample instead, with --interval",
-                     collector->pid, collector->dropped);
+    return error_new(
+        PERCH_ERROR_SYSTEM,
+        "process %d allocated faster than perch could read, and %" PRIu64
+        " events were dropped, so the result is not exact; sample instead, with --interval",
+        collector->pid, collector->dropped);
 }
 
 static void release(struct collector *collector)

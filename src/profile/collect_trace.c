@@ -39,7 +39,8 @@ static struct instant read_both_clocks(void)
 static void calibrate(struct trace_collector *trace)
 {
     struct instant now = read_both_clocks();
-    trace->ns_per_tick = (double)(now.ns - trace->origin.ns) / (double)(now.ticks - trace->origin.ticks + 1);
+    trace->ns_per_tick =
+        (double)(now.ns - trace->origin.ns) / (double)(now.ticks - trace->origin.ticks + 1);
 }
 
 static int64_t to_ns(const struct trace_collector *trace, uint64_t ticks)
@@ -67,7 +68,8 @@ static perch_error *start(struct collector *collector)
     const char *options[] = {patterns, settings->list ? "list=1" : "list=0",
                              settings->timeline ? "timeline=1" : "timeline=0", NULL};
     trace->origin = read_both_clocks();
-    perch_error *error = collector_attach(collector, sizeof *trace->stream, options, calls, COUNT_OF(calls));
+    perch_error *error =
+        collector_attach(collector, sizeof *trace->stream, options, calls, COUNT_OF(calls));
     if (error)
         return error;
     trace->stream = collector->attachment->stream;
@@ -96,8 +98,8 @@ static int64_t function_id(struct trace_collector *trace, uint32_t number)
         struct catalog_entry entry;
         size_t offset = (size_t)trace->stream->catalog_entry[number] - 1;
         bool named = catalog_read(trace->stream, &offset, &entry);
-        known->value = (uint64_t)recording_function(trace->base.recording, named ? entry.name : "[unknown]",
-                                                    named ? entry.library : "");
+        known->value = (uint64_t)recording_function(
+            trace->base.recording, named ? entry.name : "[unknown]", named ? entry.library : "");
     }
     return (int64_t)known->value;
 }
@@ -106,14 +108,17 @@ static int64_t function_id(struct trace_collector *trace, uint32_t number)
 #define FOUR_EVENTS EVENT "," EVENT "," EVENT "," EVENT
 
 /* Several rows to a statement go in twice as fast. */
-static void insert_events(struct trace_collector *trace, pid_t tid, const struct trace_event *events, size_t count)
+static void insert_events(struct trace_collector *trace, pid_t tid,
+                          const struct trace_event *events, size_t count)
 {
     static const char one[] = "INSERT INTO events VALUES " EVENT;
-    static const char many[] = "INSERT INTO events VALUES " FOUR_EVENTS "," FOUR_EVENTS "," FOUR_EVENTS "," FOUR_EVENTS;
+    static const char many[] =
+        "INSERT INTO events VALUES " FOUR_EVENTS "," FOUR_EVENTS "," FOUR_EVENTS "," FOUR_EVENTS;
     struct recording *recording = trace->base.recording;
     while (count) {
         int batch = count >= EVENTS_PER_INSERT ? EVENTS_PER_INSERT : 1;
-        sqlite3_stmt *insert = db_query(recording, batch > 1 ? many : one, "ii", trace->base.process, (int64_t)tid);
+        sqlite3_stmt *insert =
+            db_query(recording, batch > 1 ? many : one, "ii", trace->base.process, (int64_t)tid);
         for (int i = 0; insert && i < batch; i++) {
             struct trace_event event = events[i];
             sqlite3_bind_int64(insert, 3 + 3 * i, function_id(trace, event.function));
@@ -154,7 +159,8 @@ static bool drain(struct collector *collector)
     return full == CHUNKS_PER_DRAIN;
 }
 
-static void save_latencies(struct trace_collector *trace, int64_t row, const struct trace_cell *cell)
+static void save_latencies(struct trace_collector *trace, int64_t row,
+                           const struct trace_cell *cell)
 {
     struct recording *recording = trace->base.recording;
     db_run(recording, "DELETE FROM latencies WHERE calls = ?", "i", row);
@@ -163,8 +169,8 @@ static void save_latencies(struct trace_collector *trace, int64_t row, const str
             db_run(recording,
                    "INSERT INTO latencies VALUES (?1,?2,?3,?4) ON CONFLICT (calls, low_ns) "
                    "DO UPDATE SET high_ns = ?3, count = count + ?4",
-                   "iiii", row, to_ns(trace, trace_bucket_start(i)), to_ns(trace, trace_bucket_start(i + 1)),
-                   cell->buckets[i] & INT64_MAX >> 16);
+                   "iiii", row, to_ns(trace, trace_bucket_start(i)),
+                   to_ns(trace, trace_bucket_start(i + 1)), cell->buckets[i] & INT64_MAX >> 16);
 }
 
 /* Only what has changed since the last save is written. */
@@ -178,15 +184,16 @@ static void save_cell(struct trace_collector *trace, uint64_t key, const struct 
         return;
     row->extra = cell->calls + timed;
     row->value = (uint64_t)db_run(
-        trace->base.recording, "INSERT OR REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?)", "niiiiiiii",
-        row->value ? (int64_t)row->value : -1, trace->base.process,
-        (int64_t)collector_thread(&trace->base, cell->tid, true), function_id(trace, cell->function - 1),
-        MAX(cell->calls, timed), timed, to_ns(trace, cell->total), to_ns(trace, cell->self),
-        to_ns(trace, cell->longest));
+        trace->base.recording, "INSERT OR REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?)",
+        "niiiiiiii", row->value ? (int64_t)row->value : -1, trace->base.process,
+        (int64_t)collector_thread(&trace->base, cell->tid, true),
+        function_id(trace, cell->function - 1), MAX(cell->calls, timed), timed,
+        to_ns(trace, cell->total), to_ns(trace, cell->self), to_ns(trace, cell->longest));
     save_latencies(trace, (int64_t)row->value, cell);
 }
 
-static void save_thread(struct trace_collector *trace, const struct trace_thread *thread, bool ended)
+static void save_thread(struct trace_collector *trace, const struct trace_thread *thread,
+                        bool ended)
 {
     uint32_t claimed = thread->depth;
     pid_t tid = claimed ? collector_thread(&trace->base, thread->tid, true) : 0;
@@ -209,7 +216,8 @@ static void save_in_flight(struct trace_collector *trace)
 {
     const struct trace_stream *stream = trace->stream;
     bool ended = !error_discard(process_check(&trace->base.attachment->target.process));
-    db_run(trace->base.recording, "DELETE FROM in_flight WHERE process = ?", "i", trace->base.process);
+    db_run(trace->base.recording, "DELETE FROM in_flight WHERE process = ?", "i",
+           trace->base.process);
     uint32_t claimed = stream->thread_count;
     for (uint32_t i = 0; i < MIN(claimed, TRACE_THREADS); i++)
         save_thread(trace, &stream->threads[(stream->thread_list[i] - 1) % TRACE_THREADS], ended);
@@ -228,7 +236,8 @@ static void save(struct collector *collector, bool last)
     }
     for (uint32_t i = 0; stream->any_untimed && i < TRACE_FUNCTIONS; i++)
         if (stream->untimed[i])
-            save_cell(trace, TRACE_CELLS + i + 1, &(struct trace_cell){i + 1, 0, .calls = stream->untimed[i]});
+            save_cell(trace, TRACE_CELLS + i + 1,
+                      &(struct trace_cell){i + 1, 0, .calls = stream->untimed[i]});
     save_in_flight(trace);
     collector->dropped = stream->dropped_events;
     if (last)

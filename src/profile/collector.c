@@ -17,7 +17,8 @@ const char *host_name(void)
 static void read_command(struct collector *collector)
 {
     size_t length = 0;
-    AUTO_FREE char *words = procfs_read(&length, "/proc/%d/cmdline", procfs_live_thread(collector->pid));
+    AUTO_FREE char *words =
+        procfs_read(&length, "/proc/%d/cmdline", procfs_live_thread(collector->pid));
     while (length && (!words[length - 1] || words[length - 1] == ' '))
         length--;
     for (size_t i = 0; i < length; i++)
@@ -30,7 +31,8 @@ perch_error *collector_start(const struct collector_kind *kind, pid_t pid,
                              const struct collector_settings *settings, struct collector **result)
 {
     struct collector *collector = *result = must_have(calloc(1, kind->size));
-    *collector = (struct collector){.kind = kind, .settings = *settings, .pid = pid, .engine = "hooks"};
+    *collector =
+        (struct collector){.kind = kind, .settings = *settings, .pid = pid, .engine = "hooks"};
     perch_error *error = process_identify(pid);
     if (error)
         return error_as_refusal(error);
@@ -51,13 +53,15 @@ perch_error *collector_attach(struct collector *collector, size_t stream_size,
     struct perch_attach_options options = collector->settings.options;
     options.tool_options = tool_options;
     struct attach_extras extras = {stream_size, calls, call_count, collector->settings.held, false};
-    return attach_tool(collector->pid, collector->settings.tool, &options, &extras, &collector->attachment);
+    return attach_tool(collector->pid, collector->settings.tool, &options, &extras,
+                       &collector->attachment);
 }
 
 const char *collector_filter_option(const struct collector *collector)
 {
     struct task_status status;
-    return procfs_status(collector->pid, &status) && !status.seccomp_mode ? "unfiltered=1" : "unfiltered=0";
+    return procfs_status(collector->pid, &status) && !status.seccomp_mode ? "unfiltered=1"
+                                                                          : "unfiltered=0";
 }
 
 void collector_begin(struct collector *collector, struct recording *recording)
@@ -100,8 +104,9 @@ void collector_save(struct collector *collector, bool last)
 {
     collector->kind->save(collector, last);
     uint64_t end = collector->stopped_at ? collector->stopped_at : now_ns();
-    db_run(collector->recording, "UPDATE processes SET duration_ns = ?, dropped = ?, complete = ? WHERE id = ?",
-           "iiii", end - collector->started_at, collector->dropped, (int64_t)last, collector->process);
+    db_run(collector->recording,
+           "UPDATE processes SET duration_ns = ?, dropped = ?, complete = ? WHERE id = ?", "iiii",
+           end - collector->started_at, collector->dropped, (int64_t)last, collector->process);
 }
 
 void collector_release(struct collector *collector)
@@ -146,7 +151,8 @@ pid_t collector_thread(struct collector *collector, pid_t tid, bool inner)
 {
     if (tid <= 0)
         return 0;
-    if (!table_find(&collector->threads, thread_key(tid, inner)) && !learn_thread(collector, tid) && inner)
+    if (!table_find(&collector->threads, thread_key(tid, inner)) && !learn_thread(collector, tid) &&
+        inner)
         learn_new_threads(collector);
     /* A thread that has already gone keeps the id that it came with. */
     struct entry *entry = table_add(&collector->threads, thread_key(tid, inner));
@@ -162,7 +168,8 @@ void collector_note(struct collector *collector, const char *format, ...)
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    db_run(collector->recording, "INSERT INTO notes VALUES (?,?)", "it", collector->process, text_clean(text));
+    db_run(collector->recording, "INSERT INTO notes VALUES (?,?)", "it", collector->process,
+           text_clean(text));
 }
 
 uint64_t collector_unix_time(const struct collector *collector, uint64_t monotonic)

@@ -43,7 +43,8 @@ static FILE *open_map(pid_t pid)
         return NULL;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     bool usable = fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
-                  (size_t)file.st_size <= LARGEST_MAP && (!file.st_uid || file.st_uid == status.uids[1]);
+                  (size_t)file.st_size <= LARGEST_MAP &&
+                  (!file.st_uid || file.st_uid == status.uids[1]);
     FILE *stream = usable ? fdopen(fd, "r") : NULL;
     if (!stream)
         close_variable(&fd);
@@ -59,7 +60,8 @@ static void read_more(struct jit_map *map, pid_t pid)
     size_t capacity = 0;
     fseeko(file, map->bytes_read, SEEK_SET);
     /* A last line without its newline may be half written, so it is read again next time. */
-    for (ssize_t length; map->bytes_read < (off_t)LARGEST_MAP && (length = getline(&line, &capacity, file)) > 0;) {
+    for (ssize_t length;
+         map->bytes_read < (off_t)LARGEST_MAP && (length = getline(&line, &capacity, file)) > 0;) {
         bool whole = line[length - 1] == '\n';
         jit_map_add_line(map, line);
         if (!whole)

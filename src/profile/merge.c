@@ -2,7 +2,7 @@
 
 struct merge {
     struct recording *into, *from;
-    struct table functions; /* from the old id to the new */
+    struct table functions;       /* from the old id to the new */
     int64_t process, call, frame; /* added to the old ids */
 };
 
@@ -35,7 +35,9 @@ static const struct copy copies[] = {
 static int64_t new_id(const struct merge *merge, char kind, int64_t old)
 {
     if (kind != 'u')
-        return (int64_t)((uint64_t)old + (uint64_t)(kind == 'p' ? merge->process : kind == 'c' ? merge->call : merge->frame));
+        return (int64_t)((uint64_t)old + (uint64_t)(kind == 'p'   ? merge->process
+                                                    : kind == 'c' ? merge->call
+                                                                  : merge->frame));
     const struct entry *entry = table_find(&merge->functions, (uint64_t)old);
     return entry ? (int64_t)entry->value : 0;
 }
@@ -76,8 +78,9 @@ static void skip_known_processes(struct merge *merge)
     sqlite3_stmt *row = db_query(merge->from, "SELECT id, start_ns, pid, host FROM processes", "");
     while (db_next(merge->from, row)) {
         AUTO_FREE char *host = db_text(row, 3);
-        if (db_run(merge->into, "SELECT 1 FROM processes WHERE start_ns = ? AND pid = ? AND host = ?",
-                   "iit", db_int(row, 1), db_int(row, 2), host))
+        if (db_run(merge->into,
+                   "SELECT 1 FROM processes WHERE start_ns = ? AND pid = ? AND host = ?", "iit",
+                   db_int(row, 1), db_int(row, 2), host))
             db_run(merge->from, "DELETE FROM chosen WHERE process = ?", "i", db_int(row, 0));
     }
 }

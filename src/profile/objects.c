@@ -81,7 +81,8 @@ static int open_regular(const char *path, uint64_t inode)
 {
     AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
     struct stat file;
-    if (handle < 0 || fstat(handle, &file) != 0 || !S_ISREG(file.st_mode) || (inode && file.st_ino != inode))
+    if (handle < 0 || fstat(handle, &file) != 0 || !S_ISREG(file.st_mode) ||
+        (inode && file.st_ino != inode))
         return -1;
     char again[64];
     snprintf(again, sizeof again, "/proc/thread-self/fd/%d", handle);
@@ -89,14 +90,17 @@ static int open_regular(const char *path, uint64_t inode)
 }
 
 /* What was mapped of a file is enough for its unwind table and its dynamic symbols. */
-static int copy_from_memory(const struct objects *objects, const struct mapping *first, struct range range)
+static int copy_from_memory(const struct objects *objects, const struct mapping *first,
+                            struct range range)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/mem", procfs_live_thread(objects->pid));
     /* Every process has the same vDSO, and ours takes no permission to read. */
     bool vdso = !first->inode;
     AUTO_CLOSE int memory = open(vdso ? "/proc/self/mem" : path, O_RDONLY | O_CLOEXEC);
-    int copy = memory < 0 || range.end - range.start > LARGEST_COPY ? -1 : memfd_create("object", MFD_CLOEXEC);
+    int copy = memory < 0 || range.end - range.start > LARGEST_COPY
+                   ? -1
+                   : memfd_create("object", MFD_CLOEXEC);
     const struct mapping *last = maps_find(&objects->maps, range.end - 1);
     for (const struct mapping *mapping = last; copy >= 0 && mapping >= first; mapping--) {
         size_t size = mapping->range.end - mapping->range.start;
@@ -115,13 +119,16 @@ static int copy_from_memory(const struct objects *objects, const struct mapping 
     return copy;
 }
 
-static int open_object(const struct objects *objects, const struct mapping *first, struct range range)
+static int open_object(const struct objects *objects, const struct mapping *first,
+                       struct range range)
 {
     char path[PATH_MAX + 64];
     pid_t tid = procfs_live_thread(objects->pid);
-    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, first->range.start, first->range.end);
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, first->range.start,
+             first->range.end);
     int fd = first->inode ? open_regular(path, first->inode) : -1;
-    /* On an overlay the inode in the maps is another layer's, but a replaced file shows as deleted. */
+    /* On an overlay the inode in the maps is another layer's, but a replaced file shows as deleted.
+     */
     snprintf(path, sizeof path, "/proc/%d/root%s", tid, first->path);
     if (fd < 0 && first->inode && !first->deleted)
         fd = open_regular(path, 0);
@@ -133,7 +140,8 @@ static int open_object(const struct objects *objects, const struct mapping *firs
 static struct range extent_of(const struct maps *maps, const struct mapping *first)
 {
     struct range range = first->range;
-    for (const struct mapping *next = first + 1; first->inode && next < maps->items + maps->count && next < first + 64; next++)
+    for (const struct mapping *next = first + 1;
+         first->inode && next < maps->items + maps->count && next < first + 64; next++)
         if (next->inode == first->inode && maps_find_file_start(maps, next->range.start) == first)
             range.end = next->range.end;
     return range;
@@ -145,14 +153,16 @@ static struct object *add_object(struct objects *objects, const struct mapping *
     struct object *object = MUST_APPEND(objects->items, objects->count);
     object->range = extent_of(&objects->maps, first);
     object->inode = first->inode;
-    object->library = must_have(strdup(starts_with(name, "memfd:") ? name + strlen("memfd:") : name));
+    object->library =
+        must_have(strdup(starts_with(name, "memfd:") ? name + strlen("memfd:") : name));
     if (!objects->dwfl)
         objects->dwfl = must_have(dwfl_begin(&objects->callbacks));
     int fd = open_object(objects, first, object->range);
     if (fd < 0)
         return object;
     dwfl_report_begin_add(objects->dwfl);
-    object->module = dwfl_report_elf(objects->dwfl, object->library, first->path, fd, first->range.start, false);
+    object->module =
+        dwfl_report_elf(objects->dwfl, object->library, first->path, fd, first->range.start, false);
     dwfl_report_end(objects->dwfl, NULL, NULL);
     if (!object->module)
         close(fd);

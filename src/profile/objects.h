@@ -16,7 +16,7 @@ struct named_range {
 struct object {
     struct range range;
     uint64_t inode;
-    char *library; /* its file name */
+    char *library;       /* its file name */
     Dwfl_Module *module; /* NULL if it could not be read */
     struct named_range *symbols;
     size_t symbol_count;
@@ -39,7 +39,8 @@ struct objects {
 void objects_init(struct objects *objects, pid_t pid);
 void objects_free(struct objects *objects);
 
-/* Reads the maps again, unless they are younger than `age_ns`. Keeps them if the process has gone. */
+/* Reads the maps again, unless they are younger than `age_ns`. Keeps them if the process has gone.
+ */
 void objects_refresh(struct objects *objects, uint64_t age_ns);
 
 /* NULL for anonymous memory. Valid until the next call. */

@@ -50,7 +50,8 @@ static void write_host(FILE *name, const char *host)
         putc(*c == '/' || (*c == '.' && c == host) ? '_' : *c, name);
 }
 
-void output_expand(const char *pattern, const char *host, int64_t pid, int64_t rank, char path[PATH_MAX])
+void output_expand(const char *pattern, const char *host, int64_t pid, int64_t rank,
+                   char path[PATH_MAX])
 {
     FILE *name = must_have(fmemopen(path, PATH_MAX, "w"));
     for (; *pattern; pattern++) {
@@ -78,14 +79,16 @@ perch_error *draft_create(struct draft *draft, const char *path)
         snprintf(draft->final, sizeof draft->final, "%s", path);
     draft->in_place = exists && !S_ISREG(file.st_mode);
     if (draft->in_place && format_of(path) == FORMAT_DB)
-        return error_new(PERCH_ERROR_ARGUMENT, "cannot write %s: a recording must be a regular file", path);
+        return error_new(PERCH_ERROR_ARGUMENT,
+                         "cannot write %s: a recording must be a regular file", path);
     if (draft->in_place) {
         snprintf(draft->path, sizeof draft->path, "%s", path);
         return NULL;
     }
     for (int attempt = 0;; attempt++) {
         snprintf(draft->path, sizeof draft->path, "%.4000s.partial%.0d", draft->final, attempt);
-        AUTO_CLOSE int fd = open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? file.st_mode & 0777 : 0666);
+        AUTO_CLOSE int fd = open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                 exists ? file.st_mode & 0777 : 0666);
         if (fd >= 0)
             return NULL;
         if (errno != EEXIST || attempt == 1000) {
@@ -141,9 +144,11 @@ static const char *content_obstacle(const struct report *report, const char *pat
 {
     enum format format = format_of(path);
     if (!report->kind && (format == FORMAT_CSV || format >= FORMAT_FOLDED))
-        return "that format holds one kind of recording, and these are of several; report each by itself";
+        return "that format holds one kind of recording, and these are of several; report each by "
+               "itself";
     for (size_t i = 0; format == FORMAT_JSON && i < report->processes.count; i++)
-        if (strcmp(report->processes.items[i].kind, "trace") == 0 && !report->processes.items[i].has_timeline)
+        if (strcmp(report->processes.items[i].kind, "trace") == 0 &&
+            !report->processes.items[i].has_timeline)
             return "the calls were recorded without a timeline; trace again with --timeline";
     return output_obstacle(formats[format].extension, report->kind);
 }
@@ -153,7 +158,8 @@ static perch_error *write_stream(struct recording *recording, const char *draft,
     struct report report;
     report_begin(&report, recording);
     const char *obstacle = content_obstacle(&report, path);
-    perch_error *error = obstacle ? error_new(PERCH_ERROR_ARGUMENT, "cannot write %s: %s", path, obstacle) : NULL;
+    perch_error *error =
+        obstacle ? error_new(PERCH_ERROR_ARGUMENT, "cannot write %s: %s", path, obstacle) : NULL;
     if (!error && (report.file = fopen(draft, "we")))
         formats[format_of(path)].write(&report);
     bool failed = !report.file || ferror(report.file);
@@ -178,26 +184,32 @@ static perch_error *write_file(struct recording *recording, const char *path)
     struct draft draft;
     perch_error *error = draft_create(&draft, path);
     if (!error)
-        error = (format_of(path) == FORMAT_DB ? write_copy : write_stream)(recording, draft.path, path);
+        error =
+            (format_of(path) == FORMAT_DB ? write_copy : write_stream)(recording, draft.path, path);
     if (!error)
         error = draft_publish(&draft);
     draft_discard(&draft);
     return error;
 }
 
-perch_error *output_write(struct recording *recording, const char *pattern, void (*announce)(const char *path))
+perch_error *output_write(struct recording *recording, const char *pattern,
+                          void (*announce)(const char *path))
 {
     struct processes all;
     char path[PATH_MAX];
     recording_choose_all(recording);
     processes_load(&all, recording);
-    db_script(recording, "CREATE TEMP TABLE IF NOT EXISTS files (path, process, PRIMARY KEY (path, process));"
-                         "DELETE FROM files");
+    db_script(recording,
+              "CREATE TEMP TABLE IF NOT EXISTS files (path, process, PRIMARY KEY (path, process));"
+              "DELETE FROM files");
     for (size_t i = 0; i < all.count; i++) {
         output_expand(pattern, all.items[i].host, all.items[i].pid, all.items[i].rank, path);
         db_run(recording, "INSERT INTO files VALUES (?,?)", "ti", path, all.items[i].id);
     }
-    perch_error *error = all.count ? NULL : error_new(PERCH_ERROR_ARGUMENT, "cannot write %s: the recording holds no process", pattern);
+    perch_error *error =
+        all.count ? NULL
+                  : error_new(PERCH_ERROR_ARGUMENT,
+                              "cannot write %s: the recording holds no process", pattern);
     processes_free(&all);
     sqlite3_stmt *row = db_query(recording, "SELECT DISTINCT path FROM files", "");
     while (!error && db_next(recording, row)) {

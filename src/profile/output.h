@@ -7,15 +7,25 @@
 #include <limits.h>
 #include <stdio.h>
 
-enum format { FORMAT_DB, FORMAT_CSV, FORMAT_JSON, FORMAT_HTML, FORMAT_FOLDED, FORMAT_PPROF, FORMAT_UNKNOWN };
+enum format {
+    FORMAT_DB,
+    FORMAT_CSV,
+    FORMAT_JSON,
+    FORMAT_HTML,
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
+    FORMAT_UNKNOWN
+};
 
 enum format format_of(const char *pattern);
 
-/* NULL, or why a file of this name cannot be written for this kind of recording (which may be NULL). */
+/* NULL, or why a file of this name cannot be written for this kind of recording (which may be
+ * NULL). */
 const char *output_obstacle(const char *pattern, const char *kind);
 
 /* Fills in %p, %h and %r. */
-void output_expand(const char *pattern, const char *host, int64_t pid, int64_t rank, char path[PATH_MAX]);
+void output_expand(const char *pattern, const char *host, int64_t pid, int64_t rank,
+                   char path[PATH_MAX]);
 
 /* A file in the making, beside the one that it will replace. */
 struct draft {
@@ -32,6 +42,7 @@ MUST_CHECK perch_error *output_write(struct recording *recording, const char *pa
                                      void (*announce)(const char *path));
 
 /* The report for the terminal. */
-MUST_CHECK perch_error *output_text(struct recording *recording, FILE *file, int64_t limit, bool live);
+MUST_CHECK perch_error *output_text(struct recording *recording, FILE *file, int64_t limit,
+                                    bool live);
 
 #endif

@@ -8,7 +8,12 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-enum { STACK_BYTES = 40 * KIB, LARGEST_RING = 4 * MIB, SMALLEST_RING = 128 * KIB, ALL_RINGS = 64 * MIB };
+enum {
+    STACK_BYTES = 40 * KIB,
+    LARGEST_RING = 4 * MIB,
+    SMALLEST_RING = 128 * KIB,
+    ALL_RINGS = 64 * MIB
+};
 
 static int open_event(struct perf_engine *perf, pid_t tid, int processor, uint64_t period_ns)
 {
@@ -27,8 +32,10 @@ static int open_event(struct perf_engine *perf, pid_t tid, int processor, uint64
     };
     for (;;) {
         attributes.exclude_kernel = !perf->includes_kernel;
-        int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
-        /* An ordinary user may not see time in the kernel. Before Linux 5.13, children inherit too. */
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, processor, -1,
+                              PERF_FLAG_FD_CLOEXEC);
+        /* An ordinary user may not see time in the kernel. Before Linux 5.13, children inherit too.
+         */
         if (fd < 0 && errno == EACCES && perf->includes_kernel)
             perf->includes_kernel = false;
         else if (fd < 0 && errno == EINVAL && attributes.inherit_thread)
@@ -41,15 +48,17 @@ static int open_event(struct perf_engine *perf, pid_t tid, int processor, uint64
 static perch_error *explain(int number)
 {
     if (number == EACCES || number == EPERM || number == ENOSYS)
-        return error_new(PERCH_ERROR_PERMISSION,
-                         "perf_event_open is forbidden (%s), by kernel.perf_event_paranoid, a seccomp "
-                         "filter or the target's owner; use --engine timer",
-                         strerror(number));
+        return error_new(
+            PERCH_ERROR_PERMISSION,
+            "perf_event_open is forbidden (%s), by kernel.perf_event_paranoid, a seccomp "
+            "filter or the target's owner; use --engine timer",
+            strerror(number));
     return error_system(number, "perf cannot sample the target (try --engine timer)");
 }
 
 /* Returns an errno. The first thread's event on each processor gets the ring that all write to. */
-static int open_processor(struct perf_engine *perf, const struct pid_list *threads, int processor, uint64_t period_ns)
+static int open_processor(struct perf_engine *perf, const struct pid_list *threads, int processor,
+                          uint64_t period_ns)
 {
     int owner = -1;
     for (size_t i = 0; i < threads->count; i++) {
@@ -64,7 +73,8 @@ static int open_processor(struct perf_engine *perf, const struct pid_list *threa
                 return errno;
             continue;
         }
-        void *ring = mmap(NULL, page_size() + perf->ring_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        void *ring =
+            mmap(NULL, page_size() + perf->ring_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (ring == MAP_FAILED)
             return ENOMEM;
         *(void **)must_have(array_append(&perf->rings, &perf->ring_count, sizeof(void *))) = ring;
@@ -120,7 +130,8 @@ struct perf_sample {
     uint64_t stack[]; /* and after `size` bytes, how many of them are real */
 };
 
-static void take_record(struct perf_engine *perf, const uint64_t *words, perf_handler *handle, void *context)
+static void take_record(struct perf_engine *perf, const uint64_t *words, perf_handler *handle,
+                        void *context)
 {
     const struct perf_sample *sample = (const struct perf_sample *)words;
     if (sample->header.type == PERF_RECORD_LOST)

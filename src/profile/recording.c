@@ -22,7 +22,8 @@ static void note_failure(struct recording *recording)
                                      sqlite3_errmsg(recording->db), number ? ": " : "",
                                      number ? strerror(number) : "");
     else if (code == SQLITE_BUSY)
-        recording->error = error_new(PERCH_ERROR_BUSY, "%s is locked by another program", recording->name);
+        recording->error =
+            error_new(PERCH_ERROR_BUSY, "%s is locked by another program", recording->name);
     else
         recording->error = error_new(PERCH_ERROR_ARGUMENT, "%s is damaged or truncated: %s",
                                      recording->name, sqlite3_errmsg(recording->db));
@@ -90,7 +91,7 @@ int64_t db_run(struct recording *recording, const char *sql, const char *types, 
     va_end(values);
     if (!statement)
         return 0;
-    int64_t result = db_next(recording, statement)     ? db_int(statement, 0)
+    int64_t result = db_next(recording, statement)      ? db_int(statement, 0)
                      : sqlite3_stmt_readonly(statement) ? 0
                                                         : sqlite3_last_insert_rowid(recording->db);
     sqlite3_reset(statement);
@@ -109,7 +110,8 @@ static void connect(struct recording *recording, const char *path, const char *n
     *recording = (struct recording){.name = must_have(strdup(name))};
     /* SQLite reads "file:" and ":memory:" as something other than names. */
     char *plain = must_have(sqlite3_mprintf("%s%s", *path && *path != '/' ? "./" : "", path));
-    int result = sqlite3_open_v2(plain, &recording->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    int result =
+        sqlite3_open_v2(plain, &recording->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
     sqlite3_free(plain);
     if (result != SQLITE_OK) {
         note_failure(recording);
@@ -169,17 +171,22 @@ static perch_error *check_header(const char *path)
     if (memcmp(header, magic, MIN((size_t)got, sizeof magic)) != 0 ||
         (whole && big_endian(header + APPLICATION_AT, 4) != RECORDING_APPLICATION_ID))
         return error_new(PERCH_ERROR_ARGUMENT, "%s is not a perch recording%s", path,
-                         whole && header[0] == 'S' && header[1] == 'Q' ? ", but another program's database" : "");
+                         whole && header[0] == 'S' && header[1] == 'Q'
+                             ? ", but another program's database"
+                             : "");
     if (whole && big_endian(header + VERSION_AT, 4) > RECORDING_VERSION)
         return error_new(PERCH_ERROR_UNSUPPORTED,
-                         "%s was written by a newer perch, in format %u; this one reads format %d, so upgrade it",
+                         "%s was written by a newer perch, in format %u; this one reads format %d, "
+                         "so upgrade it",
                          path, big_endian(header + VERSION_AT, 4), RECORDING_VERSION);
     /* A commit that was cut off leaves a journal, from which SQLite mends the file. */
     char journal[4200];
     snprintf(journal, sizeof journal, "%s-journal", path);
-    uint64_t size = (uint64_t)big_endian(header + PAGE_SIZE_AT, 2) * big_endian(header + PAGE_COUNT_AT, 4);
+    uint64_t size =
+        (uint64_t)big_endian(header + PAGE_SIZE_AT, 2) * big_endian(header + PAGE_COUNT_AT, 4);
     if (!whole || ((uint64_t)file.st_size < size && access(journal, F_OK) != 0))
-        return error_new(PERCH_ERROR_ARGUMENT, "%s is truncated%s; copy it again", path, got ? "" : " to nothing");
+        return error_new(PERCH_ERROR_ARGUMENT, "%s is truncated%s; copy it again", path,
+                         got ? "" : " to nothing");
     return NULL;
 }
 
@@ -235,11 +242,11 @@ int64_t recording_function(struct recording *recording, const char *symbol, cons
 {
     AUTO_FREE char *clean_symbol = text_clean(must_have(strdup(symbol)));
     AUTO_FREE char *clean_library = text_clean(must_have(strdup(library)));
-    int64_t id = db_run(recording, "SELECT id FROM functions WHERE symbol = ? AND library = ?", "tt",
-                        clean_symbol, clean_library);
+    int64_t id = db_run(recording, "SELECT id FROM functions WHERE symbol = ? AND library = ?",
+                        "tt", clean_symbol, clean_library);
     if (id)
         return id;
     AUTO_FREE char *name = demangle(clean_symbol);
-    return db_run(recording, "INSERT INTO functions VALUES (NULL, ?, ?, ?)", "ttt", text_clean(name),
-                  clean_symbol, clean_library);
+    return db_run(recording, "INSERT INTO functions VALUES (NULL, ?, ?, ?)", "ttt",
+                  text_clean(name), clean_symbol, clean_library);
 }

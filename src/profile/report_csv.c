@@ -3,7 +3,8 @@
 
 #include <inttypes.h>
 
-/* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe keeps it text. */
+/* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe keeps it text.
+ */
 static void write_field(FILE *file, const char *text)
 {
     bool formula = *text && strchr("=+-@", text[strspn(text, " ")]);
@@ -17,8 +18,8 @@ static void write_field(FILE *file, const char *text)
     fputs(quoted ? "\"" : "", file);
 }
 
-static void write_row(FILE *file, const struct process_row *process, const char *function, const char *library,
-                      const int64_t *numbers, size_t count)
+static void write_row(FILE *file, const struct process_row *process, const char *function,
+                      const char *library, const int64_t *numbers, size_t count)
 {
     write_field(file, process->host);
     fprintf(file, ",%" PRId64 ",", process->pid);
@@ -36,20 +37,24 @@ static void write_row(FILE *file, const struct process_row *process, const char 
 static void write_calls(void *context, const struct call_row *row)
 {
     const struct report *report = context;
-    const int64_t numbers[] = {row->calls, row->total_ns, row->p50_ns, row->p99_ns,
-                               row->max_ns, row->self_ns, row->mean_ns, row->timed};
-    write_row(report->file, processes_find(&report->processes, row->process), row->name, row->library,
-              numbers, COUNT_OF(numbers));
+    const int64_t numbers[] = {row->calls,  row->total_ns, row->p50_ns,  row->p99_ns,
+                               row->max_ns, row->self_ns,  row->mean_ns, row->timed};
+    write_row(report->file, processes_find(&report->processes, row->process), row->name,
+              row->library, numbers, COUNT_OF(numbers));
 }
 
 static void write_profile(const struct report *report, const struct process_row *process, bool heap)
 {
     struct call_tree tree;
     call_tree_load(&tree, report->recording, process->kind, process->id);
-    for (const struct function_row *row = tree.functions + 1; row < tree.functions + tree.function_count; row++) {
-        const int64_t numbers[] = {row->self[COUNT], row->self[WEIGHT], row->total[COUNT], row->total[WEIGHT],
-                                   row->self[LIVE_COUNT], row->self[LIVE_WEIGHT], row->total[LIVE_WEIGHT]};
-        write_row(report->file, process, row->name, row->library, numbers, heap ? COUNT_OF(numbers) : 4);
+    for (const struct function_row *row = tree.functions + 1;
+         row < tree.functions + tree.function_count; row++) {
+        const int64_t numbers[] = {row->self[COUNT],       row->self[WEIGHT],
+                                   row->total[COUNT],      row->total[WEIGHT],
+                                   row->self[LIVE_COUNT],  row->self[LIVE_WEIGHT],
+                                   row->total[LIVE_WEIGHT]};
+        write_row(report->file, process, row->name, row->library, numbers,
+                  heap ? COUNT_OF(numbers) : 4);
     }
     call_tree_free(&tree);
 }
@@ -63,8 +68,10 @@ void write_csv(struct report *report)
         return;
     }
     bool heap = strcmp(report->kind, "heap") == 0;
-    fputs(heap ? "self_blocks,self_bytes,total_blocks,total_bytes,self_live_blocks,self_live_bytes,total_live_bytes\n"
-               : "self_samples,self_ns,total_samples,total_ns\n", report->file);
+    fputs(heap ? "self_blocks,self_bytes,total_blocks,total_bytes,self_live_blocks,self_live_bytes,"
+                 "total_live_bytes\n"
+               : "self_samples,self_ns,total_samples,total_ns\n",
+          report->file);
     for (size_t i = 0; i < report->processes.count; i++)
         write_profile(report, &report->processes.items[i], heap);
 }

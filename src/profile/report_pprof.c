@@ -32,7 +32,8 @@ static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
 
 static int64_t string_index(struct writer *writer, const char *text)
 {
-    struct entry *entry = table_add(&writer->strings, table_key(hash_bytes(HASH_SEED, text, strlen(text)), 0));
+    struct entry *entry =
+        table_add(&writer->strings, table_key(hash_bytes(HASH_SEED, text, strlen(text)), 0));
     if (!entry->value) {
         entry->value = writer->strings.count;
         Pprof__Profile part = PPROF__PROFILE__INIT;
@@ -63,7 +64,8 @@ static void write_head(struct writer *writer, bool heap)
     string_index(writer, "");
     Pprof__ValueType types[METRICS], *list[METRICS] = {types, types + 1, types + 2, types + 3};
     types[COUNT] = value_type(writer, heap ? "alloc_objects" : "samples", "count");
-    types[WEIGHT] = value_type(writer, heap ? "alloc_space" : "cpu", heap ? "bytes" : "nanoseconds");
+    types[WEIGHT] =
+        value_type(writer, heap ? "alloc_space" : "cpu", heap ? "bytes" : "nanoseconds");
     types[LIVE_COUNT] = value_type(writer, "inuse_objects", "count");
     types[LIVE_WEIGHT] = value_type(writer, "inuse_space", "bytes");
     Pprof__Profile part = PPROF__PROFILE__INIT;
@@ -82,7 +84,8 @@ static void write_location(struct writer *writer, sqlite3_stmt *frame)
     function.name = column_index(writer, frame, 2);
     function.system_name = column_index(writer, frame, 3);
     function.filename = column_index(writer, frame, 4);
-    struct entry *known = table_add(&writer->functions, table_key((uint64_t)function.system_name, (uint64_t)function.filename));
+    struct entry *known = table_add(
+        &writer->functions, table_key((uint64_t)function.system_name, (uint64_t)function.filename));
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.n_function = !known->value;
     part.function = &functions;
@@ -107,13 +110,15 @@ static void write_sample(struct writer *writer, sqlite3_stmt *row, bool heap)
     int64_t values[METRICS];
     Pprof__Sample sample = PPROF__SAMPLE__INIT, *samples = &sample;
     for (const struct entry *frame = table_find(&writer->parents, (uint64_t)db_int(row, 1));
-         frame && sample.n_location_id < DEEPEST_TREE; frame = table_find(&writer->parents, frame->value))
+         frame && sample.n_location_id < DEEPEST_TREE;
+         frame = table_find(&writer->parents, frame->value))
         path[sample.n_location_id++] = frame->key;
     for (int i = 0; i < METRICS; i++)
         values[i] = db_int(row, 2 + i);
     Pprof__Label label = PPROF__LABEL__INIT, *labels = &label;
     label.key = string_index(writer, "process");
-    label.str = string_index(writer, processes_find(&writer->report->processes, db_int(row, 0))->label);
+    label.str =
+        string_index(writer, processes_find(&writer->report->processes, db_int(row, 0))->label);
     sample.location_id = path;
     sample.n_value = heap ? METRICS : 2;
     sample.value = values;
@@ -131,16 +136,21 @@ void write_pprof(struct report *report)
     struct recording *recording = report->recording;
     struct writer writer = {.buffer = {append}, .report = report};
     bool heap = strcmp(report->kind, "heap") == 0;
-    if (deflateInit2(&writer.deflater, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    if (deflateInit2(&writer.deflater, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         must_have(NULL);
     write_head(&writer, heap);
-    sqlite3_stmt *row = db_query(recording,
-                                 "SELECT frames.id, parent, name, symbol, coalesce(file, library), line FROM frames "
-                                 "JOIN functions f ON f.id = function", "");
+    sqlite3_stmt *row = db_query(
+        recording,
+        "SELECT frames.id, parent, name, symbol, coalesce(file, library), line FROM frames "
+        "JOIN functions f ON f.id = function",
+        "");
     while (db_next(recording, row))
         write_location(&writer, row);
-    row = db_query(recording, "SELECT process, frame, count, weight, live_count, live_weight FROM samples "
-                              "WHERE process IN chosen", "");
+    row = db_query(recording,
+                   "SELECT process, frame, count, weight, live_count, live_weight FROM samples "
+                   "WHERE process IN chosen",
+                   "");
     while (db_next(recording, row))
         write_sample(&writer, row, heap);
     compress_some(&writer, NULL, 0, Z_FINISH);

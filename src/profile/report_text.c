@@ -73,22 +73,28 @@ static void write_notes(const struct report *report)
     for (size_t i = 0; i < report->processes.count; i++) {
         const struct process_row *process = &report->processes.items[i];
         if (process->dropped)
-            fprintf(report->file, "%sNote: %s: %" PRId64 " %s\n", gap, process->label, process->dropped,
-                    strcmp(process->kind, "trace") == 0 ? "events were dropped from the timeline; the counts are whole"
-                                                        : "samples or events were dropped");
+            fprintf(report->file, "%sNote: %s: %" PRId64 " %s\n", gap, process->label,
+                    process->dropped,
+                    strcmp(process->kind, "trace") == 0
+                        ? "events were dropped from the timeline; the counts are whole"
+                        : "samples or events were dropped");
         if (!process->complete)
-            fprintf(report->file, "%sNote: %s: the recording was cut short, or is still being made\n",
+            fprintf(report->file,
+                    "%sNote: %s: the recording was cut short, or is still being made\n",
                     process->dropped ? "" : gap, process->label);
         gap = process->dropped || !process->complete ? "" : gap;
     }
-    sqlite3_stmt *row = db_query(report->recording,
-                                 "SELECT text, count(*), process FROM notes WHERE process IN chosen "
-                                 "GROUP BY text ORDER BY 2 DESC LIMIT ?", "i", (int64_t)MOST_NOTES);
+    sqlite3_stmt *row =
+        db_query(report->recording,
+                 "SELECT text, count(*), process FROM notes WHERE process IN chosen "
+                 "GROUP BY text ORDER BY 2 DESC LIMIT ?",
+                 "i", (int64_t)MOST_NOTES);
     for (; db_next(report->recording, row); gap = "") {
         AUTO_FREE char *text = db_text(row, 0);
         bool name_it = report->processes.count > 1 && db_int(row, 1) == 1;
         fprintf(report->file, "%sNote: %s%s%s\n", gap,
-                name_it ? processes_find(&report->processes, db_int(row, 2))->label : "", name_it ? ": " : "", text);
+                name_it ? processes_find(&report->processes, db_int(row, 2))->label : "",
+                name_it ? ": " : "", text);
     }
 }
 

@@ -7,7 +7,8 @@
 #define LONGEST_READ (50 * MILLISECOND)
 
 /* Returns the record's size, or 0 if there is none yet. */
-static size_t read_record(struct ring_reader *reader, size_t at, record_handler *handle, void *context)
+static size_t read_record(struct ring_reader *reader, size_t at, record_handler *handle,
+                          void *context)
 {
     struct sample *shared = (struct sample *)(void *)(reader->bytes + at);
     size_t size = atomic_load_explicit(&shared->record.size, memory_order_acquire);
@@ -19,7 +20,8 @@ static size_t read_record(struct ring_reader *reader, size_t at, record_handler 
     if (record.kind != RECORD_SAMPLE) {
         handle(context, &record, NULL);
     } else if (size >= sizeof *shared) {
-        struct snapshot snapshot = {.stack = shared->stack, .stack_size = MIN(record.stack_size, size - sizeof *shared)};
+        struct snapshot snapshot = {.stack = shared->stack,
+                                    .stack_size = MIN(record.stack_size, size - sizeof *shared)};
         memcpy(snapshot.registers, shared->registers, sizeof snapshot.registers);
         handle(context, &record, &snapshot);
     }

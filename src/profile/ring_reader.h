@@ -13,7 +13,8 @@ struct ring_reader {
 };
 
 /* `record` is a checked copy. `snapshot` is NULL unless it is a sample. */
-typedef void record_handler(void *context, const struct record *record, const struct snapshot *snapshot);
+typedef void record_handler(void *context, const struct record *record,
+                            const struct snapshot *snapshot);
 
 /* Reads for a bounded time. Returns true if there may be more. */
 bool ring_read(struct ring_reader *reader, record_handler *handle, void *context);

@@ -15,16 +15,18 @@ void processes_load(struct processes *processes, struct recording *recording)
 {
     *processes = (struct processes){0};
     bool many_hosts = db_run(recording, "SELECT count(DISTINCT host) > 1 FROM processes", "");
-    sqlite3_stmt *row = db_query(recording,
-                                 "SELECT id, pid, rank, start_ns, duration_ns, pause_ns, interval, dropped, "
-                                 "has_timeline, complete, kind, engine, host, command FROM processes "
-                                 "WHERE id IN chosen ORDER BY rank IS NULL, rank, host, pid",
-                                 "");
+    sqlite3_stmt *row =
+        db_query(recording,
+                 "SELECT id, pid, rank, start_ns, duration_ns, pause_ns, interval, dropped, "
+                 "has_timeline, complete, kind, engine, host, command FROM processes "
+                 "WHERE id IN chosen ORDER BY rank IS NULL, rank, host, pid",
+                 "");
     while (db_next(recording, row)) {
         struct process_row *process = MUST_APPEND(processes->items, processes->count);
-        *process = (struct process_row){db_int(row, 0), db_int(row, 1), db_optional_int(row, 2), db_int(row, 3),
-                                        db_int(row, 4), db_int(row, 5), db_int(row, 6), db_int(row, 7),
-                                        db_int(row, 8), db_int(row, 9), db_text(row, 10), db_text(row, 11),
+        *process = (struct process_row){db_int(row, 0),   db_int(row, 1),   db_optional_int(row, 2),
+                                        db_int(row, 3),   db_int(row, 4),   db_int(row, 5),
+                                        db_int(row, 6),   db_int(row, 7),   db_int(row, 8),
+                                        db_int(row, 9),   db_text(row, 10), db_text(row, 11),
                                         db_text(row, 12), db_text(row, 13), ""};
         make_label(process, many_hosts);
         table_add(&processes->index, (uint64_t)process->id)->value = processes->count - 1;
@@ -33,7 +35,8 @@ void processes_load(struct processes *processes, struct recording *recording)
 
 void processes_free(struct processes *processes)
 {
-    for (struct process_row *row = processes->items; row && row < processes->items + processes->count; row++) {
+    for (struct process_row *row = processes->items;
+         row && row < processes->items + processes->count; row++) {
         free(row->kind);
         free(row->engine);
         free(row->host);
@@ -45,7 +48,8 @@ void processes_free(struct processes *processes)
 
 const struct process_row *processes_find(const struct processes *processes, int64_t id)
 {
-    static const struct process_row unknown = {.rank = -1, .kind = "", .engine = "", .host = "", .command = "", .label = "?"};
+    static const struct process_row unknown = {
+        .rank = -1, .kind = "", .engine = "", .host = "", .command = "", .label = "?"};
     const struct entry *entry = table_find(&processes->index, (uint64_t)id);
     return entry ? &processes->items[entry->value] : &unknown;
 }
@@ -67,7 +71,8 @@ static int64_t percentile(const struct call_row *row, double fraction)
     for (size_t i = 0; row->timed > 1 && i < row->bucket_count; i++) {
         const struct bucket *bucket = &row->buckets[i];
         if (bucket->count > 0 && wanted <= bucket->count) {
-            double ns = bucket->low_ns + (bucket->high_ns - bucket->low_ns) * wanted / bucket->count;
+            double ns =
+                bucket->low_ns + (bucket->high_ns - bucket->low_ns) * wanted / bucket->count;
             return ns >= 0 && ns < (double)row->max_ns ? (int64_t)ns : row->max_ns;
         }
         wanted -= bucket->count;
@@ -83,8 +88,8 @@ static void load_buckets(struct recording *recording, enum grouping grouping, st
 {
     static const char *const queries[] = {BUCKETS("+process IN chosen"), BUCKETS("process = ?2"),
                                           BUCKETS("process = ?2 AND tid = ?3")};
-    sqlite3_stmt *bucket = db_query(recording, queries[grouping], &"iii"[BY_THREAD - grouping], row->function,
-                                    row->process, row->tid);
+    sqlite3_stmt *bucket = db_query(recording, queries[grouping], &"iii"[BY_THREAD - grouping],
+                                    row -> function, row -> process, row -> tid);
     while (db_next(recording, bucket))
         *MUST_APPEND(row->buckets, row->bucket_count) = (struct bucket){
             (double)db_int(bucket, 0), (double)db_int(bucket, 1), sqlite3_column_double(bucket, 2)};
@@ -106,9 +111,10 @@ void calls_each(struct recording *recording, enum grouping grouping, int64_t lim
                                           CALLS("function, c.process, c.tid")};
     sqlite3_stmt *sums = db_query(recording, queries[grouping], "i", limit);
     while (db_next(recording, sums)) {
-        struct call_row row = {db_int(sums, 0), db_int(sums, 1), db_int(sums, 2), db_text(sums, 3),
-                               db_text(sums, 4), db_text(sums, 5), db_int(sums, 6), db_int(sums, 7),
-                               db_int(sums, 8), db_int(sums, 9), .max_ns = db_int(sums, 10)};
+        struct call_row row = {db_int(sums, 0),  db_int(sums, 1),           db_int(sums, 2),
+                               db_text(sums, 3), db_text(sums, 4),          db_text(sums, 5),
+                               db_int(sums, 6),  db_int(sums, 7),           db_int(sums, 8),
+                               db_int(sums, 9),  .max_ns = db_int(sums, 10)};
         load_buckets(recording, grouping, &row);
         handle(context, &row);
         free(row.name);
@@ -134,11 +140,12 @@ bool calls_spread(struct recording *recording, const struct processes *processes
                   struct spread *spread)
 {
     int64_t ranked = processes->count > 1 && processes->items[1].rank >= 0;
-    sqlite3_stmt *row = db_query(recording,
-                                 "SELECT p.id, coalesce(sum(total_ns), 0), count(*) OVER () FROM processes p "
-                                 "LEFT JOIN calls c ON function = ? AND c.process = p.id WHERE p.id IN chosen "
-                                 "AND kind = 'trace' AND (rank IS NOT NULL OR NOT ?) GROUP BY p.id ORDER BY 2, 1",
-                                 "ii", function, ranked);
+    sqlite3_stmt *row =
+        db_query(recording,
+                 "SELECT p.id, coalesce(sum(total_ns), 0), count(*) OVER () FROM processes p "
+                 "LEFT JOIN calls c ON function = ? AND c.process = p.id WHERE p.id IN chosen "
+                 "AND kind = 'trace' AND (rank IS NOT NULL OR NOT ?) GROUP BY p.id ORDER BY 2, 1",
+                 "ii", function, ranked);
     int64_t seen = 0;
     for (; db_next(recording, row); seen++) {
         spread->most = processes_find(processes, db_int(row, 0));

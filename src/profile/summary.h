@@ -85,7 +85,8 @@ struct call_tree {
 enum { DEEPEST_TREE = 4096 };
 
 /* A `process` of 0 stands for all that are chosen. */
-void call_tree_load(struct call_tree *tree, struct recording *recording, const char *kind, int64_t process);
+void call_tree_load(struct call_tree *tree, struct recording *recording, const char *kind,
+                    int64_t process);
 void call_tree_free(struct call_tree *tree);
 
 #endif

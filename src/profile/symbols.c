@@ -23,12 +23,13 @@ static void read_symbols(struct object *object)
         GElf_Sym symbol;
         GElf_Addr start;
         GElf_Word section;
-        const char *name = dwfl_module_getsym_info(object->module, i, &symbol, &start, &section, NULL, NULL);
+        const char *name =
+            dwfl_module_getsym_info(object->module, i, &symbol, &start, &section, NULL, NULL);
         int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_NOTYPE;
         if (!name || !*name || section == SHN_UNDEF || (type != STT_FUNC && type != STT_GNU_IFUNC))
             continue;
-        int preference = (GELF_ST_BIND(symbol.st_info) != STB_LOCAL) * 1024 - (int)strspn(name, "_") * 128 -
-                         (int)strnlen(name, 127);
+        int preference = (GELF_ST_BIND(symbol.st_info) != STB_LOCAL) * 1024 -
+                         (int)strspn(name, "_") * 128 - (int)strnlen(name, 127);
         *MUST_APPEND(object->symbols, object->symbol_count) =
             (struct named_range){{start, start + symbol.st_size}, name, preference};
     }
@@ -59,7 +60,8 @@ struct file_space {
 static bool find_segment(Elf *elf, uint32_t type, uint64_t address, GElf_Phdr *segment)
 {
     for (int i = 0; gelf_getphdr(elf, i, segment); i++)
-        if (segment->p_type == type && (type != PT_LOAD || address - segment->p_vaddr < segment->p_filesz))
+        if (segment->p_type == type &&
+            (type != PT_LOAD || address - segment->p_vaddr < segment->p_filesz))
             return true;
     return false;
 }
@@ -86,13 +88,15 @@ static const char *function_name(struct object *object, uint64_t address, struct
     GElf_Addr bias = 0;
     GElf_Phdr index;
     struct range function = {0};
-    struct file_space file = {{read_file}, object->module ? dwfl_module_getelf(object->module, &bias) : NULL};
+    struct file_space file = {{read_file},
+                              object->module ? dwfl_module_getelf(object->module, &bias) : NULL};
     if (file.elf && find_segment(file.elf, PT_GNU_EH_FRAME, 0, &index))
         function = cfi_function_at(&file.space, index.p_vaddr, address - bias);
     if (symbol && function.end && symbol->range.start == function.start + bias)
         return symbol->name;
     if (function.end)
-        snprintf(naming->unnamed, sizeof naming->unnamed, "%.255s+%#" PRIx64, object->library, function.start);
+        snprintf(naming->unnamed, sizeof naming->unnamed, "%.255s+%#" PRIx64, object->library,
+                 function.start);
     else
         snprintf(naming->unnamed, sizeof naming->unnamed, "[%.255s]", object->library);
     return naming->unnamed;
@@ -115,7 +119,8 @@ static struct place call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
     dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line);
     bool has_file = dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) == 0 &&
                     dwarf_getsrcfiles(unit, &files, NULL) == 0;
-    return (struct place){NULL, has_file ? dwarf_filesrc(files, file, NULL, NULL) : NULL, (int)line};
+    return (struct place){NULL, has_file ? dwarf_filesrc(files, file, NULL, NULL) : NULL,
+                          (int)line};
 }
 
 /* clang writes no address ranges by default, and this elfutils finds a unit by nothing else. */
@@ -146,7 +151,8 @@ void symbols_name(struct object *object, uint64_t address, struct naming *naming
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;
     if (line && dwarf_lineno(line, &here.line) == 0)
         here.file = dwarf_linesrc(line, NULL, NULL);
-    /* The first call follows an inlined function to its definition; the second gives its callers. */
+    /* The first call follows an inlined function to its definition; the second gives its callers.
+     */
     if (unit && dwarf_getscopes(unit, address - bias, &innermost) > 0)
         count = dwarf_getscopes_die(innermost, &scopes);
     naming->count = 0;

@@ -28,7 +28,8 @@ static int choose_signal(pid_t pid)
         if (!(taken & signal_bit(signal)) && (!best || blockers[signal] < blockers[best]))
             best = signal;
     /* Ignored by default, SIGURG cannot kill a program that resets all its handlers. */
-    return !(taken & signal_bit(SIGURG)) && (!best || blockers[SIGURG] <= blockers[best]) ? SIGURG : best;
+    return !(taken & signal_bit(SIGURG)) && (!best || blockers[SIGURG] <= blockers[best]) ? SIGURG
+                                                                                          : best;
 }
 
 perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
@@ -51,11 +52,13 @@ perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
     snprintf(signal, sizeof signal, "signal=%d", timer->signal);
     snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
     const char *options[] = {signal, period, collector_filter_option(collector), NULL};
-    perch_error *error = collector_attach(collector, sizeof *timer->stream, options, calls, COUNT_OF(calls));
+    perch_error *error =
+        collector_attach(collector, sizeof *timer->stream, options, calls, COUNT_OF(calls));
     if (error)
         return error;
     timer->stream = collector->attachment->stream;
-    timer->reader = (struct ring_reader){&timer->stream->ring, timer->stream->bytes, .size = sizeof timer->stream->bytes};
+    timer->reader = (struct ring_reader){&timer->stream->ring, timer->stream->bytes,
+                                         .size = sizeof timer->stream->bytes};
     timer_follow_threads(timer);
     return NULL;
 }
@@ -67,8 +70,8 @@ static void note_unsampled(struct timer_engine *timer, const struct timed_thread
     size_t used = strlen(timer->unsampled);
     timer->unsampled_count++;
     if (used + 128 < sizeof timer->unsampled)
-        snprintf(timer->unsampled + used, sizeof timer->unsampled - used, "%s%s (%d) %s", used ? "; " : "",
-                 thread->name, thread->tid, thread->obstacle);
+        snprintf(timer->unsampled + used, sizeof timer->unsampled - used, "%s%s (%d) %s",
+                 used ? "; " : "", thread->name, thread->tid, thread->obstacle);
 }
 
 /* A thread that blocks the signal might collect it with sigwait, so it gets no timer. */
@@ -78,14 +81,18 @@ static void examine(struct timer_engine *timer, size_t slot)
     struct task_status status;
     if (!procfs_status(thread->tid, &status))
         return;
-    bool blocks = status.blocked & signal_bit(timer->signal), ours = strcmp(status.name, AGENT_NAME) == 0;
+    bool blocks = status.blocked & signal_bit(timer->signal),
+         ours = strcmp(status.name, AGENT_NAME) == 0;
     /* Our own handler blocks it too, while it runs. */
     if (blocks && status.state == 'R' && timer->stream->wanted[slot])
         return;
     int32_t armed = timer->stream->armed[slot];
     snprintf(thread->name, sizeof thread->name, "%.31s", status.name);
     thread->ever_sampled |= armed == status.inner_id;
-    thread->obstacle = ours ? NULL : blocks ? "blocks the signal" : armed < 0 ? "could not get a timer" : NULL;
+    thread->obstacle = ours        ? NULL
+                       : blocks    ? "blocks the signal"
+                       : armed < 0 ? "could not get a timer"
+                                   : NULL;
     timer->stream->wanted[slot] = blocks ? 0 : status.inner_id;
 }
 
@@ -119,7 +126,8 @@ void timer_follow_threads(struct timer_engine *timer)
 {
     struct pid_list threads;
     procfs_list(&threads, "/proc/%d/task", timer->collector->pid);
-    bool read_masks = now_ns() - timer->masks_read_at > 40 * MILLISECOND + threads.count * MILLISECOND;
+    bool read_masks =
+        now_ns() - timer->masks_read_at > 40 * MILLISECOND + threads.count * MILLISECOND;
     for (size_t i = 0; i < threads.count; i++) {
         size_t slot = slot_for(timer, threads.ids[i]);
         if (slot < CPU_THREADS)
@@ -144,11 +152,14 @@ void timer_write_notes(struct timer_engine *timer)
     for (size_t slot = 0; slot < timer->slot_count; slot++)
         note_unsampled(timer, &timer->threads[slot]);
     if (timer->unsampled_count)
-        collector_note(timer->collector, "threads not sampled (%zu): %s", timer->unsampled_count, timer->unsampled);
+        collector_note(timer->collector, "threads not sampled (%zu): %s", timer->unsampled_count,
+                       timer->unsampled);
     if (timer->slot_count == CPU_THREADS)
         collector_note(timer->collector, "only %d threads at a time were sampled", CPU_THREADS);
     if (timer->stream->signal_lost)
-        collector_note(timer->collector, "sampling ended early: the program took signal %d for itself", timer->signal);
+        collector_note(timer->collector,
+                       "sampling ended early: the program took signal %d for itself",
+                       timer->signal);
 }
 
 void timer_close(struct timer_engine *timer)

@@ -49,7 +49,8 @@ static int take_frame(Dwfl_Frame *frame, void *context)
     if (result->count == DEEPEST_UNWIND || !dwfl_frame_pc(frame, &pc, NULL))
         return DWARF_CB_ABORT;
     for (size_t i = 0; i < unwinder->read_count; i++)
-        if ((unwinder->reads[i].value & MACHINE_ADDRESS_MASK) == pc && result->return_count < DEEPEST_UNWIND)
+        if ((unwinder->reads[i].value & MACHINE_ADDRESS_MASK) == pc &&
+            result->return_count < DEEPEST_UNWIND)
             result->returns[result->return_count++] = unwinder->reads[i];
     unwinder->read_count = 0;
     unwinder->ran_off_stack = false;
@@ -74,8 +75,9 @@ static Elf *own_program(void)
 
 static bool attach_state(struct unwinder *unwinder)
 {
-    static const Dwfl_Thread_Callbacks callbacks = {
-        .next_thread = next_thread, .memory_read = read_stack, .set_initial_registers = set_registers};
+    static const Dwfl_Thread_Callbacks callbacks = {.next_thread = next_thread,
+                                                    .memory_read = read_stack,
+                                                    .set_initial_registers = set_registers};
     struct objects *objects = &unwinder->objects;
     if (!objects->dwfl)
         objects->dwfl = must_have(dwfl_begin(&objects->callbacks));
@@ -89,9 +91,10 @@ static bool attach_state(struct unwinder *unwinder)
 static void unwind_once(struct unwinder *unwinder, struct backtrace *result)
 {
     result->count = result->return_count = unwinder->read_count = 0;
-    result->truncated = !attach_state(unwinder) ||
-                        dwfl_getthread_frames(unwinder->objects.dwfl, 1, take_frame, unwinder) != 0 ||
-                        unwinder->ran_off_stack;
+    result->truncated =
+        !attach_state(unwinder) ||
+        dwfl_getthread_frames(unwinder->objects.dwfl, 1, take_frame, unwinder) != 0 ||
+        unwinder->ran_off_stack;
     if (!result->count)
         result->addresses[result->count++] = unwinder->snapshot->registers[MACHINE_PC];
 }

@@ -26,7 +26,8 @@ static void set_level(void)
     }
     if (setting && *setting)
         log_line(PERCH_LOG_WARNING,
-                 "ignoring ROCATTACH_LOG_LEVEL=%s; use trace, info, warning, error or fatal", setting);
+                 "ignoring ROCATTACH_LOG_LEVEL=%s; use trace, info, warning, error or fatal",
+                 setting);
 }
 
 void bridge_init(void)

@@ -2,8 +2,8 @@
 #ifndef PERCH_ROCATTACH_BRIDGE_H
 #define PERCH_ROCATTACH_BRIDGE_H
 
-#include "base/log.h"
 #include "base/error.h"
+#include "base/log.h"
 
 /* Reads ROCATTACH_LOG_LEVEL, the first time. */
 void bridge_init(void);

@@ -46,8 +46,9 @@ static bool caught_signal(int fd)
     struct signalfd_siginfo info;
     if (read(fd, &info, sizeof info) != sizeof info)
         return false;
-    printf("Caught signal %s\n",
-           info.ssi_signo == SIGINT ? "SIGINT" : info.ssi_signo == SIGTERM ? "SIGTERM" : "SIGHUP");
+    printf("Caught signal %s\n", info.ssi_signo == SIGINT    ? "SIGINT"
+                                 : info.ssi_signo == SIGTERM ? "SIGTERM"
+                                                             : "SIGHUP");
     return true;
 }
 
@@ -104,7 +105,8 @@ int main(int argc, char **argv)
     puts("Detaching. Please wait, this can take up to 1-2 minutes");
     status = detach(settings.pid);
     if (status == ROCATTACH_STATUS_SUCCESS)
-        printf("Detaching from PID %d using library %s :: success\n", settings.pid, settings.library);
+        printf("Detaching from PID %d using library %s :: success\n", settings.pid,
+               settings.library);
     else if (status != ROCATTACH_STATUS_ERROR_PTRACE_PROCESS_NOT_FOUND)
         fprintf(stderr, "rocprof-attach: ERROR: detaching failed with status %d\n", status);
     return 0;

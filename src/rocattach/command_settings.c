@@ -18,8 +18,10 @@ static const char usage[] =
     "  -p, --pid, --attach PID          the process (ROCPROF_ATTACH_PID)\n"
     "  -t, --attach-tool-library LIST   tools, separated by colons (ROCPROF_ATTACH_TOOL_LIBRARY);\n"
     "                                   by default the tool of the target's own ROCm\n"
-    "  -d, --attach-duration-msec MSEC  how long (ROCPROF_ATTACH_DURATION); by default until Enter\n"
-    "  --attach-children BOOL           its descendants too (ROCPROF_ATTACH_CHILDREN); default true\n"
+    "  -d, --attach-duration-msec MSEC  how long (ROCPROF_ATTACH_DURATION); by default until "
+    "Enter\n"
+    "  --attach-children BOOL           its descendants too (ROCPROF_ATTACH_CHILDREN); default "
+    "true\n"
     "  --attach-library PATH            the attach library (ROCPROF_ATTACH_LIBRARY)\n"
     "  -h, --help                       show this help\n";
 
@@ -138,7 +140,8 @@ static void read_flags(struct settings *settings, struct words *words, int argc,
 void settings_read(struct settings *settings, int argc, char **argv)
 {
     const char *children = variable("ROCPROF_ATTACH_CHILDREN");
-    struct words words = {variable("ROCPROF_ATTACH_PID"), variable("ROCPROF_ATTACH_DURATION"), NULL};
+    struct words words = {variable("ROCPROF_ATTACH_PID"), variable("ROCPROF_ATTACH_DURATION"),
+                          NULL};
     *settings = (struct settings){.children = !children || is_true(children, strcmp),
                                   .library = variable("ROCPROF_ATTACH_LIBRARY"),
                                   .tool = variable("ROCPROF_ATTACH_TOOL_LIBRARY")};

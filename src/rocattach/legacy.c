@@ -24,8 +24,9 @@ int attach(uint32_t pid)
     bridge_init();
     pthread_mutex_lock(&lock);
     if (current)
-        return conclude(error_new(PERCH_ERROR_STATE, "a process is attached already; detach it first"),
-                        LEGACY_ERROR);
+        return conclude(
+            error_new(PERCH_ERROR_STATE, "a process is attached already; detach it first"),
+            LEGACY_ERROR);
     perch_error *error = process_identify((pid_t)pid);
     if (error)
         return conclude(error, LEGACY_INVALID_ARGUMENT);

@@ -134,17 +134,20 @@ rocattach_status_t rocattach_attach_tree(int pid)
     if (pid <= 0)
         return attach_one(pid, 0);
     if (has_tree(pid))
-        return fail(pid, 0, error_new(PERCH_ERROR_STATE, "the tree of process %d is attached already", pid),
+        return fail(pid, 0,
+                    error_new(PERCH_ERROR_STATE, "the tree of process %d is attached already", pid),
                     ROCATTACH_STATUS_ERROR_INVALID_ARGUMENT);
     struct tree tree = {0};
-    perch_error *error = pid_list_add(&tree.pids, pid) ? tree_add_descendants(&tree.pids) : error_no_memory();
+    perch_error *error =
+        pid_list_add(&tree.pids, pid) ? tree_add_descendants(&tree.pids) : error_no_memory();
     AUTO_FREE pid_t *ids = tree.pids.ids;
     AUTO_FREE rocattach_status_t *statuses = calloc(tree.pids.count + 1, sizeof *statuses);
     if (error || !statuses)
         return fail(pid, 0, error ? error : error_no_memory(), ROCATTACH_STATUS_ERROR);
     tree.statuses = statuses;
     run_in_parallel(tree.pids.count, attach_member, &tree);
-    /* A launcher that cannot host a tool says less than a worker that refused for some other cause. */
+    /* A launcher that cannot host a tool says less than a worker that refused for some other cause.
+     */
     rocattach_status_t status = ROCATTACH_STATUS_ERROR;
     for (size_t i = 0; i < tree.pids.count && status != ROCATTACH_STATUS_SUCCESS; i++)
         if (statuses[i] != ROCATTACH_STATUS_ERROR)

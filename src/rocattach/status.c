@@ -15,7 +15,8 @@ static const struct {
     STATUS(ROCATTACH_STATUS_ERROR_PTRACE_ERROR, "General ptrace error"),
     STATUS(ROCATTACH_STATUS_ERROR_PTRACE_OPERATION_NOT_PERMITTED,
            "ptrace returned EPERM, operation not permitted"),
-    STATUS(ROCATTACH_STATUS_ERROR_PTRACE_PROCESS_NOT_FOUND, "ptrace returned ESRCH, no such process"),
+    STATUS(ROCATTACH_STATUS_ERROR_PTRACE_PROCESS_NOT_FOUND,
+           "ptrace returned ESRCH, no such process"),
 };
 
 const char *rocattach_get_status_name(rocattach_status_t status)

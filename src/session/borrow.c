@@ -40,7 +40,8 @@ const char *borrow_survey(struct borrow *borrow)
         return obstacle;
     saved->registers = tracee->registers;
     borrow->restart_block_lost = false;
-    borrow->landing_size = align_up(arch_frame_size(&saved->extended), 64) + sizeof(struct call_block);
+    borrow->landing_size =
+        align_up(arch_frame_size(&saved->extended), 64) + sizeof(struct call_block);
     borrow->frame = landing_find(borrow->target, tracee, borrow->displaced, borrow->landing_size);
     return borrow->frame ? NULL : "has no room on its stack that is known to be free";
 }

@@ -44,7 +44,8 @@ static uint64_t on_main_stack(struct search *search, const struct maps *maps, ui
     if (index == 0)
         return 0;
     struct range stack = maps->items[index - 1].range;
-    uint64_t floor = MAX(stack.start - GROWTH_GAP, index > 1 ? maps->items[index - 2].range.end : 0);
+    uint64_t floor =
+        MAX(stack.start - GROWTH_GAP, index > 1 ? maps->items[index - 2].range.end : 0);
     set_ceiling(search, (struct range){floor, stack.end}, sp);
     if (is_untouched(search, stack.start))
         return stack.start;
@@ -57,43 +58,53 @@ static uint64_t on_main_stack(struct search *search, const struct maps *maps, ui
     return 0;
 }
 
-/*
- * No symbol gives the layout of libc's thread struct, but its record of the stack is plain to see,
- * because the struct itself lies at the top of that stack. glibc keeps start, size and guard size
- * in a row; musl keeps the mapping's start and size, then the stack's top and size.
- */
-static struct range stack_of_thread(const struct target *target, uint64_t pointer)
+static bool is_plausible_size(uint64_t size)
+{
+    return size >= 2 * LEAST_HEADROOM && size <= UINT32_MAX * UINT64_C(16);
+}
+
+/* glibc keeps the start, size and guard size of a block that also holds the thread's struct. */
+static struct range glibc_stack(const uint64_t *word, uint64_t pointer)
+{
+    struct range block = {word[0], word[0] + word[1]};
+    /* With the thread pointer below it, static TLS of any size lies before the block's end. */
+    bool at_top = ARCH_CONTROL_BLOCK_BELOW || block.end - pointer < 64 * KIB;
+    if (!is_plausible_size(word[1]) || !range_has(block, pointer) || !at_top ||
+        word[2] % page_size() != 0 || word[2] >= word[1])
+        return (struct range){0};
+    return (struct range){block.start + word[2], pointer - ARCH_CONTROL_BLOCK_BELOW};
+}
+
+/* musl keeps the start and size of its own mapping, if any, and then the stack's top and size. */
+static struct range musl_stack(const uint64_t *word, uint64_t pointer, uint64_t sp)
+{
+    struct range mapping = {word[0], word[0] + word[1]}, stack = {word[2] - word[3], word[2]};
+    bool has_mapping = range_has(mapping, pointer);
+    bool in_mapping = has_mapping && range_has(mapping, stack.start) && stack.end <= pointer;
+    bool supplied = (has_mapping || !(word[0] | word[1])) && range_has(stack, sp);
+    return is_plausible_size(word[3]) && (in_mapping || supplied) ? stack : (struct range){0};
+}
+
+/* No symbol gives the layout of libc's thread struct, but its record of the stack stands out. */
+static struct range stack_of_thread(const struct target *target, const struct tracee *tracee)
 {
     uint64_t words[CONTROL_BLOCK_SIZE / 8];
+    uint64_t pointer = arch_thread_pointer(tracee->tid, &tracee->registers);
     const struct space *space = &target->process.space;
-    size_t count = space->read_some(space, pointer - ARCH_CONTROL_BLOCK_BELOW, words, sizeof words) / 8;
-    for (size_t i = 0; i + 3 < count; i++) {
-        const uint64_t *word = words + i;
-        uint64_t start = word[0], end = start + word[1];
-        /* On a stack that the program supplied, musl has no mapping, and sits just above the top. */
-        if (target->libc_kind == LIBC_MUSL && !start && !end && pointer - word[2] < 64 * KIB &&
-            word[3] >= 2 * LEAST_HEADROOM && word[3] < word[2])
-            return (struct range){word[2] - word[3], word[2]};
-        if (word[1] < 2 * LEAST_HEADROOM || word[1] > UINT32_MAX * UINT64_C(16) ||
-            !range_has((struct range){start, end}, pointer))
-            continue;
-        if (target->libc_kind == LIBC_MUSL && range_has((struct range){start, pointer}, word[2]) &&
-            word[3] <= word[2] - start)
-            return (struct range){word[2] - word[3], word[2]};
-        /* With the thread pointer below it, static TLS of any size lies before the block's end. */
-        bool at_top = ARCH_CONTROL_BLOCK_BELOW || end - pointer < 64 * KIB;
-        if (target->libc_kind != LIBC_MUSL && at_top && word[2] % page_size() == 0 &&
-            word[2] < word[1])
-            return (struct range){start + word[2], pointer - ARCH_CONTROL_BLOCK_BELOW};
-    }
-    return (struct range){0};
+    size_t size = space->read_some(space, pointer - ARCH_CONTROL_BLOCK_BELOW, words, sizeof words);
+    struct range stack = {0};
+    for (size_t i = 0; !stack.end && i + 3 < size / 8; i++)
+        stack = target->libc_kind == LIBC_MUSL
+                    ? musl_stack(words + i, pointer, arch_sp(&tracee->registers))
+                    : glibc_stack(words + i, pointer);
+    return stack;
 }
 
 static uint64_t on_thread_stack(struct search *search, const struct target *target,
                                 const struct tracee *tracee)
 {
     struct range stack =
-        stack_of_thread(target, arch_thread_pointer(tracee->tid, &tracee->registers));
+        stack_of_thread(target, tracee);
     /* A runtime such as the JVM puts guard pages of its own inside the stack. */
     const struct mapping *mapping = maps_find(&target->maps, stack.end - 1);
     if (!stack.end || !mapping || !mapping->writable)

@@ -55,7 +55,8 @@ static bool is_worth_stopping(const struct search *search, const struct candidat
     if (!candidate->blocked)
         return true;
     /* vfork, for one, does not stop until the child lets it. */
-    if (candidate->disturbance == DISTURBS_UNKNOWN_WAY && syscall_is_housekeeping(candidate->number))
+    if (candidate->disturbance == DISTURBS_UNKNOWN_WAY &&
+        syscall_is_housekeeping(candidate->number))
         return false;
     if (candidate->sleep_hash == candidate->bad_sleep_hash && now_ns() < candidate->next_look)
         return false;
@@ -73,7 +74,8 @@ static void locate(struct borrow *borrow)
     borrow->timed_call = syscall_uses_restart_block(number) ? number : -1;
 }
 
-/* Lets the kernel resume a timed wait and stops it again, so that the registers show the restart. */
+/* Lets the kernel resume a timed wait and stops it again, so that the registers show the restart.
+ */
 static perch_error *reveal_restart(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);
@@ -98,7 +100,8 @@ static perch_error *stop(struct search *search, struct candidate *candidate, boo
     struct tracee *tracee = borrow_tracee(borrow);
     if (tracee->state == TRACEE_FREE) {
         pid_t tracer = 0;
-        perch_error *error = tracee_seize(tracee, &borrow->target->process, candidate->tid, &tracer);
+        perch_error *error =
+            tracee_seize(tracee, &borrow->target->process, candidate->tid, &tracer);
         *try_later = tracer && !search->pick->exclusive && access_tracer_is_perch(tracer);
         if (error)
             return error;
@@ -118,10 +121,10 @@ static const char *judge(struct search *search, const struct candidate *candidat
 {
     struct borrow *borrow = search->borrow;
     bool was_blocked = candidate->blocked && candidate->number == borrow->site.number;
-    borrow->obstacle =
-        borrow->target->libc
-            ? safe_point_obstacle(&borrow->dangers, borrow_tracee(borrow), &borrow->site, was_blocked)
-            : "belongs to a static program, where perch cannot tell what is safe";
+    borrow->obstacle = borrow->target->libc
+                           ? safe_point_obstacle(&borrow->dangers, borrow_tracee(borrow),
+                                                 &borrow->site, was_blocked)
+                           : "belongs to a static program, where perch cannot tell what is safe";
     if (borrow->obstacle && borrow->target->libc && !search->pick->anywhere)
         return borrow->obstacle;
     return borrow_survey(borrow);

@@ -35,7 +35,8 @@ static perch_error *note_signal(struct borrow *borrow)
         return NULL;
     if (SYNCHRONOUS_SIGNALS & signal_bit(tracee->signal))
         return tracee_block_signal(tracee, tracee->signal, true);
-    /* A program that calls setuid in a loop sends libc's signal faster than we can trace its handler. */
+    /* A program that calls setuid in a loop sends libc's signal faster than we can trace its
+     * handler. */
     uint64_t pc = arch_pc(&tracee->registers), before = borrow->signalled_at;
     borrow->signalled_at = pc;
     borrow->restart_block_lost = true;
@@ -52,7 +53,8 @@ static perch_error *note_stop(struct borrow *borrow)
     if (tracee->state == TRACEE_AT_SIGNAL)
         return note_signal(borrow);
     if (tracee->state == TRACEE_AT_SYSCALL)
-        borrow->restart_block_lost |= syscall_uses_restart_block(arch_traced_call(&tracee->registers));
+        borrow->restart_block_lost |=
+            syscall_uses_restart_block(arch_traced_call(&tracee->registers));
     int deferred = borrow->deferred_signal;
     if (!deferred)
         return NULL;
@@ -145,7 +147,11 @@ perch_error *remote_check_sandbox(struct borrow *borrow, bool allow_unreadable)
     enum { PROTECTION = 1 << 2, FLAGS = 1 << 3 };
     static const struct needed_call calls[] = {
         {"mmap", SYS_mmap, false, PROTECTION | FLAGS, {0, 0, PROT_READ | PROT_EXEC, ANONYMOUS}},
-        {"mmap", SYS_mmap, false, PROTECTION | FLAGS, {0, 0, PROT_READ | PROT_WRITE, BLOCK_STACK_FLAGS}},
+        {"mmap",
+         SYS_mmap,
+         false,
+         PROTECTION | FLAGS,
+         {0, 0, PROT_READ | PROT_WRITE, BLOCK_STACK_FLAGS}},
         {"mprotect", SYS_mprotect, false, PROTECTION, {0, 0, PROT_NONE}},
         {"munmap", SYS_munmap, false, 0, {0}},
     };
@@ -188,7 +194,8 @@ static bool is_still_running(struct borrow *borrow)
 static bool has_finished(const struct run *run)
 {
     const struct tracee *tracee = borrow_tracee(run->borrow);
-    struct range tail = {place_in(run->call, trampoline_last_call), place_in(run->call, trampoline_end)};
+    struct range tail = {place_in(run->call, trampoline_last_call),
+                         place_in(run->call, trampoline_end)};
     return range_has(tail, arch_pc(&tracee->registers)) &&
            arch_sp(&tracee->registers) == run->borrow->frame;
 }
@@ -227,7 +234,8 @@ static perch_error *look_at_running(struct run *run)
     return needs_stop ? tracee_interrupt(borrow_tracee(run->borrow)) : NULL;
 }
 
-/* Leaves the thread in an event stop, with nothing begun that the next diversion could cut short. */
+/* Leaves the thread in an event stop, with nothing begun that the next diversion could cut short.
+ */
 static perch_error *halt_in_tail(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);
@@ -251,7 +259,8 @@ static perch_error *run_to_end(struct run *run)
         } else if (watched || is_still_running(borrow)) {
             error = take_stop(run);
         } else {
-            /* We were held up for longer than its nap. It is home, and this stop is the program's. */
+            /* We were held up for longer than its nap. It is home, and this stop is the program's.
+             */
             borrow_abandon(borrow);
             break;
         }
@@ -285,7 +294,8 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
                                .running = RUNNING_MARK,
                                .nap = {0, call->starts_thread ? NAP_TIME : 0}};
     memcpy(block.arguments, call->arguments, sizeof block.arguments);
-    perch_error *error = process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
+    perch_error *error =
+        process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
     if (!error)
         error = enter_trampoline(borrow, call->trampoline);
     if (error)
@@ -293,9 +303,8 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
 
     const struct patience *patience = borrow->patience;
     uint64_t limit = call->starts_thread ? patience->step_ns : patience->hook_ns;
-    struct run run = {.borrow = borrow,
-                      .call = call,
-                      .wait = wait_begin(patience, limit, call->what)};
+    struct run run = {
+        .borrow = borrow, .call = call, .wait = wait_begin(patience, limit, call->what)};
     if (call->starts_thread)
         tracee_follow_clones(tracee, true);
     error = run_to_end(&run);

@@ -39,11 +39,11 @@ static struct range function_range(const struct module *module, const char *name
 
 void danger_map_build(struct danger_map *map, const struct target *target)
 {
-    static const char *const allocating[] = {"malloc",   "free",           "calloc",        "realloc",
-                                             "memalign", "posix_memalign", "aligned_alloc", NULL};
+    static const char *const allocating[] = {
+        "malloc", "free", "calloc", "realloc", "memalign", "posix_memalign", "aligned_alloc", NULL};
     /* These hold a lock while they call back into the program, or write to its files. */
-    static const char *const calling_out[] = {"dl_iterate_phdr", "fork", "pthread_create",
-                                              "malloc_info", "malloc_stats", NULL};
+    static const char *const calling_out[] = {"dl_iterate_phdr", "fork",         "pthread_create",
+                                              "malloc_info",     "malloc_stats", NULL};
     const struct modules *modules = &target->modules;
     const struct auxiliary *auxiliary = &target->process.auxiliary;
     *map = (struct danger_map){.target = target,
@@ -111,9 +111,9 @@ static bool waits_for_libc(const struct danger_map *map, uint64_t pc,
     if (site->phase == CALL_FINISHED || is_libc(map, word) || range_has(map->loader, word))
         return true;
     return map->target->libc_kind == LIBC_GLIBC && is_libc(map, pc) &&
-           (uint32_t)site->arguments[1] == FUTEX_WAIT_PRIVATE && (uint32_t)site->arguments[2] != 0 &&
-           !range_has(map->raw_syscall, pc) && !range_has(map->barrier, pc) &&
-           !is_contended_mutex(map, site);
+           (uint32_t)site->arguments[1] == FUTEX_WAIT_PRIVATE &&
+           (uint32_t)site->arguments[2] != 0 && !range_has(map->raw_syscall, pc) &&
+           !range_has(map->barrier, pc) && !is_contended_mutex(map, site);
 }
 
 static bool is_waiting(const struct danger_map *map, uint64_t pc, const struct syscall_site *site,
@@ -134,7 +134,8 @@ static bool is_waiting(const struct danger_map *map, uint64_t pc, const struct s
 
 /*
  * Where unwinding ends early, look for signal frames above it. One that starts right there is
- * live. Any other may be left over from long ago, and matters only if it interrupted a lock's owner.
+ * live. Any other may be left over from long ago, and matters only if it interrupted a lock's
+ * owner.
  */
 static const char *scan_for_handler(const struct danger_map *map, uint64_t sp)
 {
@@ -179,8 +180,8 @@ static const char *walk_stack(const struct danger_map *map, const struct space *
         if (is_locking(map, function.range))
             return is_libc(map, pc) ? in_libc : in_allocator;
         /* A leaf that the program called itself, such as memcpy, holds nothing. */
-        bool called_leaf = step == CFI_CALLER && function.frameless &&
-                           !is_libc(map, arch_plain_address(frame.pc));
+        bool called_leaf =
+            step == CFI_CALLER && function.frameless && !is_libc(map, arch_plain_address(frame.pc));
         if (depth == 0 && !waiting && is_libc(map, pc) && !called_leaf)
             return in_libc;
         if (step == CFI_OUTERMOST)
@@ -198,7 +199,8 @@ const char *safe_point_obstacle(struct danger_map *map, const struct tracee *tra
     uint64_t mask = 0;
     /* musl blocks its own signal while it makes all threads wait for each other. */
     if (map->target->libc_kind == LIBC_MUSL &&
-        (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 || mask & libc_signal(map->target)))
+        (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 ||
+         mask & libc_signal(map->target)))
         return in_libc;
     bool waiting = is_waiting(map, pc, site, was_blocked);
     if (map->allocator_is_mixed && !waiting)

@@ -78,7 +78,8 @@ perch_error *sandbox_check(const struct sandbox *sandbox, const struct needed_ca
     for (size_t i = 0; i < count; i++) {
         uint32_t action = worst_action(sandbox, &calls[i]);
         bool fails = action == SECCOMP_RET_ERRNO || action == SECCOMP_RET_TRACE;
-        if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG || (fails && calls[i].may_fail))
+        if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
+            (fails && calls[i].may_fail))
             continue;
         return error_new(PERCH_ERROR_SECCOMP,
                          "the seccomp filter of process %d %s %s, which perch needs; allow that "

@@ -15,7 +15,7 @@ struct sandbox {
 struct needed_call {
     const char *name;
     long number;
-    bool may_fail; /* an errno does no harm */
+    bool may_fail;  /* an errno does no harm */
     unsigned known; /* as in struct bpf_call */
     uint64_t arguments[6];
 };

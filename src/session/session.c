@@ -131,11 +131,11 @@ static perch_error *call_job(void *argument)
                                 &session->trampoline);
     if (error)
         return error;
-    struct remote_call call = {
-        .trampoline = session->trampoline,
-        .function = request->what,
-        .errno_function = target_libc_symbol(&session->target, "__errno_location"),
-        .what = "a function in the target to return"};
+    struct remote_call call = {.trampoline = session->trampoline,
+                               .function = request->what,
+                               .errno_function =
+                                   target_libc_symbol(&session->target, "__errno_location"),
+                               .what = "a function in the target to return"};
     memcpy(call.arguments, request->arguments, sizeof call.arguments);
     error = remote_call(borrow, &call);
     request->result = call.result;
@@ -156,7 +156,8 @@ static perch_error *enter(perch_session *session, enum needed_state state)
     if (!error && state == RUNNING && session->borrow)
         error = error_new(PERCH_ERROR_STATE, "the session is stopped already");
     if (!error && state == STOPPED && !session->borrow)
-        error = error_new(PERCH_ERROR_STATE, "the session is running; call perch_session_stop first");
+        error =
+            error_new(PERCH_ERROR_STATE, "the session is running; call perch_session_stop first");
     if (error)
         pthread_mutex_unlock(&session->lock);
     return error;
@@ -309,7 +310,8 @@ perch_error *perch_session_call(perch_session *session, uint64_t function,
 perch_error *perch_session_map(perch_session *session, size_t length, int protection,
                                uint64_t *address)
 {
-    uint64_t arguments[] = {0, length, (uint64_t)protection, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX};
+    uint64_t arguments[] = {0, length, (uint64_t)protection, MAP_PRIVATE | MAP_ANONYMOUS,
+                            UINT64_MAX};
     int64_t result = 0;
     if (!address)
         return missing_argument();

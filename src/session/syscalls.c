@@ -20,7 +20,10 @@ struct wait_call {
     int argument;
 };
 
-#define PLAIN(name, disturbance, traits) {name, disturbance, traits, NOT_BY_ARGUMENT, 0}
+#define PLAIN(name, disturbance, traits)                                                           \
+    {                                                                                              \
+        name, disturbance, traits, NOT_BY_ARGUMENT, 0                                              \
+    }
 
 /* A socket may have a time-out of its own, which the call's arguments do not show. */
 static const struct wait_call waits[] = {

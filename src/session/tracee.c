@@ -140,7 +140,8 @@ static bool poll_report(struct tracee *tracee)
     return false;
 }
 
-/* Finds what waitid does not tell: a stop that the caller's own wait took, or a dead main thread. */
+/* Finds what waitid does not tell: a stop that the caller's own wait took, or a dead main thread.
+ */
 static bool poll_unreported(struct tracee *tracee)
 {
     siginfo_t info;
@@ -160,8 +161,8 @@ perch_error *tracee_wait(struct tracee *tracee, struct wait *wait, uint64_t long
     for (uint64_t started = now_ns();;) {
         uint32_t bell = atomic_load(&tracee->watch.bell);
         uint64_t waited = now_ns() - started;
-        if (!poll_report(tracee) || (tracee->state == TRACEE_RUNNING && waited > NAPPING_TIME &&
-                                     !poll_unreported(tracee)))
+        if (!poll_report(tracee) ||
+            (tracee->state == TRACEE_RUNNING && waited > NAPPING_TIME && !poll_unreported(tracee)))
             return thread_gone(tracee);
         if (tracee->state != TRACEE_RUNNING)
             return NULL;
@@ -262,7 +263,8 @@ perch_error *tracee_block_signal(struct tracee *tracee, int signal, bool block)
     uint64_t mask;
     if (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0)
         return tracee_failure(tracee, "read the signal mask of");
-    return tracee_set_signal_mask(tracee, block ? mask | signal_bit(signal) : mask & ~signal_bit(signal));
+    return tracee_set_signal_mask(tracee,
+                                  block ? mask | signal_bit(signal) : mask & ~signal_bit(signal));
 }
 
 void tracee_follow_clones(struct tracee *tracee, bool follow)

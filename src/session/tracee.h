@@ -10,8 +10,9 @@
 #include <signal.h>
 
 /* Raised on a thread that blocks it, one of these resets the handler of the whole process. */
-#define SYNCHRONOUS_SIGNALS \
-    (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) | signal_bit(SIGTRAP) | signal_bit(SIGSYS))
+#define SYNCHRONOUS_SIGNALS                                                                        \
+    (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |          \
+     signal_bit(SIGTRAP) | signal_bit(SIGSYS))
 
 enum tracee_state {
     TRACEE_FREE,
@@ -33,8 +34,8 @@ struct tracee {
 };
 
 /* PERCH_ERROR_BUSY if it has a tracer, which `*tracer` then names. */
-MUST_CHECK perch_error *tracee_seize(struct tracee *tracee, const struct process *process, pid_t tid,
-                                     pid_t *tracer);
+MUST_CHECK perch_error *tracee_seize(struct tracee *tracee, const struct process *process,
+                                     pid_t tid, pid_t *tracer);
 
 /*
  * Waits for the next stop, for at most `longest`; the tracee is still running if that ran out.

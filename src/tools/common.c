@@ -20,7 +20,8 @@ int tool_fail(const char *text)
 uint64_t tool_number_option(const char *key)
 {
     uint64_t number = 0;
-    for (const char *digit = tool_host->public.option(&tool_host->public, key); digit && *digit; digit++)
+    for (const char *digit = tool_host->public.option(&tool_host->public, key); digit && *digit;
+         digit++)
         number = number * 10 + (uint64_t)(*digit - '0');
     return number;
 }
@@ -71,7 +72,8 @@ void *tool_open(const struct perch_tool_host *host, size_t stream_size)
         problem = "cannot map a page that is wiped on fork; perch needs Linux 4.14 or later";
     else if (!tool_state->home)
         tool_state->home = tool_host->stream;
-    else if (mremap(tool_host->stream, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, tool_state->home) == MAP_FAILED)
+    else if (mremap(tool_host->stream, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                    tool_state->home) == MAP_FAILED)
         problem = "cannot move the shared memory into place";
     if (problem) {
         tool_fail(problem);

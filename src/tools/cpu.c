@@ -106,7 +106,8 @@ int perch_tool_attach(const struct perch_tool_host *host)
     tool_host->tick_ms = TICK_MS;
     tool_host->in_forked_child = in_forked_child;
 
-    struct sigaction action = {.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    struct sigaction action = {.sa_sigaction = on_timer,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     struct sigaction before;
     /* Another handler could longjmp away, and leave a record unfinished. */
     sigfillset(&action.sa_mask);

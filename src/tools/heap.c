@@ -9,17 +9,19 @@
 typedef void *allocator_function(uintptr_t a, uintptr_t b, uintptr_t c);
 
 #define ALLOCATORS(X)                                                                              \
-    X(malloc, a) X(calloc, a *b) X(valloc, a) X(pvalloc, a) X(memalign, b) X(aligned_alloc, b)     \
-    X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a)      \
-    X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)                                          \
-    X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a)
+    X(malloc, a)                                                                                   \
+    X(calloc, a *b) X(valloc, a) X(pvalloc, a) X(memalign, b) X(aligned_alloc, b) X(mallocx, a)    \
+        X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a)                \
+            X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)                                  \
+                X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a)
 
 #define RELEASERS(X)                                                                               \
-    X(free, ) X(free_sized, ) X(free_aligned_sized, ) X(dallocx, ) X(sdallocx, ) X(_ZdlPv, )       \
-    X(_ZdaPv, ) X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, )      \
-    X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, ) X(_ZdlPvmSt11align_val_t, )              \
-    X(_ZdaPvmSt11align_val_t, ) X(_ZdlPvSt11align_val_tRKSt9nothrow_t, )                           \
-    X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
+    X(free, )                                                                                      \
+    X(free_sized, ) X(free_aligned_sized, ) X(dallocx, ) X(sdallocx, ) X(_ZdlPv, ) X(_ZdaPv, )     \
+        X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, )              \
+            X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, ) X(_ZdlPvmSt11align_val_t, )      \
+                X(_ZdaPvmSt11align_val_t, ) X(_ZdlPvSt11align_val_tRKSt9nothrow_t, )               \
+                    X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
 
 #define OTHERS(X) X(realloc, ) X(rallocx, ) X(posix_memalign, )
 #define FUNCTIONS(X) ALLOCATORS(X) RELEASERS(X) OTHERS(X)
@@ -66,7 +68,10 @@ static void *resize(int index, uintptr_t block, uintptr_t size, uintptr_t flags)
 }
 
 #define DEFINE_HOOK(name, action)                                                                  \
-    static void *hook_##name(uintptr_t a, uintptr_t b, uintptr_t c) { return action; }
+    static void *hook_##name(uintptr_t a, uintptr_t b, uintptr_t c)                                \
+    {                                                                                              \
+        return action;                                                                             \
+    }
 #define AS_ALLOCATOR(name, size) DEFINE_HOOK(name, allocate(INDEX_##name, size, a, b, c))
 #define AS_RELEASER(name, size) DEFINE_HOOK(name, release(INDEX_##name, a, b, c))
 ALLOCATORS(AS_ALLOCATOR)
@@ -130,7 +135,8 @@ static void *original_of(void *value)
 /* libstdc++'s operator new is left out, because it calls malloc, which is hooked there too. */
 static const char *find_allocator(const struct libraries *libraries)
 {
-    const struct library *allocator = libraries_at(libraries, libraries_find_global(libraries, "malloc", NULL));
+    const struct library *allocator =
+        libraries_at(libraries, libraries_find_global(libraries, "malloc", NULL));
     if (!allocator || allocator->is_program)
         return "the program has its allocator linked into it, where perch cannot see the calls; "
                "link it as a shared library";
@@ -146,7 +152,8 @@ static const char *find_allocator(const struct libraries *libraries)
 
 static const char *start(struct heap_stream *stream)
 {
-    static const struct import_client client = {wants_name, wants, hook_for, passed_over, original_of, false};
+    static const struct import_client client = {wants_name,  wants,       hook_for,
+                                                passed_over, original_of, false};
     static const char no_memory[] = "the target is out of memory";
     struct libraries libraries;
     tool_host->hold_forks();
@@ -155,15 +162,16 @@ static const char *start(struct heap_stream *stream)
     free(libraries.items);
     if (problem)
         return problem;
+    heap_sampler_open(stream, tool_number_option("interval"));
     /* No block is sampled until every free is hooked, or a missed free would look like a leak. */
     conflict = false;
     bool hooked = imports_hook(&client);
-    heap_sampler_open(stream, tool_number_option("interval"));
     tool_begin();
     if (hooked && !conflict)
         return NULL;
     imports_unhook();
-    return hooked ? "the allocator's calls are being traced, or cannot be redirected; detach the trace first"
+    return hooked ? "the allocator's calls are being traced, or cannot be redirected; detach the "
+                    "trace first"
                   : no_memory;
 }
 

@@ -8,7 +8,8 @@
 
 enum { COUNTDOWN_BITS = 10 };
 
-/* Two threads that share one of these lose each other's updates now and then, which is only noise. */
+/* Two threads that share one of these lose each other's updates now and then, which is only noise.
+ */
 struct countdown {
     _Alignas(64) int64_t bytes; /* until the next sample */
     uint64_t random;
@@ -30,9 +31,10 @@ static inline struct countdown *heap_countdown(void)
 static inline bool heap_is_due(size_t size)
 {
     struct countdown *countdown = heap_countdown();
-    if (UNLIKELY(size >= (uint64_t)countdown->bytes))
+    int64_t left = *(volatile int64_t *)&countdown->bytes;
+    if (UNLIKELY(size >= (uint64_t)left))
         return true;
-    countdown->bytes -= (int64_t)size;
+    countdown->bytes = left - (int64_t)size;
     return false;
 }
 
@@ -45,7 +47,8 @@ static inline bool heap_may_be_sampled(const void *block)
 /* After heap_is_due. Returns `block`. */
 void *heap_note_allocation(void *block, size_t size);
 
-/* Before the block is freed, so that its address cannot turn up again first. True if it was sampled. */
+/* Before the block is freed, so that its address cannot turn up again first. True if it was
+ * sampled. */
 bool heap_note_free(void *block);
 
 /* Takes that back, after a realloc that failed. */

@@ -9,7 +9,8 @@ static uint64_t mean_interval;
 /* Exponentially distributed. The logarithm is by series, as the target may have no libm. */
 static int64_t draw_interval(struct countdown *countdown)
 {
-    countdown->random = countdown->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    countdown->random =
+        countdown->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
     uint64_t uniform = countdown->random | 1;
     int zeros = __builtin_clzll(uniform);
     double mantissa = (double)(uniform << zeros >> 11) * 0x1p-52;
@@ -23,13 +24,24 @@ void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
     sampling_open(&stream->ring, stream->bytes, sizeof stream->bytes);
     mean_interval = interval;
     memset((void *)heap_filter, interval == 0, sizeof heap_filter);
-    for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++) {
-        heap_countdowns[i].random = spread_bits(machine_ticks() + (i << 40), 64);
-        heap_countdowns[i].bytes = interval ? draw_interval(&heap_countdowns[i]) : 0;
-    }
+    for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
+        heap_countdowns[i] = (struct countdown){0, spread_bits(machine_ticks() + (i << 40), 64)};
 }
 
-static bool replace_in_set(struct heap_stream *stream, const void *block, uint64_t old, uint64_t new)
+/* A countdown of 0 has yet to be drawn. It stays so while there is nothing to sample for. */
+static bool reaches_sample(struct countdown *countdown, size_t size)
+{
+    if (!countdown->bytes) {
+        countdown->bytes = draw_interval(countdown);
+        if (!heap_is_due(size))
+            return false;
+    }
+    countdown->bytes = draw_interval(countdown);
+    return true;
+}
+
+static bool replace_in_set(struct heap_stream *stream, const void *block, uint64_t old,
+                           uint64_t new)
 {
     size_t bucket = spread_bits((uintptr_t)block, HEAP_BUCKET_BITS);
     for (size_t i = 0; i < HEAP_BUCKET_SIZE; i++) {
@@ -57,8 +69,10 @@ void *heap_note_allocation(void *block, size_t size)
 {
     struct heap_stream *stream = tool_stream();
     struct countdown *countdown = heap_countdown();
-    countdown->bytes = !stream ? INT64_MAX : mean_interval ? draw_interval(countdown) : 0;
-    if (!stream || !block || (mean_interval && !remember(stream, block)))
+    if (!stream || !mean_interval)
+        countdown->bytes = 0;
+    if (!stream || !block ||
+        (mean_interval && !(reaches_sample(countdown, size) && remember(stream, block))))
         return block;
     uint64_t registers[MACHINE_REGISTERS] = {0};
     machine_capture(registers);

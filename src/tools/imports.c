@@ -69,7 +69,7 @@ struct pass {
     uintptr_t low, high;
 };
 
-static void scan_segment(struct pass *pass, const ElfW(Phdr) *segment)
+static void scan_segment(struct pass *pass, const ElfW(Phdr) * segment)
 {
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
         return;
@@ -122,7 +122,8 @@ static void *resolve(const struct pass *pass, const struct slot *slot)
         return plain;
     const char *version = slot_version(&pass->cursor, slot);
     void *global = version ? libraries_find_global(all, slot->name, version) : plain;
-    void *local = pass->library->is_program ? NULL : library_find(pass->handle, slot->name, version);
+    void *local =
+        pass->library->is_program ? NULL : library_find(pass->handle, slot->name, version);
     if ((plain && libraries_at(all, plain) != libraries_at(all, global)) ||
         (global && local && global != local))
         return NULL;
@@ -132,7 +133,8 @@ static void *resolve(const struct pass *pass, const struct slot *slot)
 static bool is_unbound(const struct pass *pass, const struct slot *slot, const void *value)
 {
     const ElfW(Sym) *symbol = slot->symbol;
-    bool own = symbol->st_shndx != SHN_UNDEF && pass->library->bias + symbol->st_value == (uintptr_t)value;
+    bool own =
+        symbol->st_shndx != SHN_UNDEF && pass->library->bias + symbol->st_value == (uintptr_t)value;
     return slot->is_call && !own && libraries_at(pass->libraries, value) == pass->library;
 }
 
@@ -156,7 +158,8 @@ static void settle(struct pass *pass, const struct slot *slot, const struct impo
         pass->witness = slot->address;
     else if (hook && *slot->address == value)
         verdict = VERDICT_SEALED;
-    if (active && pass->first && is_lookup && client->wants_name(slot->name) && client->wants(import))
+    if (active && pass->first && is_lookup && client->wants_name(slot->name) &&
+        client->wants(import))
         client->passed_over(import, VERDICT_UNSAFE);
     else if (active && pass->first && verdict != VERDICT_TRACED && !is_lookup)
         client->passed_over(import, verdict);

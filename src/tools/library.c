@@ -14,7 +14,7 @@ static const struct {
     char name[8];
 } own_note __attribute__((used, section(".note.perch"), aligned(4))) = {{6, 0, 1}, "perch"};
 
-static void take_segment(struct library *library, const ElfW(Phdr) *segment)
+static void take_segment(struct library *library, const ElfW(Phdr) * segment)
 {
     uintptr_t start = library->bias + segment->p_vaddr, end = start + segment->p_memsz;
     if (segment->p_type == PT_LOAD) {
@@ -33,7 +33,8 @@ static void take_segment(struct library *library, const ElfW(Phdr) *segment)
         library->read_only_end = end & page_mask;
     }
     if (segment->p_type == PT_NOTE)
-        library->is_perch_tool |= memmem((void *)start, end - start, &own_note, sizeof own_note) != NULL;
+        library->is_perch_tool |=
+            memmem((void *)start, end - start, &own_note, sizeof own_note) != NULL;
 }
 
 void library_describe(struct library *library, const struct dl_phdr_info *info)
@@ -80,7 +81,8 @@ bool libraries_list(struct libraries *libraries, bool (*mark)(const struct libra
 const struct library *libraries_at(const struct libraries *libraries, const void *address)
 {
     for (size_t i = 0; i < libraries->count; i++)
-        if ((uintptr_t)address >= libraries->items[i].start && (uintptr_t)address < libraries->items[i].end)
+        if ((uintptr_t)address >= libraries->items[i].start &&
+            (uintptr_t)address < libraries->items[i].end)
             return &libraries->items[i];
     return NULL;
 }
@@ -163,8 +165,9 @@ bool slots_next(struct slot_cursor *cursor, struct slot *slot)
             unsigned kind = ELF64_ST_TYPE(symbol->st_info);
             if (kind != STT_FUNC && kind != STT_GNU_IFUNC && kind != STT_NOTYPE)
                 continue;
-            *slot = (struct slot){(void **)(cursor->bias + entry->r_offset), symbol,
-                                  cursor->strings + symbol->st_name, type == MACHINE_CALL_SLOT, index};
+            *slot =
+                (struct slot){(void **)(cursor->bias + entry->r_offset), symbol,
+                              cursor->strings + symbol->st_name, type == MACHINE_CALL_SLOT, index};
             return true;
         }
     }
@@ -181,7 +184,8 @@ const char *slot_version(const struct slot_cursor *cursor, const struct slot *sl
     if (!cursor->versions)
         return NULL;
     for (const ElfW(Verneed) *need = cursor->needs; need; need = step(need, need->vn_next))
-        for (const ElfW(Vernaux) *one = step(need, need->vn_aux); one; one = step(one, one->vna_next))
+        for (const ElfW(Vernaux) *one = step(need, need->vn_aux); one;
+             one = step(one, one->vna_next))
             if (one->vna_other == (cursor->versions[slot->symbol_index] & 0x7fff))
                 return cursor->strings + one->vna_name;
     return NULL;
@@ -215,10 +219,12 @@ static bool is_plt_entry(const struct library *program, const void *address)
     return false;
 }
 
-void *libraries_find_global(const struct libraries *libraries, const char *name, const char *version)
+void *libraries_find_global(const struct libraries *libraries, const char *name,
+                            const char *version)
 {
     void *found = library_find(RTLD_DEFAULT, name, version);
-    if (libraries_at(libraries, found) != libraries->items || !is_plt_entry(libraries->items, found))
+    if (libraries_at(libraries, found) != libraries->items ||
+        !is_plt_entry(libraries->items, found))
         return found;
     for (size_t i = 1; i < libraries->count; i++) {
         const struct library *library = &libraries->items[i];

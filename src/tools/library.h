@@ -12,9 +12,9 @@ struct library {
     uintptr_t bias, start, end;
     uintptr_t code_start, code_end; /* there may be holes between the segments */
     uintptr_t read_only_start, read_only_end;
-    const ElfW(Phdr) *segments;
+    const ElfW(Phdr) * segments;
     size_t segment_count;
-    const ElfW(Dyn) *dynamic;
+    const ElfW(Dyn) * dynamic;
     bool is_program, is_perch_tool;
     bool marked;
     char path[1024];
@@ -41,18 +41,18 @@ void *library_pin(const struct library *library);
 
 struct slot {
     void **address;
-    const ElfW(Sym) *symbol;
+    const ElfW(Sym) * symbol;
     const char *name;
     bool is_call; /* a PLT's; any other may also be read for the function's address */
     uint32_t symbol_index;
 };
 
 struct slot_cursor {
-    const ElfW(Rela) *next[2], *end[2];
-    const ElfW(Sym) *symbols;
+    const ElfW(Rela) * next[2], *end[2];
+    const ElfW(Sym) * symbols;
     const char *strings;
     const uint16_t *versions;
-    const ElfW(Verneed) *needs;
+    const ElfW(Verneed) * needs;
     uintptr_t bias;
 };
 

@@ -17,7 +17,8 @@ static size_t ring_size;
 static uintptr_t main_stack_top;
 static bool may_ask_kernel;
 
-/* Where libc's thread struct has the stack: its start and size (glibc), or its top and size (musl). */
+/* Where libc's thread struct has the stack: its start and size (glibc), or its top and size (musl).
+ */
 static ptrdiff_t bounds_offset;
 static enum { BOUNDS_UNKNOWN, BOUNDS_FROM_START, BOUNDS_FROM_TOP } bounds_kind;
 
@@ -125,7 +126,8 @@ bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address,
     memcpy(sample->registers, registers, sizeof sample->registers);
     if (!by_kernel)
         memmove(sample->stack, (const void *)sp, size);
-    sample->record.stack_size = (uint32_t)(by_kernel ? copy_through_kernel(sample->stack, sp, size) : size);
+    sample->record.stack_size =
+        (uint32_t)(by_kernel ? copy_through_kernel(sample->stack, sp, size) : size);
     sampling_commit(&sample->record, sizeof *sample + size);
     return true;
 }

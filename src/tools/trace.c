@@ -28,23 +28,46 @@ static bool matches_any(const char *const *globs, const char *text)
     return *globs;
 }
 
-/* These return twice, switch stacks, go by their caller's address, or have a convention of their own. */
+/* These return twice, switch stacks, go by their caller's address, or have a convention of their
+ * own. */
 static bool is_unsafe(const char *name)
 {
-    static const char *const globs[] = {
-        "*setjmp", "*longjmp", "__longjmp_chk", "vfork", "__vfork", "clone", "__clone", "*getcontext", "_ITM_beginTransaction",
-        "setcontext", "swapcontext", "dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr",
-        "backtrace", "_Unwind_*", "__tls_get_addr", "mcount", "_mcount", "__fentry__", "__morestack*",
-        "_dl_*", "__libc_start_main", "__arm_*", NULL};
+    static const char *const globs[] = {"*setjmp",
+                                        "*longjmp",
+                                        "__longjmp_chk",
+                                        "vfork",
+                                        "__vfork",
+                                        "clone",
+                                        "__clone",
+                                        "*getcontext",
+                                        "_ITM_beginTransaction",
+                                        "setcontext",
+                                        "swapcontext",
+                                        "dlopen",
+                                        "dlmopen",
+                                        "dlsym",
+                                        "dlvsym",
+                                        "dl_iterate_phdr",
+                                        "backtrace",
+                                        "_Unwind_*",
+                                        "__tls_get_addr",
+                                        "mcount",
+                                        "_mcount",
+                                        "__fentry__",
+                                        "__morestack*",
+                                        "_dl_*",
+                                        "__libc_start_main",
+                                        "__arm_*",
+                                        NULL};
     return matches_any(globs, name);
 }
 
 static bool is_runtime(const struct library *library)
 {
     static const char *const globs[] = {
-        "libc.so*", "libc-*", "libm.so*", "libmvec.so*", "libdl.so*", "librt.so*", "libpthread*",
-        "libutil.so*", "ld-*", "linux-vdso*", "libgcc_s.so*", "libstdc++.so*", "libc++.so*",
-        "libc++abi.so*", NULL};
+        "libc.so*",     "libc-*",        "libm.so*",    "libmvec.so*",   "libdl.so*",
+        "librt.so*",    "libpthread*",   "libutil.so*", "ld-*",          "linux-vdso*",
+        "libgcc_s.so*", "libstdc++.so*", "libc++.so*",  "libc++abi.so*", NULL};
     return library->is_program || matches_any(globs, library_name(library));
 }
 
@@ -104,7 +127,8 @@ static uint32_t find_stub(const struct import *import)
         key = key * 131 + (unsigned char)*c;
     size_t at = spread_bits(key, LOOKUP_BITS);
     for (; stub_lookup[at]; at = (at + 1) % COUNT_OF(stub_lookup))
-        if (stub_keys[stub_lookup[at] - 1] == key && trace_targets[stub_lookup[at] - 1] == import->target)
+        if (stub_keys[stub_lookup[at] - 1] == key &&
+            trace_targets[stub_lookup[at] - 1] == import->target)
             return stub_lookup[at] - 1U;
     if (stub_count == TRACE_FUNCTIONS)
         return stub_count;
@@ -143,7 +167,8 @@ static void read_patterns(const char *text)
     strncat(pattern_text, text ? text : "", sizeof pattern_text - 1);
     pattern_count = 0;
     has_inclusions = false;
-    for (char *rest = pattern_text, *line; pattern_count < TRACE_PATTERNS && (line = strsep(&rest, "\n")) && *line;) {
+    for (char *rest = pattern_text, *line;
+         pattern_count < TRACE_PATTERNS && (line = strsep(&rest, "\n")) && *line;) {
         bool excludes = *line == '!';
         line += excludes;
         const char *function = strsep(&line, "@");
@@ -154,7 +179,8 @@ static void read_patterns(const char *text)
 
 int perch_tool_attach(const struct perch_tool_host *host)
 {
-    static const struct import_client client = {wants_name, wants, hook_for, passed_over, original_of, true};
+    static const struct import_client client = {wants_name,  wants,       hook_for,
+                                                passed_over, original_of, true};
     if (!tool_open(host, sizeof(struct trace_stream)))
         return 1;
     int counter = PR_TSC_ENABLE;
@@ -168,8 +194,9 @@ int perch_tool_attach(const struct perch_tool_host *host)
         return 0;
     }
     tool_close();
-    return tool_fail(counter == PR_TSC_ENABLE ? "the target is out of memory"
-                                              : "the target has forbidden itself the cycle counter");
+    return tool_fail(counter == PR_TSC_ENABLE
+                         ? "the target is out of memory"
+                         : "the target has forbidden itself the cycle counter");
 }
 
 int perch_tool_detach(void)

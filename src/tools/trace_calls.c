@@ -45,7 +45,8 @@ static inline void *find_thunk(uintptr_t return_address)
         if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0) {
             if (is_long_tail_chain(return_address))
                 return NULL;
-            if (atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner, return_address))
+            if (atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner,
+                                               return_address))
                 owner = return_address;
         }
         if (owner == return_address)
@@ -70,7 +71,8 @@ static inline struct trace_thread *find_thread(struct trace_stream *stream)
         struct trace_thread *thread = &stream->threads[index];
         uint64_t owner = atomic_load_explicit(&thread->pointer, RELAXED);
         if (UNLIKELY(!owner) && atomic_compare_exchange_strong(&thread->pointer, &owner, pointer)) {
-            stream->thread_list[atomic_fetch_add(&stream->thread_count, 1) % TRACE_THREADS] = (uint32_t)index + 1;
+            stream->thread_list[atomic_fetch_add(&stream->thread_count, 1) % TRACE_THREADS] =
+                (uint32_t)index + 1;
             owner = pointer;
         }
         if (owner != pointer)
@@ -125,8 +127,8 @@ static inline uint32_t find_cell(struct trace_stream *stream, const struct trace
     size_t at = spread_bits(key, CELL_INDEX_BITS);
     for (int probe = 0; probe < MOST_PROBES; probe++, at = (at + 1) % TRACE_CELL_INDEX) {
         uint64_t entry = atomic_load_explicit(&stream->cell_index[at], RELAXED);
-        if (UNLIKELY(!entry) &&
-            atomic_compare_exchange_strong(&stream->cell_index[at], &entry, key << 32 | TRACE_CELLS))
+        if (UNLIKELY(!entry) && atomic_compare_exchange_strong(&stream->cell_index[at], &entry,
+                                                               key << 32 | TRACE_CELLS))
             entry = key << 32 | TRACE_CELLS;
         if (entry >> 32 != key)
             continue;
@@ -141,7 +143,8 @@ static inline uint32_t find_cell(struct trace_stream *stream, const struct trace
 }
 
 /* The thread now runs at `place`, so it is no longer inside any call that was made below that. */
-static uint32_t tidy_frames(struct trace_thread *thread, uint32_t depth, uint64_t place, bool is_tail)
+static uint32_t tidy_frames(struct trace_thread *thread, uint32_t depth, uint64_t place,
+                            bool is_tail)
 {
     while (depth && !is_tail && thread->frames[depth - 1].place == place)
         depth--;
@@ -167,10 +170,12 @@ static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint6
 {
     uint32_t depth = depth_of(thread);
     if (UNLIKELY(depth && (depth == TRACE_DEPTH || thread->frames[depth - 1].place <= place)))
-        thread->depth = depth = tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
+        thread->depth = depth =
+            tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
     void *thunk = depth < TRACE_DEPTH ? find_thunk(return_address) : NULL;
     if (thunk) {
-        thread->frames[depth] = (struct trace_frame){place, machine_ticks(), thread->accounted, cell, 0};
+        thread->frames[depth] =
+            (struct trace_frame){place, machine_ticks(), thread->accounted, cell, 0};
         thread->depth = depth + 1;
     }
     return thunk;
@@ -200,7 +205,8 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
 static void take_chunk(struct trace_stream *stream, struct trace_thread *thread)
 {
     for (int attempt = 0; attempt < CHUNK_TRIES && !thread->chunk; attempt++) {
-        uint32_t index = atomic_fetch_add(&stream->chunk_cursor, 1) % TRACE_CHUNKS, state = CHUNK_FREE;
+        uint32_t index = atomic_fetch_add(&stream->chunk_cursor, 1) % TRACE_CHUNKS,
+                 state = CHUNK_FREE;
         if (atomic_compare_exchange_strong(&stream->chunks[index].state, &state, CHUNK_FILLING)) {
             stream->chunks[index].tid = thread->tid;
             thread->chunk = index + 1;
@@ -208,8 +214,8 @@ static void take_chunk(struct trace_stream *stream, struct trace_thread *thread)
     }
 }
 
-__attribute__((noinline)) static void add_event(struct trace_stream *stream,
-                                                struct trace_thread *thread, struct trace_event event)
+__attribute__((noinline)) static void
+add_event(struct trace_stream *stream, struct trace_thread *thread, struct trace_event event)
 {
     take_chunk(stream, thread);
     if (!thread->chunk) {
@@ -217,7 +223,8 @@ __attribute__((noinline)) static void add_event(struct trace_stream *stream,
         return;
     }
     uint32_t index = (thread->chunk - 1) % TRACE_CHUNKS;
-    uint32_t count = atomic_load_explicit(&stream->chunks[index].count, RELAXED) % TRACE_CHUNK_EVENTS;
+    uint32_t count =
+        atomic_load_explicit(&stream->chunks[index].count, RELAXED) % TRACE_CHUNK_EVENTS;
     stream->events[index][count] = event;
     atomic_store_explicit(&stream->chunks[index].count, count + 1, memory_order_release);
     if (count + 1 == TRACE_CHUNK_EVENTS)
@@ -225,7 +232,8 @@ __attribute__((noinline)) static void add_event(struct trace_stream *stream,
 }
 
 /* Later frames stay: a suspended coroutine may yet return from them. */
-static inline bool take_frame(struct trace_thread *thread, uint64_t place, struct trace_frame *frame)
+static inline bool take_frame(struct trace_thread *thread, uint64_t place,
+                              struct trace_frame *frame)
 {
     uint32_t depth = depth_of(thread), found = depth;
     while (found && thread->frames[found - 1].place != place)

@@ -1,4 +1,5 @@
-/* libperch's public API, against real children. The first argument is the folder of test programs. */
+/* libperch's public API, against real children. The first argument is the folder of test programs.
+ */
 #include <perch/perch.h>
 
 #include <errno.h>
@@ -28,7 +29,8 @@ struct child {
 static void expect_code(perch_error *error, enum perch_code code, int line)
 {
     if (perch_error_code(error) != code)
-        fail_msg("line %d: code %d, not %d: %s", line, perch_error_code(error), code, perch_error_message(error));
+        fail_msg("line %d: code %d, not %d: %s", line, perch_error_code(error), code,
+                 perch_error_message(error));
     perch_error_free(error);
 }
 
@@ -43,11 +45,13 @@ static void await_step(const struct child *child)
     assert_int_not_equal(child->board[0], before);
 }
 
-static struct child start_with(const char *program, const char *scenario, struct perch_session_options options)
+static struct child start_with(const char *program, const char *scenario,
+                               struct perch_session_options options)
 {
     int board = memfd_create("board", MFD_CLOEXEC), ends[2];
     assert_int_equal(ftruncate(board, 16) | pipe2(ends, O_CLOEXEC), 0);
-    struct child child = {.board = mmap(NULL, 16, PROT_READ | PROT_WRITE, MAP_SHARED, board, 0), .pid = fork()};
+    struct child child = {.board = mmap(NULL, 16, PROT_READ | PROT_WRITE, MAP_SHARED, board, 0),
+                          .pid = fork()};
     if (child.pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(board, STDIN_FILENO);
@@ -127,24 +131,29 @@ TEST(memory_matches_a_model_at_any_alignment)
     WORKS(perch_session_read(child.session, address, bytes, SIZE));
     assert_memory_equal(bytes, model, SIZE);
     FAILS(perch_session_read(child.session, UINT64_MAX - 3, bytes, 8), ADDRESS);
-    WORKS(perch_session_swap(child.session, resolve(&child, "scenario_constant"), strcpy((char *)bytes, "rewritten"), 10));
+    WORKS(perch_session_swap(child.session, resolve(&child, "scenario_constant"),
+                             strcpy((char *)bytes, "rewritten"), 10));
     assert_string_equal(bytes, "read-only");
     finish(&child);
 }
 
 TEST(calls_take_six_arguments_and_leave_the_thread_as_it_was)
 {
-    static const char *const scenarios[] = {"registers", "thread-state", "epoll", "nap", "heap-threads"};
+    static const char *const scenarios[] = {"registers", "thread-state", "epoll", "nap",
+                                            "heap-threads"};
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
         struct child child = start(scenarios[i]);
         uint64_t result;
         int64_t kernel;
         WORKS(perch_session_stop(child.session));
-        WORKS(perch_session_call(child.session, resolve(&child, "scenario:scenario_weigh"), (uint64_t[]){1, 2, 3, 4, 5, 6}, 6, &result));
+        WORKS(perch_session_call(child.session, resolve(&child, "scenario:scenario_weigh"),
+                                 (uint64_t[]){1, 2, 3, 4, 5, 6}, 6, &result));
         assert_int_equal(result, 654321);
-        WORKS(perch_session_call(child.session, resolve(&child, "libc:strlen"), (uint64_t[]){resolve(&child, "scenario_constant")}, 1, &result));
+        WORKS(perch_session_call(child.session, resolve(&child, "libc:strlen"),
+                                 (uint64_t[]){resolve(&child, "scenario_constant")}, 1, &result));
         assert_int_equal(result, 9);
-        WORKS(perch_session_call(child.session, resolve(&child, "usleep"), (uint64_t[]){100}, 1, &result));
+        WORKS(perch_session_call(child.session, resolve(&child, "usleep"), (uint64_t[]){100}, 1,
+                                 &result));
         WORKS(perch_session_syscall(child.session, SYS_gettid, NULL, 0, &kernel));
         assert_int_equal(kernel, perch_session_thread(child.session));
         WORKS(perch_session_syscall(child.session, SYS_close, (uint64_t[]){999}, 1, &kernel));
@@ -159,18 +168,24 @@ TEST(a_fault_is_an_error_and_the_session_goes_on)
     uint64_t result;
     WORKS(perch_session_stop(child.session));
     FAILS(perch_session_call(child.session, 8, NULL, 0, NULL), FAULT);
-    FAILS(perch_session_call(child.session, resolve(&child, "strlen"), (uint64_t[]){0}, 1, NULL), FAULT);
-    FAILS(perch_session_call(child.session, resolve(&child, "scenario_recurse"), (uint64_t[]){1 << 30}, 1, NULL), FAULT);
-    WORKS(perch_session_call(child.session, resolve(&child, "scenario_recurse"), (uint64_t[]){1000}, 1, &result));
+    FAILS(perch_session_call(child.session, resolve(&child, "strlen"), (uint64_t[]){0}, 1, NULL),
+          FAULT);
+    FAILS(perch_session_call(child.session, resolve(&child, "scenario_recurse"),
+                             (uint64_t[]){1 << 30}, 1, NULL),
+          FAULT);
+    WORKS(perch_session_call(child.session, resolve(&child, "scenario_recurse"), (uint64_t[]){1000},
+                             1, &result));
     assert_int_equal((int)result, 1000);
     finish(&child);
 }
 
 TEST(a_call_that_times_out_comes_home_by_itself)
 {
-    struct child child = start_with("./scenario", "registers", (struct perch_session_options){.timeout_ms = 700});
+    struct child child =
+        start_with("./scenario", "registers", (struct perch_session_options){.timeout_ms = 700});
     WORKS(perch_session_stop(child.session));
-    FAILS(perch_session_call(child.session, resolve(&child, "sleep"), (uint64_t[]){2}, 1, NULL), TIMEOUT);
+    FAILS(perch_session_call(child.session, resolve(&child, "sleep"), (uint64_t[]){2}, 1, NULL),
+          TIMEOUT);
     assert_int_equal(perch_session_thread(child.session), 0);
     await_step(&child);
     finish(&child);
@@ -236,7 +251,8 @@ TEST(the_wrong_state_and_bad_arguments_are_errors)
     FAILS(perch_session_map(child.session, 1, PROT_READ, &value), STATE);
     FAILS(perch_session_resolve(child.session, "libnone:x", &value), NOT_FOUND);
     FAILS(perch_session_resolve(child.session, "getpid@NO_SUCH_VERSION", &value), NOT_FOUND);
-    assert_int_equal(resolve(&child, "pthread_create@GLIBC_2.34"), resolve(&child, "pthread_create"));
+    assert_int_equal(resolve(&child, "pthread_create@GLIBC_2.34"),
+                     resolve(&child, "pthread_create"));
     WORKS(perch_session_stop(child.session));
     FAILS(perch_session_stop(child.session), STATE);
     FAILS(perch_session_call(child.session, 1, seven, 7, NULL), ARGUMENT);
@@ -280,7 +296,8 @@ TEST(exit_and_exec_are_clear_errors)
 
 TEST(a_static_target_gets_memory_and_system_calls)
 {
-    struct child child = start_with("./scenario-static", "registers", (struct perch_session_options){0});
+    struct child child =
+        start_with("./scenario-static", "registers", (struct perch_session_options){0});
     uint64_t address;
     int64_t result;
     char line[8];
@@ -295,7 +312,8 @@ TEST(a_static_target_gets_memory_and_system_calls)
 
 TEST(a_thread_that_is_never_safe_can_only_make_system_calls)
 {
-    struct child child = start_with("./scenario", "always-in-handler", (struct perch_session_options){.safe_point_timeout_ms = 100});
+    struct child child = start_with("./scenario", "always-in-handler",
+                                    (struct perch_session_options){.safe_point_timeout_ms = 100});
     int64_t result;
     FAILS(perch_session_stop(child.session), NO_SAFE_POINT);
     WORKS(perch_session_close(child.session));
@@ -326,7 +344,8 @@ TEST(many_sessions_pass_between_threads)
         uint64_t result;
         pthread_join(threads[i], &error);
         WORKS(error);
-        WORKS(perch_session_call(children[i].session, resolve(&children[i], "getpid"), NULL, 0, &result));
+        WORKS(perch_session_call(children[i].session, resolve(&children[i], "getpid"), NULL, 0,
+                                 &result));
         assert_int_equal((pid_t)result, children[i].pid);
         finish(&children[i]);
     }
@@ -350,7 +369,8 @@ TEST(an_attachment_detaches_once_and_also_when_freed)
     free(found);
     WORKS(perch_attach(child.pid, "./libprobe.so", NULL, &attachment));
     perch_attachment_free(attachment);
-    static const char *const lines[] = {"loaded\n", "attached\n", "detached\n", "attached\n", "detached\n"};
+    static const char *const lines[] = {"loaded\n", "attached\n", "detached\n", "attached\n",
+                                        "detached\n"};
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
         assert_string_equal(fgets((char[32]){0}, 32, child.output), lines[i]);
     finish(&child);

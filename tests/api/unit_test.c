@@ -46,7 +46,8 @@ TEST(an_amx_frame_holds_tiles_only_when_they_are_in_use)
 static struct sock_filter random_step(size_t left)
 {
     static const uint16_t tests[] = {BPF_JEQ, BPF_JGT, BPF_JGE, BPF_JSET};
-    static const uint32_t actions[] = {SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
+    static const uint32_t actions[] = {SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO,
+                                       SECCOMP_RET_KILL_PROCESS};
     uint32_t k = (uint32_t)random() % 4;
     switch (left ? random() % 6 : 0) {
     case 0:
@@ -58,7 +59,8 @@ static struct sock_filter random_step(size_t left)
     case 3:
         return (struct sock_filter)BPF_STMT(BPF_MISC | (k % 2 ? BPF_TAX : BPF_TXA), 0);
     default:
-        return (struct sock_filter)BPF_JUMP(BPF_JMP | tests[random() % 4] | (k ? BPF_K : BPF_X), k, random() % left, random() % left);
+        return (struct sock_filter)BPF_JUMP(BPF_JMP | tests[random() % 4] | (k ? BPF_K : BPF_X), k,
+                                            random() % left, random() % left);
     }
 }
 
@@ -93,8 +95,10 @@ TEST(each_denial_names_its_cause)
 {
     expect_explanation((struct access_facts){.yama_scope = 1}, "perch allow");
     expect_explanation((struct access_facts){.yama_scope = 2}, "CAP_SYS_PTRACE");
-    expect_explanation((struct access_facts){.yama_scope = 3, .attacher.effective_capabilities = ~0U}, "nobody");
-    expect_explanation((struct access_facts){.yama_scope = 1, .target.uids = {5, 5, 5}}, "owner of process 1 is uid 5");
+    expect_explanation(
+        (struct access_facts){.yama_scope = 3, .attacher.effective_capabilities = ~0U}, "nobody");
+    expect_explanation((struct access_facts){.yama_scope = 1, .target.uids = {5, 5, 5}},
+                       "owner of process 1 is uid 5");
     expect_explanation((struct access_facts){.target.permitted_capabilities = 0x400}, "0x400");
     expect_explanation((struct access_facts){0}, "security module");
 }
@@ -125,13 +129,15 @@ TEST(a_latency_lies_inside_its_bucket)
         uint64_t ticks = (uint64_t)random() << 9 >> round % 41;
         unsigned bucket = trace_bucket(ticks);
         assert_in_range(ticks, trace_bucket_start(bucket), trace_bucket_start(bucket + 1) - 1);
-        assert_true(trace_bucket_start(bucket + 1) - trace_bucket_start(bucket) <= MAX(ticks / 8, 1));
+        assert_true(trace_bucket_start(bucket + 1) - trace_bucket_start(bucket) <=
+                    MAX(ticks / 8, 1));
     }
 }
 
 TEST(only_printable_text_survives)
 {
-    assert_string_equal(text_clean((char[]){"a\x1b[1m\n\xc2\x9b\xff caf\xc3\xa9 \xed\xa0\x80"}), "a?[1m???? caf\xc3\xa9 ???");
+    assert_string_equal(text_clean((char[]){"a\x1b[1m\n\xc2\x9b\xff caf\xc3\xa9 \xed\xa0\x80"}),
+                        "a?[1m???? caf\xc3\xa9 ???");
 }
 
 TEST(names_are_demangled)
@@ -151,8 +157,14 @@ TEST(names_are_demangled)
 
 TEST(a_jit_map_is_read_however_it_was_saved)
 {
-    static const char *const lines[] = {"1000 10 a b\n", "\xef\xbb\xbf" "0x1000 0x10 a b\r\n", " 1000\t10\ta b ",
-                                        "", "# title", "1000 10", "1000"};
+    static const char *const lines[] = {"1000 10 a b\n",
+                                        "\xef\xbb\xbf"
+                                        "0x1000 0x10 a b\r\n",
+                                        " 1000\t10\ta b ",
+                                        "",
+                                        "# title",
+                                        "1000 10",
+                                        "1000"};
     struct jit_map map = {0};
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         AUTO_FREE char *line = strdup(lines[i]);

@@ -48,7 +48,8 @@ static void fuzz_modules(const struct input *input)
     struct symbol symbol;
     char name[64];
     error_discard(maps_parse(&maps, strdup("10000-20000 r-xp 00000000 00:01 7 /program")));
-    if (error_discard(modules_read(&modules, &input->space, &maps, &(struct auxiliary){.program_headers = BASE + 64}))) {
+    if (error_discard(modules_read(&modules, &input->space, &maps,
+                                   &(struct auxiliary){.program_headers = BASE + 64}))) {
         error_discard(modules_resolve(&modules, "f@V", &symbol));
         error_discard(modules_resolve(&modules, "program:f", &symbol));
         for (size_t i = 0; i < modules.count; i++) {
@@ -69,8 +70,10 @@ static void fuzz_unwind_table(const struct input *input)
 
 static void fuzz_filter(const struct input *input)
 {
-    AUTO_FREE struct sock_filter *filter = memcpy(must_have(malloc(input->size + 1)), input->bytes, input->size);
-    bpf_worst_action(filter, input->size / sizeof *filter, &(struct bpf_call){.number = 9, .known = 5});
+    AUTO_FREE struct sock_filter *filter =
+        memcpy(must_have(malloc(input->size + 1)), input->bytes, input->size);
+    bpf_worst_action(filter, input->size / sizeof *filter,
+                     &(struct bpf_call){.number = 9, .known = 5});
 }
 
 static void take_message(void *context, enum perch_log_level level, const char *text)
@@ -85,13 +88,15 @@ static void fuzz_channel(const struct input *input)
     AUTO_FREE struct control *control = must_have(calloc(1, sizeof *control));
     size_t head = MIN(input->size, sizeof control->head);
     memcpy(control, input->bytes, head);
-    memcpy(control->messages, input->bytes + head, MIN(input->size - head, sizeof control->messages));
+    memcpy(control->messages, input->bytes + head,
+           MIN(input->size - head, sizeof control->messages));
     channel_deliver_messages(&(struct channel){.control = control, .on_message = take_message});
 }
 
 static void take_record(void *sum, const struct record *record, const struct snapshot *snapshot)
 {
-    *(uint64_t *)sum = snapshot ? hash_bytes(record->amount, snapshot->stack, snapshot->stack_size) : 0;
+    *(uint64_t *)sum =
+        snapshot ? hash_bytes(record->amount, snapshot->stack, snapshot->stack_size) : 0;
 }
 
 static void fuzz_ring(const struct input *input)
@@ -116,7 +121,8 @@ static void fuzz_catalog(const struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const parsers[])(const struct input *) = {
-        fuzz_text, fuzz_modules, fuzz_unwind_table, fuzz_filter, fuzz_channel, fuzz_ring, fuzz_catalog};
+        fuzz_text,    fuzz_modules, fuzz_unwind_table, fuzz_filter,
+        fuzz_channel, fuzz_ring,    fuzz_catalog};
     if (size && data[0] < COUNT_OF(parsers))
         parsers[data[0]](&(struct input){{read_input}, data + 1, size - 1});
     return 0;

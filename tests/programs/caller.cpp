@@ -69,7 +69,10 @@ void signatures(int count)
 
 int destroyed;
 struct Witness {
-    ~Witness() { destroyed++; }
+    ~Witness()
+    {
+        destroyed++;
+    }
 };
 
 int throw_at_bottom(int depth)
@@ -118,7 +121,13 @@ void coroutines(int count)
         getcontext(&coroutine);
         coroutine.uc_stack = {stack, 0, sizeof stack};
         coroutine.uc_link = &scheduler;
-        makecontext(&coroutine, [] { EXPECT(callee_back([](int v) { return swapcontext(&coroutine, &scheduler) + v; }, 4) == 5); }, 0);
+        makecontext(
+            &coroutine,
+            [] {
+                EXPECT(callee_back([](int v) { return swapcontext(&coroutine, &scheduler) + v; },
+                                   4) == 5);
+            },
+            0);
         swapcontext(&scheduler, &coroutine);
         plain(1);
         std::thread([] { swapcontext(&scheduler, &coroutine); }).join();
@@ -132,7 +141,14 @@ void cancellations(int count)
     destroyed = 0;
     for (int i = 0; i < count; i++) {
         pthread_t thread;
-        pthread_create(&thread, nullptr, [](void *) -> void * { Witness witness; callee_wait(ends[0]); return nullptr; }, nullptr);
+        pthread_create(
+            &thread, nullptr,
+            [](void *) -> void * {
+                Witness witness;
+                callee_wait(ends[0]);
+                return nullptr;
+            },
+            nullptr);
         pthread_cancel(thread);
         pthread_join(thread, nullptr);
     }
@@ -155,7 +171,10 @@ void handlers(int count)
 {
     static std::atomic<int> left;
     left = count;
-    std::signal(SIGALRM, [](int) { if (left > 0) left -= callee_ifunc() / 5; });
+    std::signal(SIGALRM, [](int) {
+        if (left > 0)
+            left -= callee_ifunc() / 5;
+    });
     itimerval often = {{0, 500}, {0, 500}}, never = {};
     setitimer(ITIMER_REAL, &often, nullptr);
     while (left > 0)
@@ -190,14 +209,34 @@ const std::map<std::string, void (*)(int)> actions = {
     {"handlers", handlers},
     {"threads", threads},
     {"plugin", plugin},
-    {"churn", [](int count) { while (count--) std::thread(plain, 1).join(); }},
+    {"churn",
+     [](int count) {
+         while (count--)
+             std::thread(plain, 1).join();
+     }},
     {"nested-sleep", [](int us) { callee_back([](int v) { return callee_sleep(v), 0; }, us); }},
     {"block", [](int) { waiter = std::thread([] { EXPECT(callee_wait(ends[0]) == 'x'); }); }},
     {"unblock", [](int) { EXPECT(write(ends[1], "x", 1) == 1), waiter.join(); }},
-    {"hammer", [](int count) { while (count--) std::thread([] { for (;;) plain(1000); }).detach(); }},
+    {"hammer",
+     [](int count) {
+         while (count--)
+             std::thread([] {
+                 for (;;)
+                     plain(1000);
+             }).detach();
+     }},
     {"twice", returns_twice},
-    {"fork-lookup", [](int count) { pthread_atfork([] { EXPECT(dlsym(RTLD_DEFAULT, "puts")); }, nullptr, nullptr), forks(count); }},
-    {"become-child", [](int) { if (fork()) _exit(wait(nullptr) < 0); prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); }},
+    {"fork-lookup",
+     [](int count) {
+         pthread_atfork([] { EXPECT(dlsym(RTLD_DEFAULT, "puts")); }, nullptr, nullptr),
+             forks(count);
+     }},
+    {"become-child",
+     [](int) {
+         if (fork())
+             _exit(wait(nullptr) < 0);
+         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+     }},
     {"abort", [](int) { std::abort(); }},
 };
 } // namespace

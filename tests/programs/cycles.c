@@ -11,7 +11,8 @@ int main(int argc, char **argv)
         return 2;
     for (long cycle = 0; cycle < strtol(argv[3], NULL, 10); cycle++) {
         perch_attachment *attachment;
-        perch_error *error = perch_attach((pid_t)strtol(argv[1], NULL, 10), argv[2], NULL, &attachment);
+        perch_error *error =
+            perch_attach((pid_t)strtol(argv[1], NULL, 10), argv[2], NULL, &attachment);
         if (error || (error = perch_detach(attachment))) {
             fprintf(stderr, "cycle %ld: %s\n", cycle, perch_error_message(error));
             return 1;

@@ -83,7 +83,8 @@ static void *finish_at_once(void *unused)
 static void churn_threads(void)
 {
     pthread_t thread;
-    EXPECT(pthread_create(&thread, NULL, finish_at_once, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    EXPECT(pthread_create(&thread, NULL, finish_at_once, NULL) == 0 &&
+           pthread_join(thread, NULL) == 0);
     compute(2000);
 }
 
@@ -131,7 +132,8 @@ static void check_order(int number, siginfo_t *info, void *context)
 
 static void catch_queue(void)
 {
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = check_order, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = check_order, .sa_flags = SA_SIGINFO},
+              NULL);
 }
 
 static void spin(void)

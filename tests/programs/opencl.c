@@ -12,7 +12,8 @@ int main(void)
     cl_device_id device;
     int value = 0, expected = 0;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-    if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_CPU, 1, &device, NULL))
+    if (clGetPlatformIDs(1, &platform, NULL) ||
+        clGetDeviceIDs(platform, CL_DEVICE_TYPE_CPU, 1, &device, NULL))
         return 1;
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
@@ -21,7 +22,8 @@ int main(void)
     cl_kernel kernel = clCreateKernel(program, "bump", NULL);
     cl_mem buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof value, &value, NULL);
     clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
-    for (char line[32]; value == expected && write(STDOUT_FILENO, "done\n", 5) == 5 && fgets(line, sizeof line, stdin);) {
+    for (char line[32]; value == expected && write(STDOUT_FILENO, "done\n", 5) == 5 &&
+                        fgets(line, sizeof line, stdin);) {
         for (int i = 0; i < 25; i++, expected++)
             clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1}, NULL, 0, NULL, NULL);
         clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof value, &value, 0, NULL, NULL);

@@ -72,7 +72,8 @@ static void make_sockets(void)
     EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
     set_timeout(pair[0]);
     fd = socket(AF_UNIX, SOCK_STREAM, 0);
-    EXPECT(bind(fd, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) == 0 && listen(fd, 1) == 0);
+    EXPECT(bind(fd, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) == 0 &&
+           listen(fd, 1) == 0);
     set_timeout(fd);
 }
 
@@ -91,7 +92,8 @@ static void in_accept(void)
 static void in_semop(void)
 {
     int id = semget(IPC_PRIVATE, 1, 0600);
-    bool timed_out = semtimedop(id, &(struct sembuf){0, -1, 0}, 1, &wait_time) == -1 && errno == EAGAIN;
+    bool timed_out =
+        semtimedop(id, &(struct sembuf){0, -1, 0}, 1, &wait_time) == -1 && errno == EAGAIN;
     semctl(id, 0, IPC_RMID);
     EXPECT(timed_out);
 }

@@ -82,7 +82,8 @@ SEPARATE void every_function(long keep)
     void *aligned = nullptr;
     sink = (void *)(long)posix_memalign(&aligned, 64, 4096);
     sink = std::malloc(10);
-    void *volatile blocks[] = {std::calloc(4, 1024), std::realloc(sink, 4096), aligned, memalign(64, 4096), aligned_alloc(64, 4096)};
+    void *volatile blocks[] = {std::calloc(4, 1024), std::realloc(sink, 4096), aligned,
+                               memalign(64, 4096), aligned_alloc(64, 4096)};
     char *volatile array = new char[4096];
     void *volatile object = operator new(4096, std::align_val_t(128));
     if (keep)
@@ -96,7 +97,8 @@ SEPARATE void every_function(long keep)
 // Copies `spin` to anonymous memory, as a JIT compiler would, and announces it.
 static void jit(long ms)
 {
-    static char *code = (char *)mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static char *code = (char *)mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     std::memcpy(code, (void *)spin, 256);
     __builtin___clear_cache(code, code + 256);
     FILE *map = std::fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "w");
@@ -124,11 +126,26 @@ int main()
         {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
         {"descend", descend},
         {"handler", [](long) { std::raise(SIGUSR1); }},
-        {"clock", [](long ms) { for_cpu_time(ms, [] { timespec now; for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC, &now); }); }},
+        {"clock",
+         [](long ms) {
+             for_cpu_time(ms, [] {
+                 timespec now;
+                 for (int i = 0; i < 10000; i++)
+                     clock_gettime(CLOCK_MONOTONIC, &now);
+             });
+         }},
         {"jit", jit},
         {"masked", masked},
-        {"leak", [](long count) { while (count--) planted_leak(), churn(); }},
-        {"churn", [](long count) { while (count--) churn(); }},
+        {"leak",
+         [](long count) {
+             while (count--)
+                 planted_leak(), churn();
+         }},
+        {"churn",
+         [](long count) {
+             while (count--)
+                 churn();
+         }},
         {"every", every_function},
         {"free-earlier", [](long) { std::free(earlier); }},
         {"take-address", [](long) { sink = (void *)std::malloc, sink = (void *)std::free; }},

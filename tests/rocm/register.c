@@ -85,7 +85,8 @@ static void load_tools(const char *path)
         void *tool = dlopen(name, RTLD_NOW);
         if (!tool)
             abort();
-        ((void *(*)(uint32_t, const char *, uint32_t, void *))dlsym(tool, "rocprofiler_configure"))(10402, "1.4.2", 0, NULL);
+        ((void *(*)(uint32_t, const char *, uint32_t, void *))dlsym(tool, "rocprofiler_configure"))(
+            10402, "1.4.2", 0, NULL);
     }
     free(list);
 }

@@ -119,8 +119,9 @@ static bool follows_handler(const struct space *space, const struct user_regs_st
         size -= 2 * KIB;
     for (size_t at = 0; at + ARCH_CONTEXT_SIZE <= size; at += 16) {
         struct user_regs_struct old;
-        if (arch_signal_context(below + at, &old) && memcmp(old.regs, registers->regs, sizeof old.regs) == 0 &&
-            old.pc == registers->pc && old.sp == registers->sp)
+        if (arch_signal_context(below + at, &old) &&
+            memcmp(old.regs, registers->regs, sizeof old.regs) == 0 && old.pc == registers->pc &&
+            old.sp == registers->sp)
             return true;
     }
     return false;

@@ -28,7 +28,8 @@ static const char *find_obstacle(pid_t tid)
 {
     struct vector_header header;
     uint64_t shadow_stack[3];
-    if (read_set(tid, REGSET_SHADOW_STACK, shadow_stack, sizeof shadow_stack) && shadow_stack[0] & 1)
+    if (read_set(tid, REGSET_SHADOW_STACK, shadow_stack, sizeof shadow_stack) &&
+        shadow_stack[0] & 1)
         return "runs on a shadow stack";
     if (read_set(tid, REGSET_MATRIX, &header, sizeof header) && header.size > sizeof header)
         return "is using SME's matrix registers";
@@ -107,7 +108,8 @@ static void fill_sve(unsigned char *at, uint64_t address, const struct extended_
     }
     struct sve_context record = {.head = {SVE_MAGIC, (uint32_t)size}, .vl = vector_length(state)};
     at = put(at, &record, sizeof record);
-    put(at, state->sve + sizeof(struct vector_header), SVE_SIG_REGS_SIZE(sve_vq_from_vl(record.vl)));
+    put(at, state->sve + sizeof(struct vector_header),
+        SVE_SIG_REGS_SIZE(sve_vq_from_vl(record.vl)));
 }
 
 void arch_frame_fill(unsigned char *frame, uint64_t address, const struct saved_thread *thread,

@@ -35,8 +35,8 @@ uint64_t arch_thread_pointer(pid_t tid, const struct user_regs_struct *registers
 
 struct cfi_frame arch_first_frame(const struct user_regs_struct *r)
 {
-    return (struct cfi_frame){{r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
-                               r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15},
+    return (struct cfi_frame){{r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
+                               r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15},
                               r->rip};
 }
 

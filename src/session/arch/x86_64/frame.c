@@ -100,12 +100,24 @@ void arch_frame_fill(unsigned char *frame, uint64_t address, const struct saved_
     struct user_regs_struct r = thread->registers;
     rewind_call(&r);
     const uint64_t values[NGREG] = {
-        [REG_R8] = r.r8,   [REG_R9] = r.r9,      [REG_R10] = r.r10,
-        [REG_R11] = r.r11, [REG_R12] = r.r12,    [REG_R13] = r.r13,
-        [REG_R14] = r.r14, [REG_R15] = r.r15,    [REG_RDI] = r.rdi,
-        [REG_RSI] = r.rsi, [REG_RBP] = r.rbp,    [REG_RBX] = r.rbx,
-        [REG_RDX] = r.rdx, [REG_RAX] = r.rax,    [REG_RCX] = r.rcx,
-        [REG_RSP] = r.rsp, [REG_RIP] = r.rip,    [REG_EFL] = r.eflags,
+        [REG_R8] = r.r8,
+        [REG_R9] = r.r9,
+        [REG_R10] = r.r10,
+        [REG_R11] = r.r11,
+        [REG_R12] = r.r12,
+        [REG_R13] = r.r13,
+        [REG_R14] = r.r14,
+        [REG_R15] = r.r15,
+        [REG_RDI] = r.rdi,
+        [REG_RSI] = r.rsi,
+        [REG_RBP] = r.rbp,
+        [REG_RBX] = r.rbx,
+        [REG_RDX] = r.rdx,
+        [REG_RAX] = r.rax,
+        [REG_RCX] = r.rcx,
+        [REG_RSP] = r.rsp,
+        [REG_RIP] = r.rip,
+        [REG_EFL] = r.eflags,
         [REG_CSGSFS] = r.cs | r.ss << 48,
     };
     /* Invalid flags make the kernel leave the thread's alternate stack alone. */

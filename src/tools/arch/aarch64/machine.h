@@ -73,7 +73,8 @@ static inline uintptr_t machine_address_load(const unsigned char *at)
     if ((code[0] & 0x9f000000) != 0x90000000)
         return 0;
     int64_t pages = (int64_t)((code[0] >> 3 & 0x1ffffc) | (code[0] >> 29 & 3));
-    uintptr_t page = ((uintptr_t)at & ~(uintptr_t)0xfff) + (uintptr_t)(((pages ^ 0x100000) - 0x100000) * 4096);
+    uintptr_t page =
+        ((uintptr_t)at & ~(uintptr_t)0xfff) + (uintptr_t)(((pages ^ 0x100000) - 0x100000) * 4096);
     for (int load = 1; load < 16; load++) {
         if ((code[load] & 0xffc003e0) != (0xf9400000 | (code[0] & 31) << 5))
             continue;

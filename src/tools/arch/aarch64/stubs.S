@@ -69,8 +69,10 @@ trace_thunks:
     .cfi_val_offset sp, -8
     /* With pc = x30 less its signature, the return address lies at (pc & -16) + *(pc & -4096). */
     .cfi_escape 0x10, 30, 17, 0x8e, 0, 0x40, 0x24, 0x40, 0x25, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf0, 0x1a, 0x22
+    .set page, 0
     .rept TRACE_SITES / THUNKS_PER_PAGE
-    .quad trace_sites - . + (. - trace_thunks), 0
+    .quad trace_sites + page - ., 0
+    .set page, page + 4096
     .rept THUNKS_PER_PAGE - 1
     blr x16
     adr x30, .                      /* a function that returns twice need not restore it */

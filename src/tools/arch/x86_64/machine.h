@@ -26,7 +26,8 @@ enum {
 #define MACHINE_PERF_REGISTERS UINT64_C(0xff01ff)
 static inline unsigned machine_perf_register(unsigned index)
 {
-    static const unsigned char numbers[] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15};
+    static const unsigned char numbers[] = {0, 3, 2,  1,  4,  5,  6,  7, 16,
+                                            8, 9, 10, 11, 12, 13, 14, 15};
     return numbers[index];
 }
 

@@ -76,8 +76,10 @@ trace_thunks:
     .cfi_val_offset %rsp, -8
     /* The return address lies at (pc & -16) + *(pc & -4096). */
     .cfi_escape 0x10, 16, 13, 0x80, 0, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf0, 0x1a, 0x22
+    .set page, 0
     .rept TRACE_SITES / THUNKS_PER_PAGE
-    .quad trace_sites - . + (. - trace_thunks), 0
+    .quad trace_sites + page - ., 0
+    .set page, page + 4096
     .rept THUNKS_PER_PAGE - 1
     call *%r11
     lea 0(%rip), %r11               /* a function that returns twice leaves no trace on the stack */
