@@ -30,7 +30,9 @@ PartitionName=main Nodes=ALL Default=YES
 @needs_root
 def test_a_slurm_job(lab):
     # Slurm listens on every address, so it gets a network namespace that has only loopback.
-    network = lab.start("unshare", "--net", "sh", "-c", "ip link set lo up; echo up; exec cat")
+    # Its getaddrinfo finds nothing unless there is an address besides 127.0.0.1.
+    setup = "ip link set lo up; ip address add 127.0.0.2/8 dev lo; echo up; exec cat"
+    network = lab.start("unshare", "--net", "sh", "-c", setup)
     inside = ["nsenter", f"--net=/proc/{network.expect('up').pid}/ns/net"]
     Path("slurm.conf").write_text(
         CONFIGURATION.format(
@@ -59,6 +61,7 @@ def test_a_slurm_job(lab):
 
     Path("job.sh").write_text(
         "#!/bin/sh\nmpirun --allow-run-as-root --oversubscribe -n 2 --mca pml ob1 "
+        "--mca oob_tcp_if_include lo "
         f"--mca btl self,vader {need(PROGRAMS / 'mpi-ranks')} stop\n"
     )
     job = run(

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import struct
+import sys
 import time
 from pathlib import Path
 
@@ -191,9 +192,8 @@ def test_a_hanging_hook(lab, hook, escape):
 
 @pytest.mark.core
 def test_a_command_is_held_until_the_tool_is_there(lab):
-    result = perch(
-        "attach", "--tool", PROBE, "--tool", OTHER, "--", "sh", "-c", "echo ran; exit 5", status=5
-    )
+    command = [sys.executable, "-c", "print('ran'); exit(5)"]
+    result = perch("attach", "--tool", PROBE, "--tool", OTHER, "--", *command, status=5)
     assert result.stdout == "loaded\nattached\nloaded\nattached\nran\n"
     assert "No such file" in perch("attach", "--tool", PROBE, "--", "./none", status=1).stderr
     assert "ran" not in perch("attach", "--tool", "none", "--", "echo", "ran", status=3).stdout
@@ -256,6 +256,27 @@ def test_a_tool_is_known_by_its_build_and_not_by_its_path(lab):
     shutil.copy(OTHER, "tool.so")
     assert "another build" in attach(target, tool="tool.so").stderr
     assert target.finish().count("loaded") == 2
+
+
+def test_an_agent_of_another_release(lab):
+    target = lab.scenario("nap")
+    perch("attach", "-p", target.pid, "--tool", PROBE, "--background")
+
+    def mappings(name):
+        lines = Path(f"/proc/{target.pid}/maps").read_text().splitlines()
+        return [int(line.partition("-")[0], 16) for line in lines if name in line]
+
+    with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        # An unused word of the agent's header, and the control block's version.
+        os.pwrite(memory.fileno(), b"old", mappings("perch-agent")[0] + 20)
+        version = mappings("perch-control")[0] + 8
+        os.pwrite(memory.fileno(), b"\x09", version)
+        assert "speaks protocol 9" in perch("status", "-p", target.pid, status=3).stderr
+        os.pwrite(memory.fileno(), b"\x01", version)
+    attach(target, status=3)
+    perch("detach", "-p", target.pid)
+    attach(target)
+    assert len(mappings("perch-agent")) == 2 and target.finish().count("loaded") == 1
 
 
 def test_bad_processes(lab):

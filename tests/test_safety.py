@@ -13,6 +13,7 @@ from harness import (
     PERCH,
     PROBE,
     PROGRAMS,
+    X86,
     attach,
     children_of,
     footprint,
@@ -107,6 +108,21 @@ def test_a_thread_that_stays_in_a_handler_is_refused(lab):
     target = lab.scenario("always-in-handler")
     assert "signal handler" in attach(target, "--timeout", "300ms", status=3).stderr
     target.finish()
+
+
+@pytest.mark.skipif(not X86, reason="the sequence is written for x86-64")
+def test_a_restartable_sequence_is_not_entered(lab):
+    target = lab.scenario("sequence")
+    # Now and then a look finds the thread on its way back in, which is fine.
+    tries = [attach(target, "--timeout", "20ms", status=None).stderr for _ in range(10)]
+    assert any("restartable sequence" in message for message in tries)
+
+
+def test_a_hook_may_take_a_lock_that_the_borrowed_thread_holds(lab):
+    target = lab.scenario("nap-with-mutex")
+    for _ in range(10):
+        attach(target, "--option", "lock=1")
+    assert target.finish().count("locked") == 10
 
 
 def test_a_deadlocked_program_can_be_examined(lab):

@@ -5,6 +5,8 @@
 #include "cli/console.h"
 #include "process/tree.h"
 
+#include <signal.h>
+
 perch_error *targets_find(struct targets *targets, const struct arguments *arguments)
 {
     *targets = (struct targets){.arguments = arguments};
@@ -49,7 +51,13 @@ static void run_one(void *context, size_t index)
 
 void targets_run(struct targets *targets, member_step *step)
 {
+    /* Suspended in the middle of a pause, perch would keep the target's thread stopped. */
+    sigset_t suspending, before;
+    sigemptyset(&suspending);
+    sigaddset(&suspending, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &suspending, &before);
     run_in_parallel(targets->count, run_one, &(struct round){targets, step});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 int targets_status(const struct targets *targets)

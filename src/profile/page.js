@@ -180,11 +180,11 @@ function describe(process) {
 }
 
 function showHeading() {
-  const all = [...processes.values()], [first] = all;
-  document.title = `perch: ${all.length === 1 ? first.command.slice(0, 80) : `${all.length} processes`}`;
+  const all = [...processes.values()], [first] = all, distinct = new Set(all.map(process => process.label)).size;
+  document.title = `perch: ${distinct === 1 ? first.command.slice(0, 80) : `${distinct} processes`}`;
   document.body.append(make('h1', {}, document.title));
   if (first)
-    document.body.append(make('p', {class: 'faint'}, [describe(first), ...(all.length === 1 ? [`${first.label} on ${first.host}`] : []),
+    document.body.append(make('p', {class: 'faint'}, [...new Set(all.map(describe)), ...(distinct === 1 ? [`${first.label} on ${first.host}`] : []),
       new Date(first.start).toLocaleString(), time(largest(all.map(process => process.duration))),
       `longest pause ${time(largest(all.map(process => process.pause)))}`].join(' · ')));
   const notes = [...all.filter(process => process.dropped).map(process => `${process.label}: ${count(process.dropped)} events were dropped`),

@@ -81,7 +81,7 @@ static struct range musl_stack(const uint64_t *word, uint64_t pointer, uint64_t 
     struct range mapping = {word[0], word[0] + word[1]}, stack = {word[2] - word[3], word[2]};
     bool has_mapping = range_has(mapping, pointer);
     bool in_mapping = has_mapping && range_has(mapping, stack.start) && stack.end <= pointer;
-    bool supplied = (has_mapping || !(word[0] | word[1])) && range_has(stack, sp);
+    bool supplied = (has_mapping || !word[0]) && range_has(stack, sp);
     return is_plausible_size(word[3]) && (in_mapping || supplied) ? stack : (struct range){0};
 }
 
@@ -103,8 +103,7 @@ static struct range stack_of_thread(const struct target *target, const struct tr
 static uint64_t on_thread_stack(struct search *search, const struct target *target,
                                 const struct tracee *tracee)
 {
-    struct range stack =
-        stack_of_thread(target, tracee);
+    struct range stack = stack_of_thread(target, tracee);
     /* A runtime such as the JVM puts guard pages of its own inside the stack. */
     const struct mapping *mapping = maps_find(&target->maps, stack.end - 1);
     if (!stack.end || !mapping || !mapping->writable)

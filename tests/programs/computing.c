@@ -10,6 +10,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#ifdef __GLIBC__
+#include <sys/rseq.h>
+#endif
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -144,6 +147,15 @@ static void reset_signals(void)
     compute(20000000);
 }
 
+#if defined __x86_64__ && defined __GLIBC__
+void spin_in_sequence(void *area);
+
+static void in_sequence(void)
+{
+    spin_in_sequence((char *)__builtin_thread_pointer() + __rseq_offset);
+}
+#endif
+
 const struct scenario computing[] = {
     {"registers", NULL, with_registers},
     {"thread-state", set_thread_state, with_thread_state},
@@ -153,6 +165,9 @@ const struct scenario computing[] = {
     {"stack-bottom", NULL, at_stack_bottom},
     {"heap-stack", move_to_heap_stack, NULL},
     {"memcpy", NULL, in_memcpy},
+#if defined __x86_64__ && defined __GLIBC__
+    {"sequence", NULL, in_sequence},
+#endif
     {"clock", NULL, read_clock},
     {"reset-signals", NULL, reset_signals},
     {0},

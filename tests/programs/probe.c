@@ -2,6 +2,7 @@
 #include <perch/tool.h>
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ int symbol_defined_nowhere(void);
 int (*reference)(void) = symbol_defined_nowhere;
 #endif
 
+extern pthread_mutex_t scenario_mutex __attribute__((weak));
 static const struct perch_tool_host *host;
 
 static void note(const char *line)
@@ -48,6 +50,10 @@ static int act(const char *hook)
 int perch_tool_attach(const struct perch_tool_host *given)
 {
     host = given;
+    if (host->option(host, "lock") && &scenario_mutex && pthread_mutex_lock(&scenario_mutex) == 0) {
+        note("locked\n");
+        pthread_mutex_unlock(&scenario_mutex);
+    }
     const char *text = host->option(host, "say");
     for (int i = 0; i < (host->option(host, "flood") ? 5000 : 1); i++)
         host->log(host, PERCH_LOG_INFO, text ? text : GREETING);

@@ -152,11 +152,19 @@ static void in_long_sleep(void)
     dprintf(STDOUT_FILENO, "slept %.3f\n", (double)(clock_ns() - start) / 1e9);
 }
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t scenario_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void take_mutex(void)
 {
-    pthread_mutex_lock(&mutex);
+    pthread_mutex_lock(&scenario_mutex);
+}
+
+static void nap_with_mutex(void)
+{
+    take_mutex();
+    nap();
+    pthread_mutex_unlock(&scenario_mutex);
+    nap();
 }
 
 static char transfer[1 << 20];
@@ -194,6 +202,7 @@ const struct scenario waiting[] = {
     {"pause", catch_user_signal, in_pause},
     {"long-sleep", NULL, in_long_sleep},
     {"deadlock", take_mutex, take_mutex},
+    {"nap-with-mutex", NULL, nap_with_mutex},
     {"large-write", start_reader, in_large_write},
     {0},
 };

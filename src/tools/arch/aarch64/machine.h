@@ -62,28 +62,38 @@ static inline void machine_read_context(uint64_t *registers, const ucontext_t *c
     registers[MACHINE_PC] = context->uc_mcontext.pc;
 }
 
+static inline bool machine_uses_register(uint32_t code, uint32_t number)
+{
+    bool first = (code >> 5 & 31) == number;
+    if ((code & 0x0e000000) == 0x0a000000) /* arithmetic on registers */
+        return first || (code >> 16 & 31) == number;
+    if ((code & 0x0e400000) == 0x08000000) /* a store of one or two */
+        return (code & 31) == number ||
+               ((code & 0x30000000) == 0x20000000 && (code >> 10 & 31) == number);
+    return (code & 0x1f000000) == 0x11000000 && first; /* an addition, or a comparison */
+}
+
 /*
- * The slot that the code at `at` may load for some purpose other than calling it, or 0. That is an
- * adrp, then a load through its register, with no branch to the loaded register close behind.
+ * The slot that the code at `at` may load for some purpose other than calling it, or 0. The page
+ * comes from an instruction anywhere before, so only the place in the page is told. A mere call
+ * loads into a register that does not outlive it, and soon branches there without other use.
  */
-enum { MACHINE_CODE_STEP = 4, MACHINE_CODE_WINDOW = 4 * 24 };
+enum { MACHINE_CODE_STEP = 4, MACHINE_CODE_WINDOW = 4 * 24, MACHINE_LOAD_PERIOD = 4096 };
 static inline uintptr_t machine_address_load(const unsigned char *at)
 {
     const uint32_t *code = (const uint32_t *)(const void *)at;
-    if ((code[0] & 0x9f000000) != 0x90000000)
+    uint32_t loaded = code[0] & 31, base = code[0] >> 5 & 31;
+    if ((code[0] & 0xfff80000) != 0xf9400000 || base == MACHINE_SP)
         return 0;
-    int64_t pages = (int64_t)((code[0] >> 3 & 0x1ffffc) | (code[0] >> 29 & 3));
-    uintptr_t page =
-        ((uintptr_t)at & ~(uintptr_t)0xfff) + (uintptr_t)(((pages ^ 0x100000) - 0x100000) * 4096);
-    for (int load = 1; load < 16; load++) {
-        if ((code[load] & 0xffc003e0) != (0xf9400000 | (code[0] & 31) << 5))
-            continue;
-        for (int next = load + 1; next <= load + 8; next++)
-            if ((code[next] & 0xffdfffff) == (0xd61f0000 | (code[load] & 31) << 5))
-                return 0;
-        return page + (uintptr_t)(code[load] >> 10 & 0xfff) * 8;
+    for (int i = 1;
+         loaded < 18 && i < MACHINE_CODE_WINDOW / 4 && !machine_uses_register(code[i], loaded);
+         i++) {
+        if ((code[i] & 0xffdfffff) == (0xd61f0000 | loaded << 5))
+            return 0;
+        if ((code[i] & 0x1c000000) == 0x14000000) /* any other branch */
+            break;
     }
-    return 0;
+    return MACHINE_LOAD_PERIOD + (uintptr_t)(code[0] >> 10 & 0x1ff) * 8;
 }
 
 #endif

@@ -64,7 +64,7 @@ static inline void machine_read_context(uint64_t *registers, const ucontext_t *c
 }
 
 /* The slot that the code at `at` may load for some purpose other than calling it, or 0. */
-enum { MACHINE_CODE_STEP = 1, MACHINE_CODE_WINDOW = 6 };
+enum { MACHINE_CODE_STEP = 1, MACHINE_CODE_WINDOW = 6, MACHINE_LOAD_PERIOD = 0 };
 static inline uintptr_t machine_address_load(const unsigned char *at)
 {
     bool is_call_or_jump = at[0] == 0xff && (at[1] == 0x15 || at[1] == 0x25);

@@ -54,4 +54,26 @@ hold_registers:
     .endr
     ret
 
+/* Spins inside a restartable sequence. The argument is the thread's struct rseq. */
+    .globl spin_in_sequence
+    .type spin_in_sequence, @function
+spin_in_sequence:
+    mov $200000000, %ecx
+.Lretry:
+    lea .Ldescriptor(%rip), %rax
+    mov %rax, 8(%rdi)
+.Lstart:
+    dec %ecx
+    jg .Lstart
+.Lend:
+    ret
+    .long 0x53053053                /* glibc's signature */
+.Labort:
+    jmp .Lretry
+
+    .data
+    .balign 32
+.Ldescriptor:
+    .quad 0, .Lstart, .Lend - .Lstart, .Labort
+
     .section .note.GNU-stack, "", @progbits
