@@ -69,7 +69,8 @@ def test_perch_is_killed_at_each_step(lab, name, call):
         assert list(code_of(target.pid)) == code
         survivors.append(assert_recovers(target, before))
         if not name.startswith(("nap", "masked")):
-            finish_all([survivors.pop()])
+            # Busy targets cannot be left to pile up; the sleeping ones show that the agent leaves.
+            survivors.pop()[0].finish()
         if status == 0:
             break
         assert status == -9
@@ -100,9 +101,6 @@ def test_each_system_call_of_perch_fails(lab):
                 began = "signalfd4" in Path("strace.log").read_text()
                 assert result.returncode in (0, 1, 3) or not began, (call, step, result.stderr)
                 survivors.append(assert_recovers(target, before))
-        if len(survivors) > 100:
-            finish_all(survivors)
-            survivors.clear()
     finish_all(survivors)
 
 

@@ -70,7 +70,8 @@ void gate_install(void (*in_child)(void))
 
 void gate_hold_forks(void)
 {
-    long self = loading_thread = SYSTEM_CALL(SYS_gettid);
+    long self = SYSTEM_CALL(SYS_gettid);
+    loading_thread = self;
     atomic_fetch_add(&loads, 1);
     /* A fork handler of the program's may come here through a hook. */
     if (atomic_load(&forks) && forking_thread != self)

@@ -39,7 +39,9 @@ static perch_error *start(void)
 {
     keeper.list.list.next = &keeper.list.list;
     keeper.list.futex_offset = (long)(page_size() + offsetof(struct control, head.owner));
-    keeper.count = keeper.tid = keeper.dismissed = 0;
+    keeper.count = 0;
+    keeper.tid = 0;
+    keeper.dismissed = 0;
     keeper.process = getpid();
     perch_error *error = thread_start(&keeper.thread, keep, NULL);
     while (!error && !atomic_load(&keeper.tid))

@@ -169,9 +169,8 @@ static void withdraw(perch_attachment *attachment, const perch_error *cause)
         error_discard(channel_await_exit(channel, &attachment->patience));
 }
 
-perch_error *order_run(struct order *order, perch_attachment *attachment)
+static perch_error *run(struct order *order, perch_attachment *attachment)
 {
-    AUTO_FREE char *payload = order->payload;
     if (order->out_of_memory)
         return error_no_memory();
     perch_error *error =
@@ -190,4 +189,11 @@ perch_error *order_run(struct order *order, perch_attachment *attachment)
     if (order->request.stream_at)
         attachment->stream = shared + order->request.stream_at;
     return NULL;
+}
+
+perch_error *order_run(struct order *order, perch_attachment *attachment)
+{
+    perch_error *error = run(order, attachment);
+    free(order->payload);
+    return error;
 }

@@ -106,8 +106,8 @@ perch_error *rocm_explain(pid_t pid, const char *step, int code)
         [5] = "a runtime gave it an invalid address (INVALID_API_ADDRESS)",
         [6] = "the SDK reported a failure; see the target's own stderr (ROCPROFILER_ERROR)",
         [7] = "too many instances of a runtime have registered (EXCESS_API_INSTANCES)",
-        [8] = "the tool's path differs from that of the first attach to this process; use the "
-              "same string, byte for byte (INVALID_ARGUMENT)",
+        [8] = ("the tool's path differs from that of the first attach to this process; use the "
+               "same string, byte for byte (INVALID_ARGUMENT)"),
     };
     if (code == NOT_AVAILABLE)
         return error_new(PERCH_ERROR_TOOL_HOOK,

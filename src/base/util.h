@@ -88,7 +88,7 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t lengt
 static inline void *array_append(void *array_variable, size_t *count, size_t item_size)
 {
     void **array = array_variable;
-    if ((*count & (*count - 1)) == 0) {
+    if (!*array || (*count & (*count - 1)) == 0) {
         void *grown = reallocarray(*array, *count ? *count * 2 : 1, item_size);
         if (!grown)
             return NULL;

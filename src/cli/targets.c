@@ -21,7 +21,7 @@ perch_error *targets_find(struct targets *targets, const struct arguments *argum
         error = tree_add_descendants(&pids);
     if (!error && !(targets->members = calloc(pids.count + 1, sizeof *targets->members)))
         error = error_no_memory();
-    for (; !error && targets->count < pids.count; targets->count++)
+    for (; targets->members && targets->count < pids.count; targets->count++)
         targets->members[targets->count].pid = pids.ids[targets->count];
     pid_list_free(&pids);
     return error_as_refusal(error);

@@ -74,9 +74,9 @@ void catalog_print(const struct trace_stream *stream, FILE *file)
                      reason ? reason : "") < 0)
             count--;
     }
-    if (count)
+    if (lines)
         qsort(lines, count, sizeof *lines, compare_lines);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; lines && i < count; i++) {
         fprintf(file, "%s\n", lines[i]);
         free(lines[i]);
     }

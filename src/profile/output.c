@@ -123,7 +123,7 @@ static void report_begin(struct report *report, struct recording *recording)
     *report = (struct report){.recording = recording, .limit = -1};
     processes_load(&report->processes, recording);
     const struct processes *all = &report->processes;
-    if (all->count && processes_of_kind(all, all->items->kind) == all->count)
+    if (all->items && processes_of_kind(all, all->items->kind) == all->count)
         report->kind = all->items->kind;
 }
 

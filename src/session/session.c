@@ -273,7 +273,9 @@ static perch_error *resolve(perch_session *session, const char *name, uint64_t *
 
 perch_error *perch_session_resolve(perch_session *session, const char *name, uint64_t *address)
 {
-    perch_error *error = name && address ? enter(session, ANY_STATE) : missing_argument();
+    if (!name || !address)
+        return missing_argument();
+    perch_error *error = enter(session, ANY_STATE);
     return error ? error : leave(session, resolve(session, name, address));
 }
 
@@ -283,7 +285,9 @@ static perch_error *submit(perch_session *session, tracer_job *job, uint64_t wha
     if (count > PERCH_MAX_ARGUMENTS)
         return error_new(PERCH_ERROR_ARGUMENT, "%zu arguments are too many; the limit is %d", count,
                          PERCH_MAX_ARGUMENTS);
-    perch_error *error = arguments || !count ? enter(session, STOPPED) : missing_argument();
+    if (count && !arguments)
+        return missing_argument();
+    perch_error *error = enter(session, STOPPED);
     if (error)
         return error;
     struct request request = {.session = session, .what = what};

@@ -69,16 +69,6 @@ struct pass {
     uintptr_t low, high;
 };
 
-static void mark_loaded(struct pass *pass, uintptr_t address)
-{
-    uintptr_t offset = address - pass->low, last = pass->high - pass->low;
-    if (!MACHINE_LOAD_PERIOD && offset <= last)
-        pass->loaded[offset / 8] = 1;
-    for (offset &= MACHINE_LOAD_PERIOD - 1U; MACHINE_LOAD_PERIOD && offset <= last;
-         offset += MACHINE_LOAD_PERIOD)
-        pass->loaded[offset / 8] = 1;
-}
-
 static void scan_segment(struct pass *pass, const ElfW(Phdr) * segment)
 {
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
@@ -88,11 +78,12 @@ static void scan_segment(struct pass *pass, const ElfW(Phdr) * segment)
         memset(pass->loaded, 1, (pass->high - pass->low) / 8 + 1);
         return;
     }
+    struct machine_scanner scanner = {0};
     uintptr_t at = pass->library->bias + segment->p_vaddr, end = at + segment->p_filesz;
     for (; at + MACHINE_CODE_WINDOW <= end; at += MACHINE_CODE_STEP) {
-        uintptr_t read = machine_address_load((const unsigned char *)at);
-        if (read && read % 8 == 0)
-            mark_loaded(pass, read);
+        uintptr_t read = machine_address_load(&scanner, (const unsigned char *)at);
+        if (read >= pass->low && read <= pass->high && read % 8 == 0)
+            pass->loaded[(read - pass->low) / 8] = 1;
     }
 }
 

@@ -223,7 +223,7 @@ void *libraries_find_global(const struct libraries *libraries, const char *name,
                             const char *version)
 {
     void *found = library_find(RTLD_DEFAULT, name, version);
-    if (libraries_at(libraries, found) != libraries->items ||
+    if (!libraries->items || libraries_at(libraries, found) != libraries->items ||
         !is_plt_entry(libraries->items, found))
         return found;
     for (size_t i = 1; i < libraries->count; i++) {

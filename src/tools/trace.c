@@ -163,8 +163,7 @@ static void *original_of(void *value)
 /* One pattern a line. */
 static void read_patterns(const char *text)
 {
-    pattern_text[0] = '\0';
-    strncat(pattern_text, text ? text : "", sizeof pattern_text - 1);
+    stpcpy(pattern_text, text && strlen(text) < sizeof pattern_text ? text : "");
     pattern_count = 0;
     has_inclusions = false;
     for (char *rest = pattern_text, *line;

@@ -157,14 +157,9 @@ TEST(names_are_demangled)
 
 TEST(a_jit_map_is_read_however_it_was_saved)
 {
-    static const char *const lines[] = {"1000 10 a b\n",
-                                        "\xef\xbb\xbf"
-                                        "0x1000 0x10 a b\r\n",
-                                        " 1000\t10\ta b ",
-                                        "",
-                                        "# title",
-                                        "1000 10",
-                                        "1000"};
+    static const char *const lines[] = {
+        "1000 10 a b\n", "\uFEFF0x1000 0x10 a b\r\n", " 1000\t10\ta b ", "", "# title", "1000 10",
+        "1000"};
     struct jit_map map = {0};
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         AUTO_FREE char *line = strdup(lines[i]);

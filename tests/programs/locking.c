@@ -58,8 +58,12 @@ static void in_loader_callback(void)
 
 static void change_group(void)
 {
+    uint64_t start = clock_ns();
     EXPECT(setgid(getgid()) == 0);
     compute(10000);
+    /* Under emulation no thread wakes within that gap, so libc's lock would starve any of them. */
+    for (uint64_t end = 2 * clock_ns() - start; getenv("PERCH_GUEST") && clock_ns() < end;)
+        continue;
 }
 
 static void fork_and_load(void)
@@ -116,7 +120,7 @@ static void stay_in_handler(int number)
 
 static void enter_handler(void)
 {
-    signal(SIGUSR1, stay_in_handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stay_in_handler}, NULL);
     raise(SIGUSR1);
 }
 

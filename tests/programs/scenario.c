@@ -93,8 +93,8 @@ void finish_step(void)
 
 static const struct scenario *find(const char *name)
 {
-    const struct scenario *const lists[] = {waiting, computing, locking, surroundings};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+    const struct scenario *const lists[] = {waiting, computing, locking, surroundings, NULL};
+    for (size_t i = 0; lists[i]; i++)
         for (const struct scenario *scenario = lists[i]; scenario->name; scenario++)
             if (strcmp(scenario->name, name) == 0)
                 return scenario;

@@ -87,7 +87,7 @@ SEPARATE void every_function(long keep)
     char *volatile array = new char[4096];
     void *volatile object = operator new(4096, std::align_val_t(128));
     if (keep)
-        return;
+        return; // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
     for (void *block : blocks)
         std::free(block);
     delete[] array;

@@ -105,7 +105,7 @@ uint64_t rocprofiler_register_attach(const char *environment, const char *path)
         usleep(2000);
     const char *action = getenv("ROCP_TEST_ACTION");
     if (action && strcmp(action, "crash") == 0)
-        *(volatile int *)(uintptr_t)attached = 1;
+        __builtin_trap();
     if (action && strtol(action, NULL, 10))
         return strtoul(action, NULL, 10);
     if (!first_path) {

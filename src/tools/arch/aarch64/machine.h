@@ -73,27 +73,42 @@ static inline bool machine_uses_register(uint32_t code, uint32_t number)
     return (code & 0x1f000000) == 0x11000000 && first; /* an addition, or a comparison */
 }
 
-/*
- * The slot that the code at `at` may load for some purpose other than calling it, or 0. The page
- * comes from an instruction anywhere before, so only the place in the page is told. A mere call
- * loads into a register that does not outlive it, and soon branches there without other use.
+enum { MACHINE_CODE_STEP = 4, MACHINE_CODE_WINDOW = 4 * 24 };
+
+/* A mere call loads into a register that does not outlive it, and branches there without other use.
  */
-enum { MACHINE_CODE_STEP = 4, MACHINE_CODE_WINDOW = 4 * 24, MACHINE_LOAD_PERIOD = 4096 };
-static inline uintptr_t machine_address_load(const unsigned char *at)
+static inline bool machine_only_calls(const uint32_t *code, uint32_t loaded)
+{
+    for (int i = 1; loaded < 18 && i < MACHINE_CODE_WINDOW / 4; i++) {
+        if ((code[i] & 0xffdfffff) == (0xd61f0000 | loaded << 5))
+            return true;
+        if ((code[i] & 0x1c000000) == 0x14000000 || machine_uses_register(code[i], loaded))
+            break; /* at any other branch, too */
+    }
+    return false;
+}
+
+struct machine_scanner {
+    uintptr_t pages[32]; /* from the latest adrp into each register */
+};
+
+/* The slot that the code at `at` may load for some purpose other than calling it, or 0. */
+static inline uintptr_t machine_address_load(struct machine_scanner *scanner,
+                                             const unsigned char *at)
 {
     const uint32_t *code = (const uint32_t *)(const void *)at;
-    uint32_t loaded = code[0] & 31, base = code[0] >> 5 & 31;
-    if ((code[0] & 0xfff80000) != 0xf9400000 || base == MACHINE_SP)
-        return 0;
-    for (int i = 1;
-         loaded < 18 && i < MACHINE_CODE_WINDOW / 4 && !machine_uses_register(code[i], loaded);
-         i++) {
-        if ((code[i] & 0xffdfffff) == (0xd61f0000 | loaded << 5))
-            return 0;
-        if ((code[i] & 0x1c000000) == 0x14000000) /* any other branch */
-            break;
+    uint32_t written = *code & 31;
+    uintptr_t page = scanner->pages[*code >> 5 & 31];
+    if ((*code & 0x9f000000) == 0x90000000) {
+        int64_t pages = (int64_t)((*code >> 3 & 0x1ffffc) | (*code >> 29 & 3));
+        scanner->pages[written] = ((uintptr_t)at & ~(uintptr_t)0xfff) +
+                                  (uintptr_t)(((pages ^ 0x100000) - 0x100000) * 4096);
     }
-    return MACHINE_LOAD_PERIOD + (uintptr_t)(code[0] >> 10 & 0x1ff) * 8;
+    if ((*code & 0xffc00000) != 0xf9400000)
+        return 0;
+    scanner->pages[written] = 0;
+    return page && !machine_only_calls(code, written) ? page + (uintptr_t)(*code >> 10 & 0xfff) * 8
+                                                      : 0;
 }
 
 #endif

@@ -63,10 +63,16 @@ static inline void machine_read_context(uint64_t *registers, const ucontext_t *c
         registers[i] = (uint64_t)context->uc_mcontext.gregs[order[i]];
 }
 
+struct machine_scanner {
+    char unused; /* each instruction names its address in full */
+};
+
 /* The slot that the code at `at` may load for some purpose other than calling it, or 0. */
-enum { MACHINE_CODE_STEP = 1, MACHINE_CODE_WINDOW = 6, MACHINE_LOAD_PERIOD = 0 };
-static inline uintptr_t machine_address_load(const unsigned char *at)
+enum { MACHINE_CODE_STEP = 1, MACHINE_CODE_WINDOW = 6 };
+static inline uintptr_t machine_address_load(struct machine_scanner *scanner,
+                                             const unsigned char *at)
 {
+    (void)scanner;
     bool is_call_or_jump = at[0] == 0xff && (at[1] == 0x15 || at[1] == 0x25);
     if ((at[1] & 0xc7) != 0x05 || is_call_or_jump)
         return 0;
