@@ -64,6 +64,16 @@ static perch_error *resolve_libc(const struct target *target, struct agent_libc 
                      target->process.pid);
 }
 
+/* A program that has never started a thread would fault this code in during its pause. */
+static void page_in_thread_creation(const struct target *target)
+{
+    static const char *const names[] = {
+        "pthread_create", "pthread_attr_init", "calloc",    "mmap",
+        "clone",          "syscall",           "sigaction", "_dl_allocate_tls"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        space_read(&target->process.space, (uint64_t)bound(target, names[i]), &(char){0}, 1);
+}
+
 static uint64_t find_agent(const struct target *target, const unsigned char *code)
 {
     AUTO_FREE unsigned char *theirs = malloc(agent_image.code_end);
@@ -300,6 +310,8 @@ perch_error *inject_agent(struct target *target, const struct patience *patience
     perch_error *error = resolve_libc(target, &((struct agent_header *)code)->libc);
     if (!error) {
         job.agent = find_agent(target, code);
+        if (!job.agent)
+            page_in_thread_creation(target);
         error = tracer_run(&job.borrow->tracer, run_job, &job);
     }
     injection->pause_ns = job.borrow->longest_pause;

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 struct heap_collector {
     struct collector base;
@@ -21,17 +19,12 @@ struct heap_collector {
 
 static perch_error *start(struct collector *collector)
 {
-    static const struct needed_call calls[] = {
-        {"mremap", SYS_mremap, false, 0, {0}},
-        {"madvise", SYS_madvise, false, 1 << 2, {0, 0, MADV_WIPEONFORK}},
-    };
     struct heap_collector *heap = (struct heap_collector *)collector;
     char interval[48];
     collector->interval = collector->settings.interval;
     snprintf(interval, sizeof interval, "interval=%" PRIu64, collector->interval);
     const char *options[] = {interval, collector_filter_option(collector), NULL};
-    perch_error *error =
-        collector_attach(collector, sizeof *heap->stream, options, calls, COUNT_OF(calls));
+    perch_error *error = collector_attach(collector, sizeof *heap->stream, options);
     if (error)
         return error;
     heap->stream = collector->attachment->stream;

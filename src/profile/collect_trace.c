@@ -1,9 +1,6 @@
 /* Reads the trace tool's counters, calls in flight and timeline. */
 #include "profile/catalog.h"
 
-#include <sys/mman.h>
-#include <sys/syscall.h>
-
 /* With its own commits in between, a drain cannot put off a save or a Ctrl-C for long. */
 enum { CHUNKS_PER_DRAIN = 64, EVENTS_PER_INSERT = 16 };
 
@@ -56,10 +53,6 @@ static uint64_t to_unix_time(const struct trace_collector *trace, uint64_t ticks
 
 static perch_error *start(struct collector *collector)
 {
-    static const struct needed_call calls[] = {
-        {"mremap", SYS_mremap, false, 0, {0}},
-        {"madvise", SYS_madvise, false, 1 << 2, {0, 0, MADV_WIPEONFORK}},
-    };
     struct trace_collector *trace = (struct trace_collector *)collector;
     const struct collector_settings *settings = &collector->settings;
     char patterns[TRACE_PATTERN_BYTES + 16], *end = stpcpy(patterns, "patterns=");
@@ -68,8 +61,7 @@ static perch_error *start(struct collector *collector)
     const char *options[] = {patterns, settings->list ? "list=1" : "list=0",
                              settings->timeline ? "timeline=1" : "timeline=0", NULL};
     trace->origin = read_both_clocks();
-    perch_error *error =
-        collector_attach(collector, sizeof *trace->stream, options, calls, COUNT_OF(calls));
+    perch_error *error = collector_attach(collector, sizeof *trace->stream, options);
     if (error)
         return error;
     trace->stream = collector->attachment->stream;

@@ -4,6 +4,9 @@
 #include "process/tree.h"
 
 #include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 const char *host_name(void)
@@ -47,9 +50,20 @@ perch_error *collector_start(const struct collector_kind *kind, pid_t pid,
 }
 
 perch_error *collector_attach(struct collector *collector, size_t stream_size,
-                              const char *const *tool_options, const struct needed_call *calls,
-                              size_t call_count)
+                              const char *const *tool_options)
 {
+    enum { TIMER_CALLS = 4 };
+    static const struct needed_call calls[] = {
+        {"mremap", SYS_mremap, false, 0, {0}},
+        {"madvise", SYS_madvise, false, 1 << 2, {0, 0, MADV_WIPEONFORK}},
+        {"nanosleep", SYS_nanosleep, true, 0, {0}},
+        {"prctl", SYS_prctl, true, 1 << 0, {PR_GET_TSC}},
+        {"rt_sigaction", SYS_rt_sigaction, false, 0, {0}},
+        {"timer_create", SYS_timer_create, false, 0, {0}},
+        {"timer_settime", SYS_timer_settime, false, 0, {0}},
+        {"timer_delete", SYS_timer_delete, false, 0, {0}},
+    };
+    size_t call_count = COUNT_OF(calls) - (collector->kind == &cpu_kind ? 0 : TIMER_CALLS);
     struct perch_attach_options options = collector->settings.options;
     options.tool_options = tool_options;
     struct attach_extras extras = {stream_size, calls, call_count, collector->settings.held, false};

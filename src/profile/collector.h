@@ -73,8 +73,7 @@ void collector_release(struct collector *collector);
 /* ---- For the kinds ---- */
 
 MUST_CHECK perch_error *collector_attach(struct collector *collector, size_t stream_size,
-                                         const char *const *tool_options,
-                                         const struct needed_call *calls, size_t call_count);
+                                         const char *const *tool_options);
 
 /* The option that lets a sampling tool make a system call from the program's own threads. */
 const char *collector_filter_option(const struct collector *collector);

@@ -1,8 +1,6 @@
 #include "profile/timer_engine.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
 /* Below these, libc and most programs take theirs; valgrind and emulators take the very last. */
 enum { LOWEST_SIGNAL = 40, HIGHEST_SIGNAL = 62 };
@@ -34,14 +32,6 @@ static int choose_signal(pid_t pid)
 
 perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
 {
-    static const struct needed_call calls[] = {
-        {"mremap", SYS_mremap, false, 0, {0}},
-        {"madvise", SYS_madvise, false, 1 << 2, {0, 0, MADV_WIPEONFORK}},
-        {"rt_sigaction", SYS_rt_sigaction, false, 0, {0}},
-        {"timer_create", SYS_timer_create, false, 0, {0}},
-        {"timer_settime", SYS_timer_settime, false, 0, {0}},
-        {"timer_delete", SYS_timer_delete, false, 0, {0}},
-    };
     *timer = (struct timer_engine){.collector = collector, .signal = choose_signal(collector->pid)};
     if (!timer->signal)
         return error_as_refusal(error_new(PERCH_ERROR_UNSUPPORTED,
@@ -52,8 +42,7 @@ perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
     snprintf(signal, sizeof signal, "signal=%d", timer->signal);
     snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
     const char *options[] = {signal, period, collector_filter_option(collector), NULL};
-    perch_error *error =
-        collector_attach(collector, sizeof *timer->stream, options, calls, COUNT_OF(calls));
+    perch_error *error = collector_attach(collector, sizeof *timer->stream, options);
     if (error)
         return error;
     timer->stream = collector->attachment->stream;

@@ -7,6 +7,18 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+/* Every stack ends in these two modules. Reading their unwind tables now pages them in. */
+static void page_in_unwind_tables(const struct target *target)
+{
+    const uint64_t places[] = {target->process.auxiliary.entry,
+                               target_libc_symbol(target, "__libc_start_main")};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const struct module *module = modules_at(&target->modules, places[i]);
+        if (module)
+            cfi_function_at(&target->process.space, module->image.unwind_index, places[i]);
+    }
+}
+
 struct borrow *borrow_new(struct target *target, const struct patience *patience)
 {
     struct borrow *borrow = calloc(1, sizeof *borrow);
@@ -16,7 +28,8 @@ struct borrow *borrow_new(struct target *target, const struct patience *patience
     borrow->patience = patience;
     borrow->gadgets = gadgets_find(target);
     danger_map_build(&borrow->dangers, target);
-    /* A page fault of ours must not become part of the target's pause. */
+    /* A page fault must not become part of the target's pause. */
+    page_in_unwind_tables(target);
     explicit_bzero(&borrow->saved, 8 * KIB);
     explicit_bzero(borrow->displaced, 8 * KIB);
     return borrow;
