@@ -70,23 +70,29 @@ def judge(name: str, value: float, goal: float) -> None:
     )
 
 
-def run(*command: object) -> tuple[float, float]:
-    """Wall time in ns, and peak memory in MiB."""
+def run(*command: object) -> float:
+    """Wall time in ns."""
     start = time.perf_counter_ns()
-    child = subprocess.Popen(
-        [*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    subprocess.run(
+        [*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
     )
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, command
-    child.returncode = 0
-    return time.perf_counter_ns() - start, usage.ru_maxrss / 1024
+    return time.perf_counter_ns() - start
 
 
-def attach(pids: object) -> tuple[float, float]:
-    return run(PERCH, "attach", "-p", pids, "--tool", TOOL, "-d", 0)
+def run_for_memory(*command: object) -> tuple[float, float]:
+    """Also the peak in MiB. A child of Python's own would start with Python's."""
+    return run("time", "-f", "%M", "-o", "peak", *command), int(Path("peak").read_text()) / 1024
 
 
-def load_with_gdb(pid: int) -> tuple[float, float]:
+def attach_command(pids: object) -> list[object]:
+    return [PERCH, "attach", "-p", pids, "--tool", TOOL, "-d", 0]
+
+
+def attach(pid: int) -> float:
+    return run(*attach_command(pid))
+
+
+def load_with_gdb(pid: int) -> float:
     return run("gdb", "-batch", "-nx", "-p", pid, "-ex", f'call (void *)dlopen("{TOOL}", 2)')
 
 
@@ -112,12 +118,12 @@ def drive(action: str, *numbers: int) -> list[float]:
     ]
 
 
-def pause_and_wall(attacher: Callable[[int], tuple[float, float]]) -> tuple[float, float]:
+def pause_and_wall(attacher: Callable[[int], float]) -> tuple[float, float]:
     """A fresh target spins on a processor of its own, and notes its longest gap."""
     with Subject() as subject:
         os.sched_setaffinity(subject.pid, PROCESSORS[-1:])
         subject.do("gap", 100)
-        wall = attacher(subject.pid)[0]
+        wall = attacher(subject.pid)
         return subject.do("compute"), wall
 
 
@@ -201,13 +207,13 @@ def profiling() -> None:
                 "added to a malloc and free: perch", subject.repeat("mallocs", 10**7), plain
             )
         for engine in "perf", "timer":
-            ratios = []
-            for _ in range(15):
-                before = subject.do("compute", 3 * 10**8)
+            costs = []
+            for _ in range(9):
+                before = subject.do("lost", 3 * 10**8)
                 with attached("cpu", subject, "--engine", engine):
-                    during = subject.do("compute", 6 * 10**8)
-                ratios.append(200 * during / (before + subject.do("compute", 3 * 10**8)) - 100)
-            judge("%", show(f"cost of cpu at 99 Hz: {engine} engine", ratios, "%"), 1)
+                    subject.do("lost", 10**8)
+                    costs.append(subject.do("lost", 6 * 10**8) - before)
+            judge("%", show(f"time lost to cpu at 99 Hz: {engine} engine", costs, "%"), 1)
     with Subject("heaptrack", "-o", "heaptrack") as subject:
         peer = added(
             "added to a malloc and free: heaptrack", subject.repeat("mallocs", 300000), plain
@@ -242,11 +248,11 @@ def large_targets() -> None:
             name = f"{threads} threads, {libraries} more libraries"
             pauses = subprocess.check_output([BUILD / "tests/cycles", str(subject.pid), TOOL, "41"])
             show(f"{name}: pause", [*map(float, pauses.split())])
-            show(f"{name}: whole process", [attach(subject.pid)[0] for _ in range(21)])
+            show(f"{name}: whole process", [attach(subject.pid) for _ in range(21)])
 
 
 def show_runs(name: str, runs: list[tuple[float, float]]) -> float:
-    return show(f"{name} (peak {max(memory for _, memory in runs):.0f} MiB)", [t for t, _ in runs])
+    return show(f"{name} (peak {max(memory for _, memory in runs):.1f} MiB)", [t for t, _ in runs])
 
 
 def many_processes() -> None:
@@ -255,7 +261,7 @@ def many_processes() -> None:
         for _ in range(3):
             with contextlib.ExitStack() as stack:
                 pids = [stack.enter_context(Subject()).pid for _ in range(count)]
-                runs.append(attach(",".join(map(str, pids))))
+                runs.append(run_for_memory(*attach_command(",".join(map(str, pids)))))
         wall = show_runs(f"attach and detach {count} idle processes", runs)
     judge("seconds", wall / 1e9, 1)
 
@@ -273,7 +279,7 @@ def reporting() -> None:
     for count in 100, 300, 1000:
         show_runs(
             f"merge {count} recordings",
-            [run(PERCH, "report", *files[:count], "-o", "job.html") for _ in range(3)],
+            [run_for_memory(PERCH, "report", *files[:count], "-o", "job.html") for _ in range(3)],
         )
     os.symlink(os.devnull, "null.json")
     for count in 1000, 10000:
@@ -284,7 +290,7 @@ def reporting() -> None:
         )
         show_runs(
             f"report {count // 1000} million events",
-            [run(PERCH, "report", name, "-o", "null.json") for _ in range(2)],
+            [run_for_memory(PERCH, "report", name, "-o", "null.json") for _ in range(2)],
         )
 
 

@@ -74,6 +74,18 @@ static double find_longest_gap(void)
     return (double)longest;
 }
 
+/* The percentage of `count` ns that interrupts, signals and other threads take from this one. */
+static double find_lost_time(void)
+{
+    uint64_t lost = 0, start = read_clock(CLOCK_MONOTONIC), last = start;
+    while (last - start < (uint64_t)count) {
+        uint64_t now = read_clock(CLOCK_MONOTONIC);
+        lost += now - last > 300 ? now - last : 0;
+        last = now;
+    }
+    return 100.0 * (double)lost / (double)count;
+}
+
 static double time_work(void *(*work)(void *), int threads)
 {
     pthread_t second;
@@ -93,6 +105,8 @@ static double act(const char *action, int threads)
         return dlopen(action, RTLD_NOW) != NULL;
     if (strcmp(action, "gap") == 0)
         return find_longest_gap();
+    if (strcmp(action, "lost") == 0)
+        return find_lost_time();
     if (strcmp(action, "fill") == 0)
         return (double)(uintptr_t)(sink = memset(malloc((size_t)count), 1, (size_t)count));
     if (strcmp(action, "idle") == 0 || strcmp(action, "rocp-bg-attach") == 0) {

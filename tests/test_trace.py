@@ -11,6 +11,7 @@ from harness import (
     PERCH,
     PROGRAMS,
     PYTHON,
+    X86,
     calls_in,
     children_of,
     csv_rows,
@@ -53,11 +54,14 @@ def test_every_signature(lab, linking):
     calls = count(lab, target, [("signatures", 100), ("plain", 1000)])
     names = "many struct varargs long_double vector pair errno tail ifunc own_address".split()
     calls.pop("callee_addressed", None)
-    assert calls == {
-        **{f"callee_{name}": 100 for name in names},
-        "callee_versioned": 200,
-        "callee_plain": 1100,
-    }
+    expected = {f"callee_{name}": 100 for name in names}
+    expected.update(callee_versioned=200, callee_plain=1100)
+    if linking == "no-plt" and not X86:
+        # There the compiler keeps addresses in registers across loops, which perch must own up to.
+        listing = perch("trace", "-p", target.pid, "--list", "-e", "callee_*").stdout
+        for name in re.findall(r"(\w+)@.*takes its address", listing):
+            calls.pop(name, None), expected.pop(name, None)
+    assert calls == expected != {}
     assert (footprint(target.pid), list(import_tables(target.pid))) == before
     target.do("signatures", 1)
 

@@ -4,7 +4,7 @@
 
 #include "process/space.h"
 
-enum { CACHED_PAGE_SIZE = 1024, CACHED_PAGES = 31 };
+enum { CACHED_PAGE_SIZE = 4096, CACHED_PAGES = 13 };
 
 struct page_cache {
     struct space space;

@@ -14,8 +14,9 @@ typedef void *allocator_function(uintptr_t a, uintptr_t b, uintptr_t c);
     X(valloc, a)                                                                                   \
     X(pvalloc, a)                                                                                  \
     X(memalign, b)                                                                                 \
-    X(aligned_alloc, b) X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a)            \
-        X(_ZnamRKSt9nothrow_t, a) X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)            \
+    X(aligned_alloc, b)                                                                            \
+    X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a)      \
+        X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)                                      \
             X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a)
 
 #define RELEASERS(X)                                                                               \
@@ -24,10 +25,11 @@ typedef void *allocator_function(uintptr_t a, uintptr_t b, uintptr_t c);
     X(free_aligned_sized, )                                                                        \
     X(dallocx, )                                                                                   \
     X(sdallocx, )                                                                                  \
-    X(_ZdlPv, ) X(_ZdaPv, ) X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, )                    \
-        X(_ZdaPvRKSt9nothrow_t, ) X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, )            \
-            X(_ZdlPvmSt11align_val_t, ) X(_ZdaPvmSt11align_val_t, )                                \
-                X(_ZdlPvSt11align_val_tRKSt9nothrow_t, ) X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
+    X(_ZdlPv, )                                                                                    \
+    X(_ZdaPv, ) X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, )      \
+        X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, ) X(_ZdlPvmSt11align_val_t, )          \
+            X(_ZdaPvmSt11align_val_t, ) X(_ZdlPvSt11align_val_tRKSt9nothrow_t, )                   \
+                X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
 
 #define OTHERS(X) X(realloc, ) X(rallocx, ) X(posix_memalign, )
 #define FUNCTIONS(X) ALLOCATORS(X) RELEASERS(X) OTHERS(X)
