@@ -89,6 +89,7 @@ def test_each_system_call_of_perch_fails(lab):
             1, min(made[call], 12 if call.startswith(("wait", "clock")) else 400) + 1
         ):
             if call != "process_vm_readv" or step % 25 == 1:
+                print(call, step)
                 target = lab.scenario("nap")
                 before = footprint(target.pid)
                 inject = [

@@ -8,14 +8,25 @@ enum { MOST_DETAIL_ROWS = 20, MOST_SPREAD_ROWS = 10, MOST_PROCESS_ROWS = 64 };
 struct printer {
     struct report *report;
     enum grouping grouping;
+    bool brief;
     int64_t rows;
     char verdict[512];
 };
 
-static void print_columns(FILE *file, const char *last)
+/* The live table leaves some out, so that the names fit a narrow terminal. */
+static const struct {
+    const char *heading;
+    bool in_brief;
+} time_columns[] = {{"total", true}, {"self", false}, {"mean", true},
+                    {"p50", false},  {"p99", false},  {"longest", true}};
+
+static void print_columns(FILE *file, const char *last, bool brief)
 {
-    fprintf(file, "%11s %9s %9s %9s %9s %9s %9s  %s\n", "calls", "total", "self", "mean", "p50",
-            "p99", "longest", last);
+    fprintf(file, "%11s", "calls");
+    for (size_t i = 0; i < COUNT_OF(time_columns); i++)
+        if (!brief || time_columns[i].in_brief)
+            fprintf(file, " %9s", time_columns[i].heading);
+    fprintf(file, "  %s\n", last);
 }
 
 static void print_row(void *context, const struct call_row *row)
@@ -27,7 +38,8 @@ static void print_row(void *context, const struct call_row *row)
                              row->p50_ns,   row->p99_ns,  row->max_ns};
     fprintf(file, "%11" PRId64, row->calls);
     for (size_t i = 0; i < COUNT_OF(times); i++)
-        fprintf(file, " %9s", row->timed ? format_time(times[i]).text : "-");
+        if (!printer->brief || time_columns[i].in_brief)
+            fprintf(file, " %9s", row->timed ? format_time(times[i]).text : "-");
     fprintf(file, "  %s", row->name);
     if (printer->grouping == BY_THREAD && row->tid)
         fprintf(file, ", thread %" PRId64 " %s", row->tid, row->thread_name);
@@ -39,10 +51,10 @@ static void print_row(void *context, const struct call_row *row)
     printer->rows++;
 }
 
-static void print_by_function(struct report *report)
+static void print_by_function(struct report *report, bool brief)
 {
-    struct printer printer = {.report = report, .grouping = BY_FUNCTION};
-    print_columns(report->file, "function");
+    struct printer printer = {.report = report, .grouping = BY_FUNCTION, .brief = brief};
+    print_columns(report->file, "function", brief);
     calls_each(report->recording, BY_FUNCTION, report->limit, print_row, &printer);
     int64_t all = db_run(report->recording,
                          "SELECT count(DISTINCT function) FROM calls WHERE +process IN chosen", "");
@@ -61,7 +73,7 @@ static void print_by_thread(struct report *report)
                 ""))
         return;
     fputs("\nBy thread, longest first:\n", report->file);
-    print_columns(report->file, "function, thread");
+    print_columns(report->file, "function, thread", false);
     calls_each(report->recording, BY_THREAD, MOST_DETAIL_ROWS, print_row,
                &(struct printer){.report = report, .grouping = BY_THREAD});
 }
@@ -141,7 +153,7 @@ static void print_in_flight(struct report *report)
 
 void write_calls_text(struct report *report, bool brief)
 {
-    print_by_function(report);
+    print_by_function(report, brief);
     if (!brief)
         print_by_thread(report);
     if (!brief && processes_of_kind(&report->processes, "trace") > 1)

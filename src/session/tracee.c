@@ -99,8 +99,8 @@ static bool enter_stop(struct tracee *tracee, int status)
 {
     int event = status >> 8, signal = status & 0xff;
     struct iovec registers = {&tracee->registers, sizeof tracee->registers};
-    /* Killed while in the stop: its exit is the next report. */
-    if (ptrace(PTRACE_GETREGSET, tracee->tid, NT_PRSTATUS, &registers) != 0 && errno == ESRCH)
+    /* The report stays, so this is tried again. If the thread was killed, its exit replaces it. */
+    if (ptrace(PTRACE_GETREGSET, tracee->tid, NT_PRSTATUS, &registers) != 0)
         return true;
     tracee->signal = 0;
     if (event == PTRACE_EVENT_STOP)

@@ -15,7 +15,8 @@ typedef void *allocator_function(uintptr_t a, uintptr_t b, uintptr_t c);
     X(pvalloc, a)                                                                                  \
     X(memalign, b)                                                                                 \
     X(aligned_alloc, b)                                                                            \
-    X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a)      \
+    X(mallocx, a)                                                                                  \
+    X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a)                    \
         X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)                                      \
             X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a)
 
@@ -26,7 +27,8 @@ typedef void *allocator_function(uintptr_t a, uintptr_t b, uintptr_t c);
     X(dallocx, )                                                                                   \
     X(sdallocx, )                                                                                  \
     X(_ZdlPv, )                                                                                    \
-    X(_ZdaPv, ) X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, )      \
+    X(_ZdaPv, )                                                                                    \
+    X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, )                  \
         X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, ) X(_ZdlPvmSt11align_val_t, )          \
             X(_ZdaPvmSt11align_val_t, ) X(_ZdlPvSt11align_val_tRKSt9nothrow_t, )                   \
                 X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
