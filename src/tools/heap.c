@@ -8,30 +8,22 @@
 /* Every function here takes at most three words, so one type passes the arguments of all. */
 typedef void *allocator_function(uintptr_t a, uintptr_t b, uintptr_t c);
 
-#define ALLOCATORS(X)                                                                              \
-    X(malloc, a)                                                                                   \
-    X(calloc, a *b)                                                                                \
-    X(valloc, a)                                                                                   \
-    X(pvalloc, a)                                                                                  \
-    X(memalign, b)                                                                                 \
-    X(aligned_alloc, b)                                                                            \
-    X(mallocx, a)                                                                                  \
-    X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a)                    \
-        X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a)                                      \
-            X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a)
+/* Each with its size, in terms of those. */
+/* clang-format off */
+#define ALLOCATORS(X) \
+    X(malloc, a) X(calloc, a * b) X(valloc, a) X(pvalloc, a) X(memalign, b) X(aligned_alloc, b) \
+    X(mallocx, a) X(_Znwm, a) X(_Znam, a) X(_ZnwmRKSt9nothrow_t, a) X(_ZnamRKSt9nothrow_t, a) \
+    X(_ZnwmSt11align_val_t, a) X(_ZnamSt11align_val_t, a) \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t, a) X(_ZnamSt11align_val_tRKSt9nothrow_t, a)
 
-#define RELEASERS(X)                                                                               \
-    X(free, )                                                                                      \
-    X(free_sized, )                                                                                \
-    X(free_aligned_sized, )                                                                        \
-    X(dallocx, )                                                                                   \
-    X(sdallocx, )                                                                                  \
-    X(_ZdlPv, )                                                                                    \
-    X(_ZdaPv, )                                                                                    \
-    X(_ZdlPvm, ) X(_ZdaPvm, ) X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, )                  \
-        X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, ) X(_ZdlPvmSt11align_val_t, )          \
-            X(_ZdaPvmSt11align_val_t, ) X(_ZdlPvSt11align_val_tRKSt9nothrow_t, )                   \
-                X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
+#define RELEASERS(X) \
+    X(free, ) X(free_sized, ) X(free_aligned_sized, ) X(dallocx, ) X(sdallocx, ) \
+    X(_ZdlPv, ) X(_ZdaPv, ) X(_ZdlPvm, ) X(_ZdaPvm, ) \
+    X(_ZdlPvRKSt9nothrow_t, ) X(_ZdaPvRKSt9nothrow_t, ) \
+    X(_ZdlPvSt11align_val_t, ) X(_ZdaPvSt11align_val_t, ) \
+    X(_ZdlPvmSt11align_val_t, ) X(_ZdaPvmSt11align_val_t, ) \
+    X(_ZdlPvSt11align_val_tRKSt9nothrow_t, ) X(_ZdaPvSt11align_val_tRKSt9nothrow_t, )
+/* clang-format on */
 
 #define OTHERS(X) X(realloc, ) X(rallocx, ) X(posix_memalign, )
 #define FUNCTIONS(X) ALLOCATORS(X) RELEASERS(X) OTHERS(X)
