@@ -150,7 +150,9 @@ static bool poll_unreported(struct tracee *tracee)
         return enter_stop(tracee, from_ptrace ? info.si_code : info.si_signo);
     }
     struct task_stat stat;
-    if (!procfs_stat(tracee->tid, &stat) || stat.state != 'Z')
+    bool is_zombie = procfs_stat(tracee->tid, &stat) && stat.state == 'Z';
+    /* After another thread's exec, the main thread's id belongs to that one. */
+    if (!is_zombie && error_discard(process_check(tracee->process)))
         return true;
     let_go_of_corpse(tracee);
     return false;
