@@ -35,7 +35,8 @@ struct borrow {
     bool diverted;
     bool restart_block_lost;
     uint64_t signalled_at; /* where the latest signal found it */
-    int deferred_signal;   /* blocked until it has moved on from there */
+    bool may_defer; /* only at syscall stops can a signal be opened before libc saves the mask */
+    int deferred_signal; /* blocked until it has moved on from there */
     uint64_t stopped_at, longest_pause;
 
     struct saved_thread saved;

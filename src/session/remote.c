@@ -40,10 +40,17 @@ static perch_error *note_signal(struct borrow *borrow)
     uint64_t pc = arch_pc(&tracee->registers), before = borrow->signalled_at;
     borrow->signalled_at = pc;
     borrow->restart_block_lost = true;
-    if (pc != before)
+    if (pc != before || !borrow->may_defer)
         return NULL;
     borrow->deferred_signal = tracee->signal;
     return tracee_block_signal(tracee, tracee->signal, true);
+}
+
+static perch_error *reopen_deferred_signal(struct borrow *borrow)
+{
+    int deferred = borrow->deferred_signal;
+    borrow->deferred_signal = 0;
+    return deferred ? tracee_block_signal(borrow_tracee(borrow), deferred, false) : NULL;
 }
 
 /* Deals with a stop on the way. Returns the error for a fault, which it keeps from the target. */
@@ -55,12 +62,7 @@ static perch_error *note_stop(struct borrow *borrow)
     if (tracee->state == TRACEE_AT_SYSCALL)
         borrow->restart_block_lost |=
             syscall_uses_restart_block(arch_traced_call(&tracee->registers));
-    int deferred = borrow->deferred_signal;
-    if (!deferred)
-        return NULL;
-    borrow->deferred_signal = 0;
-    borrow->signalled_at = 0;
-    return tracee_block_signal(tracee, deferred, false);
+    return reopen_deferred_signal(borrow);
 }
 
 static perch_error *next_stop(struct borrow *borrow, struct wait *wait, bool trace_syscalls,
@@ -70,6 +72,7 @@ static perch_error *next_stop(struct borrow *borrow, struct wait *wait, bool tra
     if (tracee->state == TRACEE_FREE)
         return process_explain(tracee->process,
                                error_new(PERCH_ERROR_EXITED, "the borrowed thread has exited"));
+    borrow->may_defer = trace_syscalls;
     if (tracee->state != TRACEE_RUNNING)
         tracee_resume(tracee, trace_syscalls);
     perch_error *error = tracee_wait(tracee, wait, longest);
@@ -298,6 +301,9 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
         process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
     if (!error)
         error = enter_trampoline(borrow, call->trampoline);
+    /* A new thread that inherited it blocked would hang the program's next setuid for good. */
+    if (!error)
+        error = reopen_deferred_signal(borrow);
     if (error)
         return error;
 

@@ -58,17 +58,8 @@ static void in_loader_callback(void)
 
 static void change_group(void)
 {
-    uint64_t start = clock_ns();
     EXPECT(setgid(getgid()) == 0);
     compute(10000);
-    /* With musl, or under emulation, no thread wakes within that gap to get libc's lock. */
-#ifdef __GLIBC__
-    bool starves = getenv("PERCH_GUEST");
-#else
-    bool starves = true;
-#endif
-    for (uint64_t end = 2 * clock_ns() - start; starves && clock_ns() < end;)
-        continue;
 }
 
 static void fork_and_load(void)
