@@ -69,6 +69,11 @@ void use_heap(void)
         EXPECT(blocks[which][0] == which && blocks[which][23 + which * which] == which);
         free(blocks[which]);
     }
+#ifndef __GLIBC__
+    /* musl's allocator is so slow that a busy machine gets too few looks to find a moment outside.
+     */
+    compute(20000);
+#endif
 }
 
 static void *repeat(void *step)
