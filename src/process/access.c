@@ -125,12 +125,22 @@ bool access_tracer_is_perch(pid_t tracer)
     return !procfs_status(tracer, &status) || strcmp(status.name, TRACER_THREAD_NAME) == 0;
 }
 
-perch_error *access_check_untraced(pid_t pid, pid_t tid)
+/* While a tracer comes or goes, the kernel names the real parent for an instant, so look again. */
+pid_t access_tracer_of(pid_t tid)
 {
     struct task_status status;
-    if (procfs_status(tid, &status) && status.tracer && !access_tracer_is_perch(status.tracer))
-        return access_explain_tracer(pid, status.tracer);
-    return NULL;
+    for (int look = 0; procfs_status(tid, &status); look++) {
+        if (!status.tracer || access_tracer_is_perch(status.tracer) || look == 3)
+            return status.tracer;
+        sleep_ns(2 * MILLISECOND);
+    }
+    return 0;
+}
+
+perch_error *access_check_untraced(pid_t pid, pid_t tid)
+{
+    pid_t tracer = access_tracer_of(tid);
+    return tracer && !access_tracer_is_perch(tracer) ? access_explain_tracer(pid, tracer) : NULL;
 }
 
 static bool file_has(const char *root, const char *group, const char *file, const char *word)

@@ -21,6 +21,7 @@ NEVER_NULL perch_error *access_explain(pid_t pid, const struct access_facts *fac
 NEVER_NULL perch_error *access_explain_denial(pid_t pid, pid_t tid);
 
 NEVER_NULL perch_error *access_explain_tracer(pid_t pid, pid_t tracer);
+pid_t access_tracer_of(pid_t tid); /* 0 if it has none */
 bool access_tracer_is_perch(pid_t tracer);
 
 /* Fails if a debugger holds the thread. */

@@ -54,9 +54,9 @@ perch_error *tracee_seize(struct tracee *tracee, const struct process *process, 
         if (!procfs_status(tid, &status) || status.state == 'Z' || status.state == 'X')
             return error_first(process_check(process),
                                error_new(PERCH_ERROR_EXITED, "thread %d has exited", tid));
-        *tracer = status.tracer;
-        if (status.tracer)
-            return access_explain_tracer(process->pid, status.tracer);
+        *tracer = access_tracer_of(tid);
+        if (*tracer)
+            return access_explain_tracer(process->pid, *tracer);
     }
     return access_explain_denial(process->pid, tid);
 }
