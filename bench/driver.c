@@ -1,5 +1,4 @@
-/* usage: driver ACTION PID [ADDRESS]. Times what needs libperch itself; prints ns for each round.
- */
+/* usage: driver ACTION PID [ADDRESS]. Times what needs libperch; prints ns for each round. */
 #include <perch/perch.h>
 #include <rocprofiler-sdk-rocattach/rocattach.h>
 

@@ -26,8 +26,8 @@ set(core_sources
     session/remote.c session/safe_point.c session/sandbox.c session/session.c session/syscalls.c
     session/tracee.c session/tracer.c session/watch.c
     ${arch}/cpu.c ${arch}/frame.c ${arch}/trampoline.S
-    attach/attach.c attach/attachment.c attach/channel.c attach/guard.c attach/inject.c
-    attach/keeper.c attach/launch.c attach/order.c attach/rocm.c attach/rocm_protocol.c
+    attach/agent_calls.c attach/attach.c attach/attachment.c attach/channel.c attach/guard.c
+    attach/inject.c attach/keeper.c attach/launch.c attach/order.c attach/rocm.c attach/rocm_protocol.c
     attach/survey.c attach/tool_file.c)
 perch_embed(core_sources agent_image ${CMAKE_CURRENT_BINARY_DIR}/agent.bin)
 

@@ -59,6 +59,7 @@ enum perch_code {
     PERCH_ERROR_CANCELLED = 17,     /* the on_wait callback gave up */
     PERCH_ERROR_EXITED = 18,        /* the target exited */
     PERCH_ERROR_EXECED = 19,        /* the target replaced itself with another program */
+    PERCH_ERROR_PTRACE = 20,        /* a ptrace request failed for another cause; see errno */
 };
 
 /* PERCH_OK for NULL. */
@@ -212,41 +213,52 @@ PERCH_FALLIBLE perch_error *perch_attachment_poll(perch_attachment *attachment);
 /* How long the attach kept a thread of the target from its own work, at the longest. */
 PERCH_API uint64_t perch_attachment_pause_ns(const perch_attachment *attachment);
 
-/* A tool that is still attached detaches itself, unless it is in the background. Accepts NULL. */
+/* A tool that this handle attached leaves too, unless it is in the background. Accepts NULL. */
 PERCH_API void perch_attachment_free(perch_attachment *attachment);
 
-enum perch_tool_state { PERCH_TOOL_ATTACHING, PERCH_TOOL_ATTACHED, PERCH_TOOL_DETACHING };
+enum perch_attachment_state {
+    PERCH_STATE_ATTACHING = 0,
+    PERCH_STATE_ATTACHED = 1,
+    PERCH_STATE_DETACHING = 2,
+};
 
-/* Filled in by the library, from the target's memory. Later releases add members at the end. */
+/* As it was when the handle was made. Later releases add members at the end. */
 struct perch_attachment_info {
     size_t size;
     const char *tool; /* as the attacher named it */
-    enum perch_tool_state state;
+    enum perch_attachment_state state;
     pid_t attacher_pid; /* in the attacher's own pid namespace */
     uid_t attacher_uid;
     bool background; /* it stays until somebody detaches it */
     bool rocm;       /* it was attached through ROCm's protocol */
-    int64_t since;   /* Unix time */
+    int64_t since;   /* Unix time, in seconds */
 };
 
-/* Lists the tools in a process, whoever attached them. Free each, and then the array with free. */
+/*
+ * Lists the tools in a process, whoever attached them. The handles take their time-out and
+ * callbacks from `options`. Free each, which leaves its tool attached, and the array with free.
+ */
 PERCH_FALLIBLE perch_error *perch_find_attachments(pid_t pid,
                                                    const struct perch_attach_options *options,
                                                    perch_attachment ***attachments, size_t *count);
 
 /* Valid until the attachment is freed. */
 PERCH_API const struct perch_attachment_info *
-perch_attachment_info(const perch_attachment *attachment);
+perch_attachment_get_info(const perch_attachment *attachment);
 
 /* ---- One call on a fresh thread ---- */
 
-/* If `data` is set, `value` bytes of it are copied into the target and passed by address. */
+/* An integer, or else, if `data` is set, up to 1 MiB that the function gets a pointer to. */
 struct perch_argument {
     uint64_t value;
-    const void *data;
+    const void *data; /* copied into the target for the length of the call, and not back */
+    size_t size;
 };
 
-/* `function` is named as for perch_session_resolve. A crash in it is PERCH_ERROR_FAULT. */
+/*
+ * `function` is named as for perch_session_resolve. A crash in it is PERCH_ERROR_FAULT. Of the
+ * options, the time-out, on_wait and PERCH_ALLOW_SECCOMP count.
+ */
 PERCH_FALLIBLE perch_error *perch_call(pid_t pid, const char *function,
                                        const struct perch_argument *arguments, size_t count,
                                        const struct perch_attach_options *options,

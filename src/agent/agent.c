@@ -43,8 +43,7 @@ static void show_in_maps(void)
     if (fd < 0)
         return;
     uint64_t inode = inode_of((int)fd);
-    /* A failed MAP_FIXED could leave a hole where we stand, so map it elsewhere and move it here.
-     */
+    /* A failed MAP_FIXED could leave a hole where we stand, so map it elsewhere and move it. */
     size_t size = agent_header.data;
     long copy = SYSTEM_CALL(SYS_mmap, NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd);
     if (copy >= 0 && (inode_of((int)fd) != inode ||
@@ -77,8 +76,7 @@ static long share_memory(struct visit *visit)
     return result;
 }
 
-/* Open while code runs that may fault; shut while idle, so that no signal of the program's comes
- * here. */
+/* Open while code runs that may fault; shut while idle, to keep the program's signals away. */
 static void set_synchronous_signals(int how)
 {
     uint64_t set = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) |
@@ -114,8 +112,7 @@ static void stay_attached(struct control *control, const struct agent_host *host
 {
     set_synchronous_signals(SIG_BLOCK);
     set_phase(control, PHASE_ATTACHED);
-    /* Even with no tick to run, look now and then: an attacher may die between writing and waking.
-     */
+    /* Even with no tick, look now and then: an attacher may die between writing and waking. */
     bool ticks = host && host->tick;
     uint32_t interval = ticks ? host->tick_ms : MEETING_MS / 2;
     uint64_t next_tick = deadline_in(interval);

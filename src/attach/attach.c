@@ -168,7 +168,7 @@ static perch_error *order_call(struct order *order, const struct target *target,
     if (symbol.type == STT_OBJECT)
         return error_new(PERCH_ERROR_ARGUMENT, "%s is a variable, not a function", name);
     for (size_t i = 0; i < count; i++)
-        if (arguments[i].data && arguments[i].value > LARGEST_PAYLOAD)
+        if (arguments[i].data && arguments[i].size > LARGEST_PAYLOAD)
             return error_new(PERCH_ERROR_ARGUMENT, "argument %zu exceeds the limit of 1 MiB",
                              i + 1);
     struct request *request = &order->request;
@@ -178,7 +178,7 @@ static perch_error *order_call(struct order *order, const struct target *target,
     for (size_t i = 0; i < count; i++) {
         const void *data = arguments[i].data;
         request->arguments[i] =
-            data ? order_add(order, data, arguments[i].value) : arguments[i].value;
+            data ? order_add(order, data, arguments[i].size) : arguments[i].value;
         request->offset_arguments |= (data ? 1U : 0U) << i;
     }
     return NULL;

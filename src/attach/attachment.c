@@ -57,7 +57,7 @@ void attachment_describe(perch_attachment *attachment, const char *tool, bool ro
 {
     text_copy(attachment->tool, sizeof attachment->tool, tool, SIZE_MAX);
     attachment->ours = true;
-    attachment->info.state = PERCH_TOOL_ATTACHED;
+    attachment->info.state = PERCH_STATE_ATTACHED;
     attachment->info.attacher_pid = getpid();
     attachment->info.attacher_uid = getuid();
     attachment->info.background = attachment->options.flags & PERCH_BACKGROUND;
@@ -173,7 +173,7 @@ uint64_t perch_attachment_pause_ns(const perch_attachment *attachment)
     return attachment->pause_ns;
 }
 
-const struct perch_attachment_info *perch_attachment_info(const perch_attachment *attachment)
+const struct perch_attachment_info *perch_attachment_get_info(const perch_attachment *attachment)
 {
     return &attachment->info;
 }

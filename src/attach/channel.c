@@ -183,12 +183,7 @@ perch_error *channel_check(struct channel *channel)
     struct control_head head;
     if (lives || (channel_read_head(channel, &head) && head.phase >= PHASE_DONE))
         return process_check(channel->process);
-    /* If the whole process is going, its other threads need a moment to let go of the memory. */
-    perch_error *error = process_check(channel->process);
-    for (int look = 0; !error && look < 100; look++) {
-        sleep_ns(2 * MILLISECOND);
-        error = process_check(channel->process);
-    }
+    perch_error *error = process_check_patiently(channel->process, 200 * MILLISECOND);
     return error ? error
                  : error_new(PERCH_ERROR_TOOL_HOOK,
                              "the agent's thread in process %d ended before its work was done",

@@ -1,17 +1,10 @@
 #include "attach/inject.h"
 
+#include "attach/agent_calls.h"
 #include "base/log.h"
 #include "session/newborn.h"
 #include "session/picker.h"
 #include "session/remote.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 /* The rest of the image follows the header. */
 extern const struct agent_header agent_image;
@@ -25,8 +18,7 @@ struct job {
     bool touched;
 };
 
-/* By preference as a library of the program's would bind it, so that a sanitizer sees our thread.
- */
+/* As a library of the program's would bind it, so that a sanitizer sees our thread. */
 static void *bound(const struct target *target, const char *name)
 {
     struct symbol symbol;
@@ -88,114 +80,15 @@ static uint64_t find_agent(const struct target *target, const unsigned char *cod
     return 0;
 }
 
-#define NEEDS(name)                                                                                \
-    {                                                                                              \
-#name, SYS_##name, false, 0,                                                               \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
-    }
-#define TRIES(name)                                                                                \
-    {                                                                                              \
-#name, SYS_##name, true, 0,                                                                \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
-    }
-#define NEEDS_WITH(name, index, value)                                                             \
-    {                                                                                              \
-#name, SYS_##name, false, 1 << (index),                                                    \
-        {                                                                                          \
-            [index] = (value)                                                                      \
-        }                                                                                          \
-    }
-#define TRIES_WITH(name, index, value)                                                             \
-    {                                                                                              \
-#name, SYS_##name, true, 1 << (index),                                                     \
-        {                                                                                          \
-            [index] = (value)                                                                      \
-        }                                                                                          \
-    }
-#define MAPS(protection, flags)                                                                    \
-    {                                                                                              \
-        "mmap", SYS_mmap, false, 0xc,                                                              \
-        {                                                                                          \
-            0, 0, protection, flags                                                                \
-        }                                                                                          \
-    }
-#define THREAD_FLAGS                                                                               \
-    (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
-     CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
-
-/* The calls of pthread_create, malloc, dlopen and the agent itself. */
-static const struct needed_call agent_calls[] = {
-    NEEDS_WITH(clone, 0, THREAD_FLAGS),
-    TRIES(clone3),
-    TRIES(set_robust_list),
-    TRIES(rseq),
-    NEEDS(rt_sigprocmask),
-    TRIES(rt_sigaction),
-    TRIES(rt_sigpending),
-    NEEDS(exit),
-    NEEDS(gettid),
-    TRIES(ppoll),
-    NEEDS(clock_gettime),
-    NEEDS_WITH(futex, 1, FUTEX_WAIT_BITSET),
-    NEEDS_WITH(futex, 1, FUTEX_WAKE),
-    NEEDS_WITH(futex, 1, FUTEX_WAIT_PRIVATE),
-    NEEDS_WITH(futex, 1, FUTEX_WAKE_PRIVATE),
-    MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK),
-    MAPS(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
-    MAPS(PROT_READ | PROT_WRITE, MAP_SHARED),
-    MAPS(PROT_READ, MAP_PRIVATE | MAP_DENYWRITE),
-    MAPS(PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE),
-    MAPS(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS),
-    NEEDS_WITH(mprotect, 2, PROT_READ),
-    NEEDS_WITH(mprotect, 2, PROT_READ | PROT_WRITE),
-    TRIES(mremap),
-    TRIES(brk),
-    TRIES_WITH(madvise, 2, MADV_DONTNEED),
-    TRIES_WITH(madvise, 2, MADV_DONTFORK),
-    TRIES_WITH(madvise, 2, MADV_DONTDUMP),
-    TRIES_WITH(prctl, 0, PR_SET_NAME),
-    TRIES(getrandom),
-    TRIES(sched_getaffinity),
-    NEEDS(memfd_create),
-    NEEDS(ftruncate),
-    NEEDS_WITH(fcntl, 1, F_ADD_SEALS),
-    NEEDS(pwrite64),
-    NEEDS(fstat),
-    NEEDS(newfstatat),
-    NEEDS(close),
-    TRIES(readlinkat),
-    NEEDS_WITH(openat, 2, O_RDONLY | O_CLOEXEC),
-    NEEDS(read),
-    NEEDS(pread64),
-};
-
-static const struct needed_call musl_calls[] = {
-    NEEDS_WITH(clone, 0, THREAD_FLAGS | CLONE_DETACHED),
-    TRIES(membarrier),
-    TRIES_WITH(fcntl, 1, F_SETFD),
-#ifdef SYS_open
-    NEEDS(open),
-#endif
-};
-
 static perch_error *vet_sandbox(struct borrow *borrow, void *context)
 {
-    /* If rseq worked for the first thread, glibc aborts when it fails for another. */
-    static const struct needed_call rseq = NEEDS(rseq);
     const struct injection *injection = context;
     const struct sandbox *sandbox = &borrow->sandbox;
     perch_error *error = remote_check_sandbox(borrow, injection->allow_seccomp);
     if (error || !sandbox->count)
         return error;
-    error = sandbox_check(sandbox, agent_calls, COUNT_OF(agent_calls));
-    if (!error && borrow->target->libc_kind == LIBC_MUSL)
-        error = sandbox_check(sandbox, musl_calls, COUNT_OF(musl_calls));
-    if (!error && tracee_rseq_area(borrow_tracee(borrow)))
-        error = sandbox_check(sandbox, &rseq, 1);
+    error = agent_calls_check(sandbox, borrow->target->libc_kind,
+                              tracee_rseq_area(borrow_tracee(borrow)));
     return error ? error
                  : sandbox_check(sandbox, injection->extra_calls, injection->extra_call_count);
 }
@@ -255,26 +148,6 @@ static perch_error *run_job(void *argument)
     return error;
 }
 
-static bool is_thread_of(pid_t pid, pid_t tid, pid_t inner_tid)
-{
-    struct task_status status;
-    return procfs_status(tid, &status) && status.process == pid && status.inner_id == inner_tid;
-}
-
-pid_t find_agent_thread(pid_t pid, pid_t inner_tid)
-{
-    if (is_thread_of(pid, inner_tid, inner_tid))
-        return inner_tid;
-    struct pid_list threads;
-    pid_t found = 0;
-    procfs_list(&threads, "/proc/%d/task", pid);
-    for (size_t i = threads.count; i > 0 && !found; i--)
-        if (is_thread_of(pid, threads.ids[i - 1], inner_tid))
-            found = threads.ids[i - 1];
-    pid_list_free(&threads);
-    return found;
-}
-
 static perch_error *await_ticket(const struct process *process, const struct patience *patience,
                                  uint64_t address, struct injection *injection)
 {
@@ -293,7 +166,7 @@ static perch_error *await_ticket(const struct process *process, const struct pat
                             "its limits on descriptors, file size and memory (ulimit -n, -f, -v)",
                             process->pid);
     if (!injection->agent_tid)
-        injection->agent_tid = find_agent_thread(process->pid, ticket->tid);
+        injection->agent_tid = procfs_thread_by_inner_id(process->pid, ticket->tid);
     return NULL;
 }
 

@@ -22,7 +22,4 @@ struct injection {
 MUST_CHECK perch_error *inject_agent(struct target *target, const struct patience *patience,
                                      struct injection *injection);
 
-/* The thread that has this id in the target's own pid namespace, or 0. */
-pid_t find_agent_thread(pid_t pid, pid_t inner_tid);
-
 #endif

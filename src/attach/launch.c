@@ -51,8 +51,7 @@ static bool run_to_next_stage(pid_t pid, bool *execed)
     }
 }
 
-/* The stack holds argc, the arguments and the environment, each list ended by NULL, then the
- * vector. */
+/* On the stack, the vector follows argc and two lists that end with NULL. */
 static uint64_t find_entry_slot(const struct process *process, uint64_t sp)
 {
     uint64_t at = sp + sizeof(uint64_t), pair[2];

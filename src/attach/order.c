@@ -32,7 +32,7 @@ static enum rivalry find_rival(const perch_attachment *attachment, const struct 
     for (size_t i = 0; identity && i < maps->count; i++) {
         if (maps->items[i].range.start == attachment->channel.address ||
             !channel_peek(process, &maps->items[i], head) || head->identity != identity ||
-            head->phase >= PHASE_DONE || !find_agent_thread(process->pid, head->agent_tid))
+            head->phase >= PHASE_DONE || !procfs_thread_by_inner_id(process->pid, head->agent_tid))
             continue;
         bool leaving = head->owner & OWNER_DIED || head->owner == OWNER_DETACH ||
                        head->owner == OWNER_WATCHING || head->kind == REQUEST_LOAD;
@@ -157,8 +157,7 @@ static perch_error *carry_out(struct order *order, perch_attachment *attachment)
     return head.outcome == OUTCOME_DETACH_FAILED ? NULL : attachment_outcome(attachment, &head);
 }
 
-/* A hook that is still running cannot be ended. It is followed by its detach whenever it returns.
- */
+/* A hook that is still running cannot be ended. Its detach follows whenever it returns. */
 static void withdraw(perch_attachment *attachment, const perch_error *cause)
 {
     struct channel *channel = &attachment->channel;

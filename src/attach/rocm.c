@@ -308,7 +308,7 @@ perch_error *rocm_adopt(perch_attachment *attachment, uint64_t address)
     read_record(&target->process, &facts, &record);
     text_copy(attachment->tool, sizeof attachment->tool, record.tools, sizeof record.tools);
     struct task_status helper;
-    attachment->info.state = PERCH_TOOL_ATTACHED;
+    attachment->info.state = PERCH_STATE_ATTACHED;
     attachment->info.attacher_pid = record.attacher_pid;
     attachment->info.attacher_uid = record.attacher_uid;
     attachment->info.background = !procfs_status(facts.thread, &helper) || !helper.tracer;

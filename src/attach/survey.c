@@ -33,7 +33,7 @@ static perch_error *add_if_agent(struct survey *survey, const struct mapping *ma
     struct control_head head;
     pid_t pid = survey->process->pid, tid;
     if (!channel_peek(survey->process, mapping, &head) || head.phase == PHASE_NEW ||
-        head.phase >= PHASE_DONE || !(tid = find_agent_thread(pid, head.agent_tid)))
+        head.phase >= PHASE_DONE || !(tid = procfs_thread_by_inner_id(pid, head.agent_tid)))
         return NULL;
     if (head.version != CONTROL_VERSION)
         return error_new(
@@ -50,9 +50,9 @@ static perch_error *add_if_agent(struct survey *survey, const struct mapping *ma
     channel_read_text(&attachment->channel, offsetof(struct control, tool), attachment->tool,
                       sizeof attachment->tool);
     struct perch_attachment_info *info = &attachment->info;
-    info->state = head.phase == PHASE_ATTACHING  ? PERCH_TOOL_ATTACHING
-                  : head.phase == PHASE_ATTACHED ? PERCH_TOOL_ATTACHED
-                                                 : PERCH_TOOL_DETACHING;
+    info->state = head.phase == PHASE_ATTACHING  ? PERCH_STATE_ATTACHING
+                  : head.phase == PHASE_ATTACHED ? PERCH_STATE_ATTACHED
+                                                 : PERCH_STATE_DETACHING;
     info->attacher_pid = head.attacher_pid;
     info->attacher_uid = head.attacher_uid;
     info->background = head.owner == OWNER_NOBODY;

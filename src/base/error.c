@@ -52,6 +52,14 @@ perch_error *error_system(int number, const char *format, ...)
     return error;
 }
 
+perch_error *error_ptrace(int number, const char *action, pid_t tid)
+{
+    perch_error *error = error_system(number, "ptrace cannot %s thread %d", action, tid);
+    if (error != &no_memory)
+        error->code = PERCH_ERROR_PTRACE;
+    return error;
+}
+
 perch_error *error_no_memory(void)
 {
     return &no_memory;

@@ -13,6 +13,9 @@ NEVER_NULL PRINTF_LIKE(2) perch_error *error_new(enum perch_code code, const cha
 /* PERCH_ERROR_SYSTEM, with the text for `number` appended. */
 NEVER_NULL PRINTF_LIKE(2) perch_error *error_system(int number, const char *format, ...);
 
+/* The same for PERCH_ERROR_PTRACE. */
+NEVER_NULL perch_error *error_ptrace(int number, const char *action, pid_t tid);
+
 NEVER_NULL perch_error *error_no_memory(void);
 
 /* Marks an error, or NULL, as one that left the target untouched. */

@@ -6,13 +6,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
-/* False for a word that starts like a number and is none, which is more likely a slip than a
- * string. */
+/* False for a word that starts like a number and is none, which is more likely a slip. */
 static bool parse_argument(const char *word, struct perch_argument *argument)
 {
     if (!isdigit((unsigned char)word[*word == '-'])) {
         const char *text = starts_with(word, "str:") ? word + strlen("str:") : word;
-        *argument = (struct perch_argument){strlen(text) + 1, text};
+        *argument = (struct perch_argument){.data = text, .size = strlen(text) + 1};
         return true;
     }
     char *end;

@@ -30,7 +30,7 @@ static perch_error *detach_tools(const struct targets *targets, struct member *m
     size_t count = 0, selected = 0;
     perch_error *error = perch_find_attachments(member->pid, &options, &attachments, &count);
     for (size_t i = 0; i < count; i++) {
-        const char *tool = perch_attachment_info(attachments[i])->tool;
+        const char *tool = perch_attachment_get_info(attachments[i])->tool;
         if (is_selected(tools, tool)) {
             perch_error *failure = perch_detach(attachments[i]);
             if (!failure)

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #define AT(member) offsetof(struct arguments, member)
+#define ABOUT_OUTPUTS "; repeatable;\n%p, %h and %r are the pid, host and rank"
 
 const struct option_entry option_table[] = {
     {'p', "pid", "PID[,PID...]", PIDS, AT(pids), FOR_TARGETS, "the processes; repeatable"},
@@ -22,8 +23,10 @@ const struct option_entry option_table[] = {
     {0, "interval", "SIZE", SIZE, AT(interval), FOR(HEAP),
      "mean bytes between samples (default 512KiB)"},
     {0, "exact", NULL, SWITCH, AT(exact), FOR(HEAP), "record every allocation"},
-    {0, "tool", "LIB", WORDS, AT(tools), FOR(ATTACH) | FOR(DETACH) | FOR(CHECK),
-     "a tool's shared library; repeatable"},
+    {0, "tool", "LIB", WORDS, AT(tools), FOR(ATTACH), "a tool's shared library; repeatable"},
+    {0, "tool", "LIB", WORDS, AT(tools), FOR(DETACH),
+     "only this tool, by path or file name; repeatable"},
+    {0, "tool", "LIB", WORDS, AT(tools), FOR(CHECK), "also check that this tool suits; repeatable"},
     {0, "option", "KEY=VALUE", WORDS, AT(tool_options), FOR(ATTACH),
      "pass this to the tools; repeatable"},
     {0, "background", NULL, SWITCH, AT(background), FOR(ATTACH),
@@ -34,8 +37,9 @@ const struct option_entry option_table[] = {
      "load the tool's own file, not a sealed copy"},
     {'d', "duration", "TIME", DURATION, AT(duration_ns), FOR_LAUNCHERS,
      "such as 500ms, 10s, 2m or 0 (default: until Ctrl-C)"},
-    {'o', "output", "FILE", WORDS, AT(outputs), FOR_RECORDERS | FOR(REPORT),
-     ".db .csv .json .html .folded .pb.gz; repeatable;\n%p, %h and %r are the pid, host and rank"},
+    {'o', "output", "FILE", WORDS, AT(outputs), FOR(TRACE), ".db .html .csv .json" ABOUT_OUTPUTS},
+    {'o', "output", "FILE", WORDS, AT(outputs), FOR(CPU) | FOR(HEAP) | FOR(REPORT),
+     ".db .html .csv .json .folded .pb.gz" ABOUT_OUTPUTS},
     {0, "json", NULL, SWITCH, AT(json), FOR(STATUS) | FOR(CHECK) | FOR(CALL), "print JSON"},
     {0, "timeout", "TIME", DURATION, AT(timeout_ns), FOR_TARGETS,
      "bound each wait (default 10s a step, 30m a hook)"},
@@ -63,7 +67,7 @@ const struct command commands[] = {
     [DETACH] = {"detach", "TARGETS [--tool LIB]", "detach tools, whoever attached them",
                 "With no --tool, detaches every tool."},
     [STATUS] = {"status", "TARGETS", "show what is attached, by whom, since when",
-                "With -v, also shows each tool's latest messages; a background tool's always."},
+                "Shows a background tool's latest messages too, and with -v those of any tool."},
     [CHECK] = {"check", "TARGETS [--tool LIB]", "say whether an attach would work, and if not, why",
                "Loads nothing, and stops one thread at a time for a moment."},
     [CALL] =

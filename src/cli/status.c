@@ -54,7 +54,8 @@ static void print_text(const struct targets *targets, const struct member *membe
     if (!listing->count)
         printf("%d: nothing is attached\n", member->pid);
     for (size_t i = 0; i < listing->count; i++) {
-        const struct perch_attachment_info *info = perch_attachment_info(listing->attachments[i]);
+        const struct perch_attachment_info *info =
+            perch_attachment_get_info(listing->attachments[i]);
         char since[32];
         printf("%d: %s %s%s%s since %s, by pid %d (uid %u)\n", member->pid, info->tool,
                states[info->state], info->rocm ? " through ROCm" : "",
@@ -70,7 +71,8 @@ static void print_json(const struct member *member)
     struct listing *listing = member->state;
     fputs(", \"tools\": [", stdout);
     for (size_t i = 0; i < listing->count; i++) {
-        const struct perch_attachment_info *info = perch_attachment_info(listing->attachments[i]);
+        const struct perch_attachment_info *info =
+            perch_attachment_get_info(listing->attachments[i]);
         printf("%s{\"tool\": ", i ? ", " : "");
         text_write_json(stdout, info->tool);
         printf(", \"state\": \"%s\", \"background\": %s, \"rocm\": %s, \"attacher_pid\": %d, "

@@ -88,10 +88,11 @@ int targets_report(const struct targets *targets)
 static const char *code_name(enum perch_code code)
 {
     static const char *const names[] = {
-        "ok",          "argument",  "state",   "system",        "no_process", "permission", "busy",
-        "unsupported", "stopped",   "seccomp", "no_safe_point", "not_found",  "address",    "fault",
-        "tool_load",   "tool_hook", "timeout", "cancelled",     "exited",     "execed"};
-    _Static_assert(COUNT_OF(names) == PERCH_ERROR_EXECED + 1, "every code needs a name");
+        "ok",      "argument",    "state",     "system",    "no_process",    "permission",
+        "busy",    "unsupported", "stopped",   "seccomp",   "no_safe_point", "not_found",
+        "address", "fault",       "tool_load", "tool_hook", "timeout",       "cancelled",
+        "exited",  "execed",      "ptrace"};
+    _Static_assert(COUNT_OF(names) == PERCH_ERROR_PTRACE + 1, "every code needs a name");
     return names[code];
 }
 

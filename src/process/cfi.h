@@ -26,8 +26,7 @@ struct cfi_function {
 /* The function around `pc`, or an empty range. */
 struct range cfi_function_at(const struct space *space, uint64_t index, uint64_t pc);
 
-/* Turns `frame` into its caller's. `index` is the module's .eh_frame_hdr, `pc` a place in the call.
- */
+/* Turns `frame` into its caller's. `index` is the .eh_frame_hdr, `pc` a place in the call. */
 enum cfi_step cfi_unwind(const struct space *space, uint64_t index, uint64_t pc,
                          unsigned stack_register, struct cfi_frame *frame,
                          struct cfi_function *function);

@@ -138,6 +138,15 @@ perch_error *process_check(const struct process *process)
     return error_new(PERCH_ERROR_EXITED, "process %d has exited", process->pid);
 }
 
+perch_error *process_check_patiently(const struct process *process, uint64_t limit_ns)
+{
+    perch_error *error;
+    for (uint64_t slept = 0; !(error = process_check(process)) && slept < limit_ns;
+         slept += MILLISECOND)
+        sleep_ns(MILLISECOND);
+    return error;
+}
+
 perch_error *process_explain(const struct process *process, perch_error *error)
 {
     return error ? error_first(process_check(process), error) : NULL;

@@ -29,6 +29,9 @@ void process_close(struct process *process);
 /* PERCH_ERROR_EXITED or PERCH_ERROR_EXECED once the image is gone. */
 MUST_CHECK perch_error *process_check(const struct process *process);
 
+/* The same, after one of its threads has gone: the others need a moment to let go of the memory. */
+MUST_CHECK perch_error *process_check_patiently(const struct process *process, uint64_t limit_ns);
+
 /* Replaces an error with the exit or exec that explains it, if there was one. */
 MUST_CHECK perch_error *process_explain(const struct process *process, perch_error *error);
 

@@ -187,18 +187,6 @@ void pid_list_free(struct pid_list *list)
     *list = (struct pid_list){0};
 }
 
-static pid_t first_thread(pid_t pid, bool (*matches)(pid_t tid, const char *name), const char *name)
-{
-    struct pid_list threads;
-    pid_t found = 0;
-    procfs_list(&threads, "/proc/%d/task", pid);
-    for (size_t i = 0; i < threads.count && !found; i++)
-        if (matches(threads.ids[i], name))
-            found = threads.ids[i];
-    pid_list_free(&threads);
-    return found;
-}
-
 /* With no name, any thread that is not exiting matches. */
 static bool is_live(pid_t tid, const char *name)
 {
@@ -212,12 +200,39 @@ static bool is_live(pid_t tid, const char *name)
 
 pid_t procfs_live_thread(pid_t pid)
 {
-    return is_live(pid, NULL) ? pid : first_thread(pid, is_live, NULL);
+    return is_live(pid, NULL) ? pid : procfs_thread_named(pid, NULL);
 }
 
 pid_t procfs_thread_named(pid_t pid, const char *name)
 {
-    return first_thread(pid, is_live, name);
+    struct pid_list threads;
+    pid_t found = 0;
+    procfs_list(&threads, "/proc/%d/task", pid);
+    for (size_t i = 0; i < threads.count && !found; i++)
+        if (is_live(threads.ids[i], name))
+            found = threads.ids[i];
+    pid_list_free(&threads);
+    return found;
+}
+
+static bool is_thread_of(pid_t pid, pid_t tid, pid_t inner_tid)
+{
+    struct task_status status;
+    return procfs_status(tid, &status) && status.process == pid && status.inner_id == inner_tid;
+}
+
+pid_t procfs_thread_by_inner_id(pid_t pid, pid_t inner_tid)
+{
+    if (is_thread_of(pid, inner_tid, inner_tid))
+        return inner_tid;
+    struct pid_list threads;
+    pid_t found = 0;
+    procfs_list(&threads, "/proc/%d/task", pid);
+    for (size_t i = threads.count; i > 0 && !found; i--)
+        if (is_thread_of(pid, threads.ids[i - 1], inner_tid))
+            found = threads.ids[i - 1];
+    pid_list_free(&threads);
+    return found;
 }
 
 bool procfs_shares_namespace(pid_t tid, const char *kind)

@@ -58,6 +58,9 @@ pid_t procfs_live_thread(pid_t pid);
 /* The first thread with this name, or 0. */
 pid_t procfs_thread_named(pid_t pid, const char *name);
 
+/* The thread that has this id in the target's own pid namespace, or 0. */
+pid_t procfs_thread_by_inner_id(pid_t pid, pid_t inner_tid);
+
 /* Whether we and the thread share a namespace of this kind, such as "mnt". */
 bool procfs_shares_namespace(pid_t tid, const char *kind);
 

@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 const char *host_name(void)
@@ -54,14 +53,10 @@ perch_error *collector_attach(struct collector *collector, size_t stream_size,
 {
     enum { TIMER_CALLS = 4 };
     static const struct needed_call calls[] = {
-        {"mremap", SYS_mremap, false, 0, {0}},
-        {"madvise", SYS_madvise, false, 1 << 2, {0, 0, MADV_WIPEONFORK}},
-        {"nanosleep", SYS_nanosleep, true, 0, {0}},
-        {"prctl", SYS_prctl, true, 1 << 0, {PR_GET_TSC}},
-        {"rt_sigaction", SYS_rt_sigaction, false, 0, {0}},
-        {"timer_create", SYS_timer_create, false, 0, {0}},
-        {"timer_settime", SYS_timer_settime, false, 0, {0}},
-        {"timer_delete", SYS_timer_delete, false, 0, {0}},
+        {NEEDS(mremap)},        {NEEDS(madvise), WITH(2, MADV_WIPEONFORK)},
+        {TRIES(nanosleep)},     {TRIES(prctl), WITH(0, PR_GET_TSC)},
+        {NEEDS(rt_sigaction)},  {NEEDS(timer_create)},
+        {NEEDS(timer_settime)}, {NEEDS(timer_delete)},
     };
     size_t call_count = COUNT_OF(calls) - (collector->kind == &cpu_kind ? 0 : TIMER_CALLS);
     struct perch_attach_options options = collector->settings.options;

@@ -11,8 +11,7 @@ struct jit_map {
     uint64_t read_at;
 };
 
-/* Reads what has been added to the file, if the address is not known yet. NULL if it has no name.
- */
+/* Reads what has been added to the file, at most every 5 ms. NULL if the address has no name. */
 const char *jit_map_find(struct jit_map *map, pid_t pid, uint64_t address);
 
 /* Takes one line, which it changes. Ignores one that makes no sense. */

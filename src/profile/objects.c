@@ -127,8 +127,7 @@ static int open_object(const struct objects *objects, const struct mapping *firs
     snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, first->range.start,
              first->range.end);
     int fd = first->inode ? open_regular(path, first->inode) : -1;
-    /* On an overlay the inode in the maps is another layer's, but a replaced file shows as deleted.
-     */
+    /* On an overlay the maps give another layer's inode, but a replaced file shows as deleted. */
     snprintf(path, sizeof path, "/proc/%d/root%s", tid, first->path);
     if (fd < 0 && first->inode && !first->deleted)
         fd = open_regular(path, 0);

@@ -39,8 +39,7 @@ struct objects {
 void objects_init(struct objects *objects, pid_t pid);
 void objects_free(struct objects *objects);
 
-/* Reads the maps again, unless they are younger than `age_ns`. Keeps them if the process has gone.
- */
+/* Reads the maps again if they are older than `age_ns`. Keeps them if the process has gone. */
 void objects_refresh(struct objects *objects, uint64_t age_ns);
 
 /* NULL for anonymous memory. Valid until the next call. */

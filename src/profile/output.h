@@ -19,8 +19,7 @@ enum format {
 
 enum format format_of(const char *pattern);
 
-/* NULL, or why a file of this name cannot be written for this kind of recording (which may be
- * NULL). */
+/* NULL, or why a file of this name cannot be written for this kind of recording, if given. */
 const char *output_obstacle(const char *pattern, const char *kind);
 
 /* Fills in %p, %h and %r. */

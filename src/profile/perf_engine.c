@@ -34,8 +34,7 @@ static int open_event(struct perf_engine *perf, pid_t tid, int processor, uint64
         attributes.exclude_kernel = !perf->includes_kernel;
         int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, processor, -1,
                               PERF_FLAG_FD_CLOEXEC);
-        /* An ordinary user may not see time in the kernel. Before Linux 5.13, children inherit too.
-         */
+        /* Time in the kernel takes privileges. Before Linux 5.13, children inherit too. */
         if (fd < 0 && errno == EACCES && perf->includes_kernel)
             perf->includes_kernel = false;
         else if (fd < 0 && errno == EINVAL && attributes.inherit_thread)

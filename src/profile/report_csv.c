@@ -3,8 +3,7 @@
 
 #include <inttypes.h>
 
-/* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe keeps it text.
- */
+/* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe stops it. */
 static void write_field(FILE *file, const char *text)
 {
     bool formula = *text && strchr("=+-@", text[strspn(text, " ")]);

@@ -78,8 +78,7 @@ static void print_by_thread(struct report *report)
                &(struct printer){.report = report, .grouping = BY_THREAD});
 }
 
-/* In these, ranks wait for each other, so the one that spends least there is the one that is late.
- */
+/* In these, ranks wait for each other, so the one that spends least there is the late one. */
 static bool is_waiting_call(const char *name)
 {
     static const char *const parts[] = {"barrier", "allreduce", "allgather", "alltoall",

@@ -114,8 +114,7 @@ static void remember(struct remembered_stack *set, uint64_t key, int64_t frame,
         key, frame, memcpy(must_have(malloc(size + 1)), trace->returns, size), trace->return_count};
 }
 
-/* Unwinding costs tens of microseconds, and a program allocates from the same stacks over and over.
- */
+/* Unwinding costs tens of microseconds, and the same stacks come up over and over. */
 static int64_t find_frame(struct stacks *stacks, const struct snapshot *snapshot)
 {
     if (!stacks->remembered)

@@ -151,8 +151,7 @@ void symbols_name(struct object *object, uint64_t address, struct naming *naming
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;
     if (line && dwarf_lineno(line, &here.line) == 0)
         here.file = dwarf_linesrc(line, NULL, NULL);
-    /* The first call follows an inlined function to its definition; the second gives its callers.
-     */
+    /* The first follows an inlined function to its definition; the second gives its callers. */
     if (unit && dwarf_getscopes(unit, address - bias, &innermost) > 0)
         count = dwarf_getscopes_die(innermost, &scopes);
     naming->count = 0;

@@ -28,10 +28,10 @@ static rocattach_status_t status_of(const perch_error *error)
     case PERCH_ERROR_EXITED:
     case PERCH_ERROR_EXECED:
         return ROCATTACH_STATUS_ERROR_PTRACE_PROCESS_NOT_FOUND;
+    case PERCH_ERROR_PTRACE:
+        return ROCATTACH_STATUS_ERROR_PTRACE_ERROR;
     default:
-        return starts_with(perch_error_message(error), "ptrace cannot")
-                   ? ROCATTACH_STATUS_ERROR_PTRACE_ERROR
-                   : ROCATTACH_STATUS_ERROR;
+        return ROCATTACH_STATUS_ERROR;
     }
 }
 
@@ -146,8 +146,7 @@ rocattach_status_t rocattach_attach_tree(int pid)
         return fail(pid, 0, error ? error : error_no_memory(), ROCATTACH_STATUS_ERROR);
     tree.statuses = statuses;
     run_in_parallel(tree.pids.count, attach_member, &tree);
-    /* A launcher that cannot host a tool says less than a worker that refused for some other cause.
-     */
+    /* A launcher that cannot host a tool says less than a worker that refused for another cause. */
     rocattach_status_t status = ROCATTACH_STATUS_ERROR;
     for (size_t i = 0; i < tree.pids.count && status != ROCATTACH_STATUS_SUCCESS; i++)
         if (statuses[i] != ROCATTACH_STATUS_ERROR)

@@ -5,7 +5,6 @@
 #include "session/syscalls.h"
 
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 
 /* Every stack ends in these two modules. Reading their unwind tables now pages them in. */
 static void page_in_unwind_tables(const struct target *target)
@@ -62,7 +61,7 @@ const char *borrow_survey(struct borrow *borrow)
 perch_error *borrow_check_sandbox(struct borrow *borrow, bool allow_unreadable,
                                   const struct needed_call *calls, size_t count)
 {
-    static const struct needed_call way_home = {.name = "rt_sigreturn", .number = SYS_rt_sigreturn};
+    static const struct needed_call way_home = {NEEDS(rt_sigreturn)};
     perch_error *error =
         sandbox_examine(&borrow->sandbox, borrow_tracee(borrow), &borrow->status, allow_unreadable);
     if (!error)

@@ -74,8 +74,7 @@ static void locate(struct borrow *borrow)
     borrow->timed_call = syscall_uses_restart_block(number) ? number : -1;
 }
 
-/* Lets the kernel resume a timed wait and stops it again, so that the registers show the restart.
- */
+/* Lets the kernel resume a timed wait and stops it again, so that the registers show it. */
 static perch_error *reveal_restart(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);

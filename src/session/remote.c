@@ -13,7 +13,7 @@
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 enum { LARGE_STACK = 8 * MIB, SMALL_STACK = 256 * KIB, STACK_GUARD = 64 * KIB };
-enum { RESTART_FIRST = -512, RESTART_LAST = -516, LOWEST_ERRNO = -4095 };
+enum { LOWEST_ERRNO = -4095 };
 
 static bool is_at(const struct borrow *borrow, uint64_t pc)
 {
@@ -35,8 +35,7 @@ static perch_error *note_signal(struct borrow *borrow)
         return NULL;
     if (SYNCHRONOUS_SIGNALS & signal_bit(tracee->signal))
         return tracee_block_signal(tracee, tracee->signal, true);
-    /* A program that calls setuid in a loop sends libc's signal faster than we can trace its
-     * handler. */
+    /* setuid in a loop sends libc's signal faster than we can trace its handler. */
     uint64_t pc = arch_pc(&tracee->registers), before = borrow->signalled_at;
     borrow->signalled_at = pc;
     borrow->restart_block_lost = true;
@@ -102,7 +101,7 @@ perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t a
             continue;
         inside = !inside;
         *result = arch_result(&borrow_tracee(borrow)->registers);
-        if (!inside && (*result > RESTART_FIRST || *result < RESTART_LAST))
+        if (!inside && !asks_for_restart(*result))
             return NULL;
     }
 }
@@ -147,16 +146,11 @@ perch_error *remote_map_code(struct borrow *borrow, size_t length, const void *c
 
 perch_error *remote_check_sandbox(struct borrow *borrow, bool allow_unreadable)
 {
-    enum { PROTECTION = 1 << 2, FLAGS = 1 << 3 };
     static const struct needed_call calls[] = {
-        {"mmap", SYS_mmap, false, PROTECTION | FLAGS, {0, 0, PROT_READ | PROT_EXEC, ANONYMOUS}},
-        {"mmap",
-         SYS_mmap,
-         false,
-         PROTECTION | FLAGS,
-         {0, 0, PROT_READ | PROT_WRITE, BLOCK_STACK_FLAGS}},
-        {"mprotect", SYS_mprotect, false, PROTECTION, {0, 0, PROT_NONE}},
-        {"munmap", SYS_munmap, false, 0, {0}},
+        {MAPS(PROT_READ | PROT_EXEC, ANONYMOUS)},
+        {MAPS(PROT_READ | PROT_WRITE, BLOCK_STACK_FLAGS)},
+        {NEEDS(mprotect), WITH(2, PROT_NONE)},
+        {NEEDS(munmap)},
     };
     return borrow_check_sandbox(borrow, allow_unreadable, calls, COUNT_OF(calls));
 }
@@ -237,8 +231,7 @@ static perch_error *look_at_running(struct run *run)
     return needs_stop ? tracee_interrupt(borrow_tracee(run->borrow)) : NULL;
 }
 
-/* Leaves the thread in an event stop, with nothing begun that the next diversion could cut short.
- */
+/* Leaves the thread in an event stop, with nothing begun that a diversion could cut short. */
 static perch_error *halt_in_tail(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);
@@ -262,8 +255,7 @@ static perch_error *run_to_end(struct run *run)
         } else if (watched || is_still_running(borrow)) {
             error = take_stop(run);
         } else {
-            /* We were held up for longer than its nap. It is home, and this stop is the program's.
-             */
+            /* We were held up past its nap. It is home, and this stop is the program's. */
             borrow_abandon(borrow);
             break;
         }

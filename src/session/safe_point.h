@@ -10,9 +10,8 @@
 struct danger_map {
     const struct target *target;
     struct range libc, threads, loader, vdso;
-    struct range allocator; /* the module that defines malloc, unless that is libc */
-    bool
-        allocator_is_mixed; /* that module holds other code too, and the two cannot be told apart */
+    struct range allocator;  /* the module that defines malloc, unless that is libc */
+    bool allocator_is_mixed; /* that module has other code too, which cannot be told from it */
     struct range raw_syscall, barrier; /* functions of libc whose futexes are the program's own */
     uint64_t locking_functions[48];
     size_t locking_count;

@@ -5,6 +5,8 @@
 #include "process/bpf.h"
 #include "session/tracee.h"
 
+#include <sys/syscall.h>
+
 struct sandbox {
     pid_t pid;
     bool examined;
@@ -19,6 +21,12 @@ struct needed_call {
     unsigned known; /* as in struct bpf_call */
     uint64_t arguments[6];
 };
+
+/* Parts of a needed_call's initialiser. */
+#define NEEDS(call) .name = #call, .number = SYS_##call
+#define TRIES(call) NEEDS(call), .may_fail = true
+#define WITH(index, value) .known = 1 << (index), .arguments = {[index] = (value)}
+#define MAPS(protection, flags) NEEDS(mmap), .known = 0xc, .arguments = {0, 0, protection, flags}
 
 /* Reads the filters of a stopped thread, unless done before. Fails if they cannot be trusted. */
 MUST_CHECK perch_error *sandbox_examine(struct sandbox *sandbox, const struct tracee *tracee,

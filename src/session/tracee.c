@@ -19,12 +19,7 @@
 
 static perch_error *thread_gone(const struct tracee *tracee)
 {
-    /* If the whole process is going, its other threads need a moment to let go of the memory. */
-    perch_error *error = process_check(tracee->process);
-    for (int look = 0; !error && look < 20; look++) {
-        sleep_ns(MILLISECOND);
-        error = process_check(tracee->process);
-    }
+    perch_error *error = process_check_patiently(tracee->process, 20 * MILLISECOND);
     return error ? error
                  : error_new(PERCH_ERROR_EXITED, "thread %d of process %d has exited", tracee->tid,
                              tracee->process->pid);
@@ -34,7 +29,7 @@ perch_error *tracee_failure(const struct tracee *tracee, const char *action)
 {
     if (errno == ESRCH)
         return thread_gone(tracee);
-    return error_system(errno, "ptrace cannot %s thread %d", action, tracee->tid);
+    return error_ptrace(errno, action, tracee->tid);
 }
 
 perch_error *tracee_seize(struct tracee *tracee, const struct process *process, pid_t tid,
@@ -140,8 +135,7 @@ static bool poll_report(struct tracee *tracee)
     return false;
 }
 
-/* Finds what waitid does not tell: a stop that the caller's own wait took, or a dead main thread.
- */
+/* Finds what waitid does not tell: a stop that the caller's wait took, or a dead main thread. */
 static bool poll_unreported(struct tracee *tracee)
 {
     siginfo_t info;

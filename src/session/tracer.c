@@ -27,8 +27,7 @@ static void *serve(void *argument)
 {
     struct tracer *tracer = argument;
     prctl(PR_SET_NAME, TRACER_THREAD_NAME);
-    /* By default a sleep of microseconds may be stretched by fifty, all of it the target's pause.
-     */
+    /* By default a sleep may be 50 microseconds longer, all of it the target's pause. */
     prctl(PR_SET_TIMERSLACK, 1);
     for (bool alive = true; alive;) {
         idle_until_job(tracer);

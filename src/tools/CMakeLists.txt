@@ -16,7 +16,7 @@ function(perch_add_tool name)
     install(TARGETS perch-${name} DESTINATION ${PERCH_PRIVATE_INSTALL})
 endfunction()
 
-set(hooking imports.c library.c arch/${PERCH_ARCH}/lookup.S)
+set(hooking address_loads.c imports.c library.c arch/${PERCH_ARCH}/lookup.S)
 perch_add_tool(trace trace.c trace_calls.c arch/${PERCH_ARCH}/stubs.S ${hooking})
 perch_add_tool(heap heap.c heap_sampler.c sampling.c ${hooking})
 perch_add_tool(cpu cpu.c sampling.c)

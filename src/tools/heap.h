@@ -8,8 +8,7 @@
 
 enum { COUNTDOWN_BITS = 10 };
 
-/* Two threads that share one of these lose each other's updates now and then, which is only noise.
- */
+/* Two threads that share one of these lose each other's updates now and then: mere noise. */
 struct countdown {
     _Alignas(64) int64_t bytes; /* until the next sample */
     uint64_t random;
@@ -47,8 +46,7 @@ static inline bool heap_may_be_sampled(const void *block)
 /* After heap_is_due. Returns `block`. */
 void *heap_note_allocation(void *block, size_t size);
 
-/* Before the block is freed, so that its address cannot turn up again first. True if it was
- * sampled. */
+/* Call it before the free, after which the address may recur. True if the block was sampled. */
 bool heap_note_free(void *block);
 
 /* Takes that back, after a realloc that failed. */

@@ -1,5 +1,7 @@
 #include "tools/imports.h"
 
+#include "tools/address_loads.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -64,51 +66,13 @@ struct pass {
     struct slot_cursor cursor;
     bool first, revisit;
     void **witness;
-    /* A byte for each slot from `low` on: whether the code reads it for its value. */
-    unsigned char *loaded;
-    uintptr_t low, high;
+    struct address_loads loads;
 };
-
-static void scan_segment(struct pass *pass, const ElfW(Phdr) * segment)
-{
-    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
-        return;
-    /* Code that cannot be read may load any slot. */
-    if (!(segment->p_flags & PF_R)) {
-        memset(pass->loaded, 1, (pass->high - pass->low) / 8 + 1);
-        return;
-    }
-    struct machine_scanner scanner = {0};
-    uintptr_t at = pass->library->bias + segment->p_vaddr, end = at + segment->p_filesz;
-    for (; at + MACHINE_CODE_WINDOW <= end; at += MACHINE_CODE_STEP) {
-        uintptr_t read = machine_address_load(&scanner, (const unsigned char *)at);
-        if (read >= pass->low && read <= pass->high && read % 8 == 0)
-            pass->loaded[(read - pass->low) / 8] = 1;
-    }
-}
-
-static bool find_address_loads(struct pass *pass)
-{
-    struct slot slot;
-    pass->low = UINTPTR_MAX;
-    for (struct slot_cursor cursor = slots_of(pass->library); slots_next(&cursor, &slot);) {
-        uintptr_t address = (uintptr_t)slot.address;
-        pass->low = address < pass->low ? address : pass->low;
-        pass->high = address > pass->high ? address : pass->high;
-    }
-    if (pass->low > pass->high || !(pass->loaded = calloc((pass->high - pass->low) / 8 + 1, 1)))
-        return false;
-    for (size_t i = 0; i < pass->library->segment_count; i++)
-        scan_segment(pass, &pass->library->segments[i]);
-    return true;
-}
 
 static bool is_address_taken(struct pass *pass, const struct slot *slot)
 {
-    if (slot->is_call || !client->cautious)
-        return false;
-    return (!pass->loaded && !find_address_loads(pass)) ||
-           pass->loaded[((uintptr_t)slot->address - pass->low) / 8];
+    return client->cautious && !slot->is_call &&
+           address_loads_has(&pass->loads, pass->library, slot);
 }
 
 /*
@@ -249,7 +213,7 @@ static void visit_library(const struct libraries *libraries, const struct librar
     if (!pass.handle)
         return;
     visit_slots(&pass);
-    free(pass.loaded);
+    free(pass.loads.loaded);
     dlclose(pass.handle);
 }
 

@@ -17,8 +17,7 @@ static size_t ring_size;
 static uintptr_t main_stack_top;
 static bool may_ask_kernel;
 
-/* Where libc's thread struct has the stack: its start and size (glibc), or its top and size (musl).
- */
+/* Where libc's thread struct has the stack: start and size (glibc), or top and size (musl). */
 static ptrdiff_t bounds_offset;
 static enum { BOUNDS_UNKNOWN, BOUNDS_FROM_START, BOUNDS_FROM_TOP } bounds_kind;
 

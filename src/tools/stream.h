@@ -138,8 +138,7 @@ enum { CPU_RING_BYTES = 32 << 20, CPU_THREADS = 8192 };
 
 struct cpu_stream {
     struct ring ring;
-    /* The attacher says which threads to sample; the tool answers with the id, or minus an errno.
-     */
+    /* The attacher says which threads to sample; the tool answers with the id, or -errno. */
     _Atomic uint32_t slot_count, signal_lost;
     _Atomic int32_t wanted[CPU_THREADS], armed[CPU_THREADS];
     _Alignas(65536) unsigned char bytes[CPU_RING_BYTES];

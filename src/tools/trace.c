@@ -28,8 +28,7 @@ static bool matches_any(const char *const *globs, const char *text)
     return *globs;
 }
 
-/* These return twice, switch stacks, go by their caller's address, or have a convention of their
- * own. */
+/* These return twice, switch stacks, go by their caller's address, or have their own convention. */
 static bool is_unsafe(const char *name)
 {
     static const char *const globs[] = {"*setjmp",

@@ -1,5 +1,4 @@
-/* libperch's public API, against real children. The first argument is the folder of test programs.
- */
+/* libperch's public API, against real children. The argument is the folder of test programs. */
 #include <perch/perch.h>
 
 #include <errno.h>
@@ -360,7 +359,7 @@ TEST(an_attachment_detaches_once_and_also_when_freed)
     FAILS(perch_attach(child.pid, "./libprobe.so", NULL, &second), BUSY);
     WORKS(perch_find_attachments(child.pid, NULL, &found, &count));
     assert_int_equal(count, 1);
-    assert_int_equal(perch_attachment_info(found[0])->attacher_pid, getpid());
+    assert_int_equal(perch_attachment_get_info(found[0])->attacher_pid, getpid());
     WORKS(perch_detach(attachment));
     FAILS(perch_detach(attachment), STATE);
     FAILS(perch_detach(found[0]), STATE);

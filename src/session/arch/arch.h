@@ -12,6 +12,14 @@
 
 #include "cpu.h"
 
+/* The kernel's private errors, with which an interrupted call asks to be started again. */
+enum { RESTART_FIRST = -512, RESTART_UNLESS_HANDLED = -514, RESTART_FROM_BLOCK = -516 };
+
+static inline bool asks_for_restart(int64_t result)
+{
+    return result <= RESTART_FIRST && result >= RESTART_FROM_BLOCK;
+}
+
 struct syscall_site {
     enum { CALL_NONE, CALL_WILL_RESTART, CALL_FINISHED } phase;
     long number;

@@ -5,8 +5,6 @@
 
 enum { FLAG_TRAP = 0x100, FLAG_DIRECTION = 0x400, FLAG_ALIGNMENT_CHECK = 0x40000 };
 enum { USER_CODE_SEGMENT = 0x33, SYSCALL_INSTRUCTION = 0x050f, LOAD_EAX = 0xb8 };
-/* The kernel's private errors, which ask for a restart. */
-enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_FROM_BLOCK = 516 };
 
 const struct pattern arch_syscall_patterns[] = {{"\x0f\x05\xc3", 3}, {0}};
 const struct pattern arch_restorer_patterns[] = {
@@ -63,8 +61,7 @@ struct syscall_site arch_syscall_site(const struct space *space, const struct us
     if ((int64_t)r->orig_rax < 0 || !is_syscall_at(space, r->rip - ARCH_SYSCALL_SIZE))
         return (struct syscall_site){.phase = CALL_NONE};
     int64_t result = arch_result(r);
-    bool restarts = result <= -RESTART_FIRST && result >= -RESTART_FROM_BLOCK;
-    return (struct syscall_site){restarts ? CALL_WILL_RESTART : CALL_FINISHED,
+    return (struct syscall_site){asks_for_restart(result) ? CALL_WILL_RESTART : CALL_FINISHED,
                                  (long)r->orig_rax,
                                  {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9},
                                  result};
@@ -111,16 +108,16 @@ void arch_set_pc(struct user_regs_struct *registers, uint64_t pc)
 bool arch_undo_failure(pid_t tid, const struct space *space, struct user_regs_struct *registers)
 {
     (void)tid, (void)space;
-    registers->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+    registers->rax = (uint64_t)RESTART_UNLESS_HANDLED;
     return true;
 }
 
 void arch_forget_progress(struct user_regs_struct *registers, long number)
 {
-    if (number < 0 || arch_result(registers) != -RESTART_FROM_BLOCK)
+    if (number < 0 || arch_result(registers) != RESTART_FROM_BLOCK)
         return;
     registers->orig_rax = (uint64_t)number;
-    registers->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+    registers->rax = (uint64_t)RESTART_UNLESS_HANDLED;
 }
 
 void arch_prepare_jump(struct user_regs_struct *registers, uint64_t pc, uint64_t sp,

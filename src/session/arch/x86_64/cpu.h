@@ -15,10 +15,9 @@ enum {
     ARCH_SYSCALL_SIZE = 2,
     ARCH_CALL_PUSH = 8, /* how far a call instruction moves the stack pointer */
     ARCH_CONTEXT_SIZE = 304,
-    ARCH_CONTEXT_OFFSET = 0, /* from the stack pointer, when a handler has returned */
-    ARCH_CONTROL_BLOCK_BELOW =
-        0,                  /* how far libc's thread struct reaches below the thread pointer */
-    ARCH_HIDES_RESTART = 0, /* whether the kernel rewinds a call before the tracer sees it */
+    ARCH_CONTEXT_OFFSET = 0,      /* from the stack pointer, when a handler has returned */
+    ARCH_CONTROL_BLOCK_BELOW = 0, /* how far libc's thread struct reaches below the pointer */
+    ARCH_HIDES_RESTART = 0,       /* whether the kernel rewinds a call before the tracer sees it */
 };
 
 /* An XSAVE area in the standard layout, as ptrace gives it. */

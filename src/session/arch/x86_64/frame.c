@@ -17,8 +17,6 @@ enum {
     AREA_OFFSET = 512,
     CONTEXT_FLAGS = 7, /* UC_FP_XSTATE | UC_SIGCONTEXT_SS | UC_STRICT_RESTORE_SS */
     INVALID_STACK_FLAGS = 0x7f0,
-    RESTART_FROM_BLOCK = 516,
-    RESTART_FIRST = 512,
 };
 
 static uint64_t word_at(const struct extended_state *state, size_t offset)
@@ -87,8 +85,7 @@ static void fill_area(unsigned char *area, const struct extended_state *state)
 /* rt_sigreturn restarts nothing, so do what the kernel would have done on leaving the stop. */
 static void rewind_call(struct user_regs_struct *registers)
 {
-    int64_t result = arch_result(registers);
-    if ((int64_t)registers->orig_rax < 0 || result > -RESTART_FIRST || result < -RESTART_FROM_BLOCK)
+    if ((int64_t)registers->orig_rax < 0 || !asks_for_restart(arch_result(registers)))
         return;
     registers->rax = registers->orig_rax;
     registers->rip -= ARCH_SYSCALL_SIZE;

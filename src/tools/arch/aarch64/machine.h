@@ -75,8 +75,7 @@ static inline bool machine_uses_register(uint32_t code, uint32_t number)
 
 enum { MACHINE_CODE_STEP = 4, MACHINE_CODE_WINDOW = 4 * 24 };
 
-/* A mere call loads into a register that does not outlive it, and branches there without other use.
- */
+/* A mere call loads into a register that does not outlive it, and only branches there. */
 static inline bool machine_only_calls(const uint32_t *code, uint32_t loaded)
 {
     for (int i = 1; loaded < 18 && i < MACHINE_CODE_WINDOW / 4; i++) {
