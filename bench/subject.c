@@ -52,11 +52,15 @@ static void *compute(void *unused)
     return unused;
 }
 
+/* Waits as ROCm's helper thread does. */
 static void *idle(void *name)
 {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
     prctl(PR_SET_NAME, name);
+    pthread_mutex_lock(&mutex);
     for (;;)
-        pause();
+        pthread_cond_wait(&never, &mutex);
     return NULL;
 }
 
