@@ -36,6 +36,8 @@ set_target_properties(probe-dependent PROPERTIES SKIP_BUILD_RPATH ON)
 add_library(callee SHARED programs/callee.c)
 target_link_options(callee PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/programs/callee.map)
 add_library(wrapper MODULE programs/wrapper.c)
+add_library(starved MODULE programs/starved.c)
+target_link_libraries(starved ${CMAKE_DL_LIBS})
 add_library(plugin MODULE programs/plugin.c)
 target_link_libraries(plugin callee)
 

@@ -69,6 +69,12 @@ def test_the_target_does_not_notice(lab, name):
         target.finish()
 
 
+def test_a_thread_that_setgid_starves_is_set_free(lab):
+    target = lab.scenario("setgid", env={"LD_PRELOAD": str(PROGRAMS / "libstarved.so")})
+    wait_for(lambda: cycle(target) or "starving" in target.output(), "the idler to be borrowed")
+    target.finish()
+
+
 @pytest.mark.parametrize("name", ["heap", "heap-threads", "sleepy-handler"])
 @pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_other_allocators(lab, library, name):

@@ -14,6 +14,7 @@
 
 enum { LARGE_STACK = 8 * MIB, SMALL_STACK = 256 * KIB, STACK_GUARD = 64 * KIB };
 enum { LOWEST_ERRNO = -4095 };
+enum { SIGNALS_IN_A_STORM = 16 };
 
 static bool is_at(const struct borrow *borrow, uint64_t pc)
 {
@@ -177,6 +178,8 @@ struct run {
     struct borrow *borrow;
     struct remote_call *call;
     struct wait wait;
+    bool watched;
+    unsigned signals;
     uint64_t cloned_at;
     pid_t newborn; /* a thread that it has started, which is still traced */
     perch_error *fault;
@@ -206,6 +209,7 @@ static perch_error *take_stop(struct run *run)
         run->cloned_at = now_ns();
         tracee_follow_clones(tracee, false);
     }
+    run->signals += tracee->state == TRACEE_AT_SIGNAL;
     perch_error *error = note_stop(borrow);
     if (perch_error_code(error) != PERCH_ERROR_FAULT || run->fault)
         return error;
@@ -219,7 +223,10 @@ static uint64_t time_to_next_look(const struct run *run)
     const uint64_t usual = 2 * MILLISECOND;
     if (run->cloned_at)
         return MIN(3 * MICROSECOND + (now_ns() - run->cloned_at) / 4, usual);
-    return run->call->starts_thread || run->borrow->deferred_signal ? usual : UINT64_MAX;
+    if (run->call->kind == RUN_STARTS_THREAD || run->borrow->deferred_signal)
+        return usual;
+    return run->watched ? UINT64_MAX
+                        : MIN(3 * MICROSECOND + wait_elapsed(&run->wait) / 8, NAP_TIME / 4);
 }
 
 static perch_error *look_at_running(struct run *run)
@@ -241,24 +248,46 @@ static perch_error *halt_in_tail(struct borrow *borrow)
     return error ? error : tracee_halt(tracee, borrow->patience);
 }
 
+/*
+ * A traced thread answers libc's signal so slowly that setuid in a loop keeps it from ever getting
+ * libc's lock. Set free, it has the same chance as the program's own threads.
+ */
+static perch_error *finish_untraced(struct run *run)
+{
+    struct borrow *borrow = run->borrow;
+    const uint64_t no_nap[2] = {0};
+    perch_error *error = process_write(
+        &borrow->target->process, borrow_call_block(borrow) + BLOCK_NAP, no_nap, sizeof no_nap);
+    tracee_release(borrow_tracee(borrow), borrow->patience);
+    while (!error && is_still_running(borrow))
+        error = wait_nap(&run->wait);
+    borrow_abandon(borrow);
+    return error;
+}
+
 /* Returns with the thread in the trampoline's tail, or free. */
 static perch_error *run_to_end(struct run *run)
 {
     struct borrow *borrow = run->borrow;
-    bool watched = !run->call->starts_thread;
     perch_error *error = NULL;
-    while (!error && !(error = next_stop(borrow, &run->wait, watched, time_to_next_look(run)))) {
+    while (!error &&
+           !(error = next_stop(borrow, &run->wait, run->watched, time_to_next_look(run)))) {
         if (borrow_tracee(borrow)->state == TRACEE_RUNNING) {
             error = look_at_running(run);
         } else if (has_finished(run)) {
             return halt_in_tail(borrow);
-        } else if (watched || is_still_running(borrow)) {
+        } else if (run->watched || is_still_running(borrow)) {
             error = take_stop(run);
         } else {
             /* We were held up past its nap. It is home, and this stop is the program's. */
             borrow_abandon(borrow);
             break;
         }
+        if (error || run->signals < SIGNALS_IN_A_STORM)
+            continue;
+        if (run->call->kind == RUN_STARTS_THREAD)
+            return finish_untraced(run);
+        run->watched = true;
     }
     return error;
 }
@@ -280,14 +309,17 @@ static perch_error *take_result(struct borrow *borrow, struct remote_call *call)
 perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
 {
     struct tracee *tracee = borrow_tracee(borrow);
+    bool starts_thread = call->kind == RUN_STARTS_THREAD;
+    /* Only syscall stops show whether the function has overwritten a timed wait's restart block. */
+    bool watched = call->kind == RUN_WATCHED || (!starts_thread && borrow->timed_call >= 0);
     struct call_block block = {.function = call->function,
                                .errno_function = call->errno_function,
-                               .stack_size = call->starts_thread ? SMALL_STACK : LARGE_STACK,
-                               .guard_size = call->starts_thread ? 0 : STACK_GUARD,
+                               .stack_size = starts_thread ? SMALL_STACK : LARGE_STACK,
+                               .guard_size = starts_thread ? 0 : STACK_GUARD,
                                .frame = borrow->frame,
                                .restorer = borrow->gadgets.restorer,
                                .running = RUNNING_MARK,
-                               .nap = {0, call->starts_thread ? NAP_TIME : 0}};
+                               .nap = {0, watched ? 0 : NAP_TIME}};
     memcpy(block.arguments, call->arguments, sizeof block.arguments);
     perch_error *error =
         process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
@@ -300,10 +332,12 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
         return error;
 
     const struct patience *patience = borrow->patience;
-    uint64_t limit = call->starts_thread ? patience->step_ns : patience->hook_ns;
-    struct run run = {
-        .borrow = borrow, .call = call, .wait = wait_begin(patience, limit, call->what)};
-    if (call->starts_thread)
+    uint64_t limit = starts_thread ? patience->step_ns : patience->hook_ns;
+    struct run run = {.borrow = borrow,
+                      .call = call,
+                      .wait = wait_begin(patience, limit, call->what),
+                      .watched = watched};
+    if (starts_thread)
         tracee_follow_clones(tracee, true);
     error = run_to_end(&run);
     if (error)
