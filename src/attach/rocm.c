@@ -91,6 +91,17 @@ uint64_t rocm_find_record(const struct process *process, const struct maps *maps
     return 0;
 }
 
+static bool is_held(const struct rocm_hold *hold)
+{
+    return borrow_tracee(hold->borrow)->state != TRACEE_FREE;
+}
+
+static perch_error *stop_helper(struct rocm_hold *hold)
+{
+    return pick_thread(hold->borrow,
+                       &(struct pick){.thread = hold->thread, .exclusive = true, .at_home = true});
+}
+
 static perch_error *call_entry(struct rocm_hold *hold, uint64_t trampoline, bool attach)
 {
     struct remote_call call = {
@@ -100,17 +111,16 @@ static perch_error *call_entry(struct rocm_hold *hold, uint64_t trampoline, bool
         .arguments = {trampoline + align_up(trampoline_size(), 16),
                       hold->record + offsetof(struct record, tools)},
         .what = attach ? "the ROCm tool to attach" : "the ROCm tool to detach",
+        .kind = RUN_UNWATCHED,
     };
     perch_error *error = remote_call(hold->borrow, &call);
+    /* If we were held up, the thread has gone home by itself. */
+    if (!error && !is_held(hold))
+        error = stop_helper(hold);
     if (error || (int)call.result == 0)
         return error;
     return rocm_explain(hold->borrow->target->process.pid, attach ? "attach" : "detach",
                         (int)call.result);
-}
-
-static bool is_held(const struct rocm_hold *hold)
-{
-    return borrow_tracee(hold->borrow)->state != TRACEE_FREE;
 }
 
 /* Unless the thread was abandoned in the middle of a call, and still needs the trampoline. */
@@ -135,11 +145,6 @@ static perch_error *detach_orphan(struct rocm_hold *hold)
     if (is_held(hold))
         error = error_first(error, remote_unmap(hold->borrow, trampoline, trampoline_size()));
     return error_first(error, remove_record(hold));
-}
-
-static perch_error *stop_helper(struct rocm_hold *hold)
-{
-    return pick_thread(hold->borrow, &(struct pick){.thread = hold->thread, .exclusive = true});
 }
 
 static bool read_record(const struct process *process, struct rocm_hold *hold,

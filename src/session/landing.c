@@ -119,6 +119,12 @@ static uint64_t on_thread_stack(struct search *search, const struct target *targ
     return 0;
 }
 
+bool landing_is_away(const struct target *target, const struct tracee *tracee)
+{
+    struct range stack = stack_of_thread(target, tracee);
+    return stack.end && !range_has(stack, arch_sp(&tracee->registers));
+}
+
 uint64_t landing_find(const struct target *target, const struct tracee *tracee,
                       unsigned char *displaced, size_t size)
 {

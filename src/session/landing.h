@@ -13,4 +13,7 @@
 uint64_t landing_find(const struct target *target, const struct tracee *tracee,
                       unsigned char *displaced, size_t size);
 
+/* Whether the thread is known to be on another stack than its own, as in an abandoned call. */
+bool landing_is_away(const struct target *target, const struct tracee *tracee);
+
 #endif

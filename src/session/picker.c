@@ -1,6 +1,7 @@
 #include "session/picker.h"
 
 #include "process/access.h"
+#include "session/landing.h"
 #include "session/syscalls.h"
 
 #include <inttypes.h>
@@ -71,7 +72,8 @@ static void locate(struct borrow *borrow)
     long number = borrow->site.phase == CALL_WILL_RESTART ? borrow->site.number : -1;
     if (number == SYS_restart_syscall)
         number = arch_coded_call(&tracee->process->space, &tracee->registers);
-    borrow->timed_call = syscall_uses_restart_block(number) ? number : -1;
+    bool untimed = borrow->site.number == SYS_futex && !borrow->site.arguments[3];
+    borrow->timed_call = syscall_uses_restart_block(number) && !untimed ? number : -1;
 }
 
 /* Lets the kernel resume a timed wait and stops it again, so that the registers show it. */
@@ -119,6 +121,8 @@ static perch_error *stop(struct search *search, struct candidate *candidate, boo
 static const char *judge(struct search *search, const struct candidate *candidate)
 {
     struct borrow *borrow = search->borrow;
+    if (search->pick->at_home && landing_is_away(borrow->target, borrow_tracee(borrow)))
+        return "is still inside an earlier attach or detach";
     bool was_blocked = candidate->blocked && candidate->number == borrow->site.number;
     borrow->obstacle = borrow->target->libc
                            ? safe_point_obstacle(&borrow->dangers, borrow_tracee(borrow),

@@ -12,6 +12,7 @@ struct pick {
     pid_t thread;   /* 0 for any; it may be the one that the borrow already traces */
     bool anywhere;  /* no safe point is needed */
     bool exclusive; /* do not wait for another perch to let go of `thread` */
+    bool at_home;   /* wait until a call that was abandoned on `thread` has ended */
     /* May reject a thread that is otherwise good. Its error is final if no other thread will do. */
     perch_error *(*vet)(struct borrow *borrow, void *context);
     void *context;
