@@ -31,10 +31,10 @@ test-sanitized:
 	$(call compile,build-sanitized,-DPERCH_BUILD_TESTS=ON -DPERCH_SANITIZE=ON)
 	ctest --test-dir build-sanitized -j 2 --output-on-failure -R 'unit|session|corpus|commands|recordings|jobs'
 
-# SELECTION=core runs the part that CI runs.
+# SELECTION is an expression for pytest's -k. CI runs SELECTION=core.
 test-arm64:
 	@scripts/need build demo arm64 roots
-	tests/arm64/run $(SELECTION)
+	tests/arm64/run '$(SELECTION)'
 
 test-slurm: with-tests
 	@scripts/need slurm

@@ -55,6 +55,7 @@ add_caller(caller-no-pie -fno-pie -no-pie)
 add_executable(workload programs/workload.cpp)
 target_compile_options(workload PRIVATE -fomit-frame-pointer -fno-pie)
 target_link_options(workload PRIVATE -no-pie)
+target_link_libraries(workload ${CMAKE_DL_LIBS})
 
 add_executable(cycles programs/cycles.c)
 target_link_libraries(cycles perch-core)
@@ -88,7 +89,8 @@ if(OpenCL_FOUND)
 endif()
 if(MUSL_GCC)
     set(musl ${MUSL_GCC} -O2 -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR}/include
-        -idirafter /usr/include -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+        -idirafter ${CMAKE_SYSROOT}/usr/include
+        -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
     add_custom_command(OUTPUT scenario-musl libprobe-musl.so DEPENDS ${scenario_files} programs/probe.c
         COMMAND ${musl} -o scenario-musl ${scenario_files}
         COMMAND ${musl} -shared -fPIC -o libprobe-musl.so ${CMAKE_CURRENT_SOURCE_DIR}/programs/probe.c)

@@ -5,12 +5,14 @@ import csv
 import mmap
 import os
 import platform
+import shlex
 import shutil
 import signal
 import socket
 import sqlite3
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -65,6 +67,14 @@ def run(*command, status=0, **options):
 
 def perch(*words, under=(), **options):
     return run(*under, PERCH, *words, **options)
+
+
+def run_without(call, *command, **options):
+    """Runs a command under a seccomp filter that fails one system call."""
+    with tempfile.TemporaryFile() as board:
+        board.truncate(16)
+        env = {"COMMAND": "exec " + shlex.join(map(str, command))}
+        return run(PROGRAMS / "scenario", "filtered-command", call, stdin=board, env=env, **options)
 
 
 def attach(target, *words, tool=PROBE, **options):

@@ -12,7 +12,7 @@ from harness import (
     PERCH,
     PROBE,
     PROGRAMS,
-    X86,
+    SOURCE,
     as_nobody,
     attach,
     calls_in,
@@ -29,7 +29,6 @@ from harness import (
     wait_for,
 )
 
-MEMFD_CREATE, REBOOT = (319, 169) if X86 else (279, 142)
 ISOLATE = [
     "unshare",
     "--map-root-user",
@@ -207,7 +206,9 @@ def test_a_process_that_is_not_dumpable(lab):
 @needs_root
 @pytest.mark.parametrize("action", ["kill", "trap", "fail"])
 def test_a_filter_is_read_and_obeyed(lab, action):
-    hostile, harmless = (lab.scenario(f"filter-{action}", call) for call in (MEMFD_CREATE, REBOOT))
+    hostile, harmless = (
+        lab.scenario(f"filter-{action}", call) for call in ("memfd_create", "reboot")
+    )
     verdict(hostile, "seccomp", "memfd_create")
     attach(hostile, "--allow-seccomp", status=3)
     attach(harmless)
@@ -217,7 +218,10 @@ def test_a_filter_is_read_and_obeyed(lab, action):
 
 def test_a_filter_that_cannot_be_read(lab):
     target = lab.scenario(
-        "filter-kill", REBOOT, program=shutil.copy(PROGRAMS / "scenario", "."), under=unprivileged()
+        "filter-kill",
+        "reboot",
+        program=shutil.copy(PROGRAMS / "scenario", "."),
+        under=unprivileged(),
     )
     verdict(target, "may not read", "--allow-seccomp", under=unprivileged())
     words = [*unprivileged(), "./perch", "attach", "-p", target.pid, "--tool", PROBE.name, "-d", 0]
@@ -267,12 +271,15 @@ def test_each_yama_scope(lab):
     setting, plain = Path("/proc/sys/kernel/yama/ptrace_scope"), {"SCENARIO_PLAIN": "1"}
     sibling = lab.scenario("nap", under=as_nobody, env=plain)
     allowed = lab.scenario("nap", under=[*as_nobody, PERCH, "allow", "--"], env=plain)
+    Path("lib").symlink_to(BUILD / "lib")
     setting.write_text("0")
     attach(sibling, under=as_nobody)
     setting.write_text("1")
     verdict(sibling, "ptrace_scope is 1", "perch allow", under=as_nobody)
     perch("trace", "-p", allowed.pid, "-e", "nanosleep", "-d", "500ms", under=as_nobody)
     perch("attach", "--tool", PROBE, "--", "true", under=as_nobody)
+    demo = run(*as_nobody, SOURCE / "scripts/demo", shutil.copy(PERCH, "."))
+    assert "sqlite3_step" in demo.stdout
     setting.write_text("2")
     verdict(allowed, "ptrace_scope is 2", under=as_nobody)
     attach(sibling)

@@ -9,12 +9,11 @@ import pytest
 from harness import (
     PERCH,
     PROBE,
-    PROGRAMS,
     attach,
     footprint,
     is_free_of_perch,
     need,
-    run,
+    run_without,
     threads_of,
 )
 
@@ -32,17 +31,27 @@ def code_of(pid):
                 yield memory.read(end - start)
 
 
-def assert_recovers(target, before):
-    target.assert_runs()
-    attach(target)
-    return target, before
+class Survivors:
+    """An agent whose attacher died early waits two seconds, so those waits are left to overlap."""
 
+    def __init__(self):
+        self.waiting = collections.deque()
 
-def finish_all(survivors):
-    """An agent whose attacher died early waits two seconds, so the waits are left to overlap."""
-    for target, before in survivors:
+    def add(self, target, before):
+        target.assert_runs()
+        attach(target)
+        self.waiting.append((target, before))
+        while self.waiting and is_free_of_perch(self.waiting[0][0].pid):
+            self.finish_oldest()
+
+    def finish_oldest(self):
+        target, before = self.waiting.popleft()
         target.assert_clean(before)
         target.finish()
+
+    def finish(self):
+        while self.waiting:
+            self.finish_oldest()
 
 
 @pytest.mark.parametrize(
@@ -60,21 +69,21 @@ def finish_all(survivors):
 )
 def test_perch_is_killed_at_each_step(lab, name, call):
     need("strace")
-    survivors = []
+    survivors = Survivors()
     for step in itertools.count(1):
         target = lab.scenario(*name.split())
         before, code = footprint(target.pid), list(code_of(target.pid))
         inject = ["-e", f"trace={call}", "-e", f"inject={call}:signal=KILL:when={step}"]
         status = attach(target, under=STRACE + inject, status=None).returncode
         assert list(code_of(target.pid)) == code
-        survivors.append(assert_recovers(target, before))
-        if not name.startswith(("nap", "masked")):
+        survivors.add(target, before)
+        if survivors.waiting and not name.startswith(("nap", "masked")):
             # Busy targets cannot be left to pile up; the sleeping ones show that the agent leaves.
-            survivors.pop()[0].finish()
+            survivors.waiting.pop()[0].finish()
         if status == 0:
             break
         assert status == -9
-    finish_all(survivors)
+    survivors.finish()
     assert step > 2
 
 
@@ -82,7 +91,7 @@ def test_each_system_call_of_perch_fails(lab):
     need("strace")
     attach(lab.scenario("nap"), under=STRACE)
     made = collections.Counter(re.findall(r"^\d+ +(\w+)\(", Path("strace.log").read_text(), re.M))
-    survivors = []
+    survivors = Survivors()
     # The kernel never fails these so, and libc itself crashes or spins if it does.
     for call in sorted(set(made) - {"brk", "execve", "exit", "exit_group", "futex", "rseq"}):
         for step in range(
@@ -101,8 +110,8 @@ def test_each_system_call_of_perch_fails(lab):
                 result = attach(target, "--timeout", "500ms", under=STRACE + inject, status=None)
                 began = "signalfd4" in Path("strace.log").read_text()
                 assert result.returncode in (0, 1, 3) or not began, (call, step, result.stderr)
-                survivors.append(assert_recovers(target, before))
-    finish_all(survivors)
+                survivors.add(target, before)
+    survivors.finish()
 
 
 def test_each_step_in_the_target_fails(lab):
@@ -111,22 +120,11 @@ def test_each_step_in_the_target_fails(lab):
         "mmap mprotect munmap mremap madvise clone3 memfd_create ftruncate fcntl fstat "
         "newfstatat pwrite64 readlinkat openat read prctl"
     ).split()
-    source = "#include <sys/syscall.h>\n" + " ".join(f"SYS_{name}" for name in names)
-    numbers = run(need("cc"), "-E", "-P", "-", input=source).stdout.split()[-len(names) :]
     outcomes = {}
-    for name, number in zip(names, numbers):
-        target = lab.scenario("filter-fail", number)
-        command = f"exec {PERCH} attach -p {target.pid} --tool {PROBE} -d 0 --allow-seccomp"
-        with open("board", "w+b") as board:
-            board.truncate(16)
-            outcomes[name] = run(
-                PROGRAMS / "scenario",
-                "filtered-command",
-                9999,
-                stdin=board,
-                env={"COMMAND": command},
-                status=None,
-            ).returncode
+    for name in names:
+        target = lab.scenario("filter-fail", name)
+        words = ["attach", "-p", target.pid, "--tool", PROBE, "-d", 0, "--allow-seccomp"]
+        outcomes[name] = run_without("reboot", PERCH, *words, status=None).returncode
         target.while_alive(lambda: is_free_of_perch(target.pid), "the agent to leave")
         target.finish()
     assert set(outcomes.values()) == {0, 1}, outcomes

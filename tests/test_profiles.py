@@ -3,7 +3,9 @@
 import functools
 import os
 import re
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,6 @@ from harness import (
     PERCH,
     PROGRAMS,
     PYTHON,
-    X86,
     csv_rows,
     folded,
     footprint,
@@ -19,6 +20,7 @@ from harness import (
     perch,
     query,
     run,
+    run_without,
     share,
     system_library,
 )
@@ -112,6 +114,45 @@ def test_a_separate_debug_file(lab):
     assert share(stacks, lambda stack: stack[-1] == "inlined_spin") > 0.8
 
 
+def test_a_debuginfod_server_is_asked_only_if_configured(lab):
+    system_library("libdebuginfod.so.1")
+    build = re.search(r"Build ID: (\w+)", run(need("readelf"), "-n", PROGRAMS / "workload").stdout)[
+        1
+    ]
+    os.makedirs(f"served/buildid/{build}")
+    run("objcopy", "--only-keep-debug", PROGRAMS / "workload", f"served/buildid/{build}/debuginfo")
+    run("strip", "-o", "bare", PROGRAMS / "workload")
+    server = lab.start(sys.executable, "-um", "http.server", "-b", "127.0.0.1", "-d", "served", 0)
+    port = re.search(r"port (\d+)", server.expect("Serving").output())[1]
+    for urls in "", f"http://127.0.0.1:{port}":
+        under = [
+            "env",
+            "-i",
+            f"DEBUGINFOD_URLS={urls}",
+            f"DEBUGINFOD_CACHE_PATH={lab.folder}/cache",
+        ]
+        stacks, _ = profile(
+            lab, "cpu", workload(lab, program="./bare"), [("split", 400)], under=under
+        )
+        assert (share(stacks, lambda stack: stack[-1] == "inlined_spin") > 0.8) == bool(urls)
+        assert ("GET" in server.output()) == bool(urls)
+
+
+def test_a_library_that_is_unloaded_and_replaced_meanwhile(lab, engine):
+    for number in 1, 2:
+        shutil.copy(PROGRAMS / "libplugin.so", f"plugin{number}.so")
+    target = lab.obedient(PROGRAMS / "workload", env={"LD_LIBRARY_PATH": str(PROGRAMS)})
+    stacks, _ = profile(
+        lab, "cpu", target, [("plugin", 1), ("plugin", 2)], "--engine", engine, "-F", 250
+    )
+    assert share(stacks, lambda stack: "plugin_spin" in stack and "main" in stack) > 0.8
+    weights = query(
+        "p.db",
+        "SELECT sum(count) FROM samples JOIN frames f ON f.id = frame JOIN functions g ON g.id = function WHERE library LIKE 'plugin_.so' GROUP BY library",
+    )
+    assert len(weights) == 2 and max(weights)[0] < 2 * min(weights)[0]
+
+
 def test_perf_serves_a_static_program(lab):
     if not perf_is_allowed():
         pytest.skip("perf_event_open is forbidden here")
@@ -123,15 +164,7 @@ def test_perf_serves_a_static_program(lab):
 
 def test_the_timer_takes_over_where_perf_is_forbidden(lab):
     target = lab.scenario("heap")
-    with open("board", "w+b") as board:
-        board.truncate(16)
-        result = run(
-            PROGRAMS / "scenario",
-            "filtered-command",
-            298 if X86 else 241,
-            stdin=board,
-            env={"COMMAND": f"exec {PERCH} cpu -p {target.pid} -d 300ms"},
-        )
+    result = run_without("perf_event_open", PERCH, "cpu", "-p", target.pid, "-d", "300ms")
     assert "timer engine" in result.stdout and "use_heap" in result.stdout
 
 

@@ -1,8 +1,10 @@
 """The drop-ins, against the stand-in for ROCm in rocm/."""
 
+import itertools
 import json
 import os
 import re
+import shutil
 import signal
 import struct
 import sys
@@ -10,7 +12,20 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERCH, PROBE, PROGRAMS, footprint, perch, run, threads_of, wait_for
+from harness import (
+    BUILD,
+    PERCH,
+    PROBE,
+    PROGRAMS,
+    attach,
+    footprint,
+    need,
+    needs_root,
+    perch,
+    run,
+    threads_of,
+    wait_for,
+)
 
 PREFIX = BUILD / "lib/perch/rocm"
 LIBRARY = PREFIX / "lib/librocprofiler-sdk-rocattach.so.1"
@@ -35,9 +50,9 @@ for line in sys.stdin:
 
 
 class Caller:
-    def __init__(self, lab, tool=TOOL, library=LIBRARY):
+    def __init__(self, lab, tool=TOOL, library=LIBRARY, under=()):
         self.process = lab.start(
-            sys.executable, "-c", DRIVER, library, env={"ROCATTACH_LOG_LEVEL": "TRACE"}
+            *under, sys.executable, "-c", DRIVER, library, env={"ROCATTACH_LOG_LEVEL": "TRACE"}
         )
         self.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
         self.calls = 0
@@ -46,12 +61,15 @@ class Caller:
         self.process.send(f"{name}={value}")
 
     def raw(self, line):
-        self.calls += 1
         self.process.send(line)
+        return self.result()
+
+    def result(self):
+        self.calls += 1
         pattern = re.compile(r"result (-?\d+)\n")
         return int(
             self.process.while_alive(
-                lambda: pattern.findall(self.process.output())[self.calls - 1 :], line
+                lambda: pattern.findall(self.process.output())[self.calls - 1 :], "a result"
             )[0]
         )
 
@@ -216,6 +234,81 @@ def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
     other = perch("attach", "-p", target.pid, "--tool", "librocm-tool.so", status=1)
     assert "differs from that of the first attach" in other.stderr
     assert finish(target).count("\ndetach\n") == 3
+
+
+@pytest.mark.parametrize("words", [["detach"], ["attach", "--tool", TOOL, "-d", 0]])
+def test_a_call_that_outlives_its_attacher_is_not_entered_again(lab, words):
+    target, gate = app(lab), lab.folder / "gate"
+    gate.touch()
+    attacher = lab.start(
+        PERCH, "attach", "-p", target.pid, "--tool", TOOL, env={"ROCP_TEST_GATE": str(gate)}
+    )
+    target.expect("buffer")
+    attacher.end()
+    early = perch(*words, "-p", target.pid, "--timeout", "500ms", status=None)
+    gate.unlink()
+    target.expect("\nattach ")
+    assert early.returncode and "earlier attach or detach" in early.stderr
+    perch(*words, "-p", target.pid)
+    output = finish(target)
+    assert output.count("\nattach ") == output.count("\ndetach\n")
+
+
+def test_the_attacher_is_held_up_until_the_helper_has_gone_home(lab):
+    target, gate, caller = app(lab), lab.folder / "gate", Caller(lab)
+    helper = next(t["Pid"] for t in threads_of(target.pid) if t["Name"] == "rocp-bg-attach")
+    idling = Path(f"/proc/{helper}/syscall")
+    home = wait_for(lambda: idling.read_text().split()[-2:-1], "the helper's stack pointer")
+    gate.touch()
+    caller.set("ROCP_TEST_GATE", gate)
+    caller.process.send(f"rocattach_attach {target.pid}")
+    target.expect("buffer")
+    caller.process.signal(signal.SIGSTOP)
+    wait_for(lambda: {t["State"][0] for t in threads_of(caller.process.pid)} == {"T"}, "a stop")
+    gate.unlink()
+    wait_for(lambda: idling.read_text().split()[-2:-1] == home, "the helper to go home")
+    caller.process.signal(signal.SIGCONT)
+    assert caller.result() == 0
+    assert Caller(lab).attach(target.pid) == 5
+    assert caller.detach(target.pid) == 0
+    assert finish(target).count("\ndetach\n") == 1
+
+
+@pytest.mark.parametrize("call", ["ptrace", "pwrite64"])
+def test_the_attacher_is_killed_at_each_step(lab, call):
+    target = app(lab)
+    before = footprint(target.pid)
+    for step in itertools.count(1):
+        inject = ["-e", f"trace={call}", "-e", f"inject={call}:signal=KILL:when={step}"]
+        strace = [need("strace"), "-f", "-o", os.devnull, *inject]
+        status = attach(target, tool=TOOL, under=strace, status=None).returncode
+        attach(target, tool=TOOL)
+        assert footprint(target.pid) == before
+        if status == 0:
+            break
+    output = finish(target)
+    assert step > 4 and output.count("\nattach ") == output.count("\ndetach\n")
+
+
+@pytest.mark.parametrize("first_failure, status", [(1, 3), (2, 4)])
+def test_ptrace_itself_fails(lab, first_failure, status):
+    """strace counts for each thread: the caller's probes the kernel, and the next one seizes."""
+    target = app(lab)
+    inject = f"inject=ptrace:error=EIO:when={first_failure}+"
+    caller = Caller(lab, under=[need("strace"), "-f", "-o", os.devnull, "-e", inject])
+    assert caller.attach(target.pid) == status
+    assert "attach" not in finish(target).partition("ready")[2]
+
+
+@needs_root
+def test_a_privileged_caller_ignores_the_variable(lab):
+    target = app(lab, env={**ENABLED, "LD_LIBRARY_PATH": str(lab.folder)})
+    shutil.copy(TOOL, "librocprofiler-sdk-tool.so")
+    # Differing real and effective ids set AT_SECURE, as a setgid program would.
+    caller = Caller(lab, under=["setpriv", "--egid=65534", "--keep-groups"])
+    assert caller.attach(target.pid) == 0 and caller.detach(target.pid) == 0
+    assert "ignoring ROCPROF_ATTACH_TOOL_LIBRARY" in caller.process.output()
+    assert "attach librocprofiler-sdk-tool.so\n" in finish(target)
 
 
 @pytest.mark.parametrize(

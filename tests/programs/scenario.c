@@ -1,4 +1,4 @@
-/* usage: scenario NAME [NUMBER]. Standard input is a file of two words: steps done, and "quit". */
+/* usage: scenario NAME [PARAMETER]. stdin is a file of two words: steps done, and "quit". */
 #include "scenario.h"
 
 #include <errno.h>
@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 long parameter;
+const char *parameter_text;
 static volatile uint64_t *board;
 
 /* For the session's tests. */
@@ -70,8 +71,7 @@ void use_heap(void)
         free(blocks[which]);
     }
 #ifndef __GLIBC__
-    /* musl's allocator is so slow that a busy machine gets too few looks to find a moment outside.
-     */
+    /* musl's allocator is so slow that a busy machine gets too few looks outside it. */
     compute(20000);
 #endif
 }
@@ -112,7 +112,8 @@ int main(int argc, char **argv)
     board = mmap(NULL, 16, PROT_READ | PROT_WRITE, MAP_SHARED, STDIN_FILENO, 0);
     if (!scenario || board == MAP_FAILED)
         return 2;
-    parameter = argc > 2 ? strtol(argv[2], NULL, 0) : 0;
+    parameter_text = argc > 2 ? argv[2] : "0";
+    parameter = strtol(parameter_text, NULL, 0);
     if (!getenv("SCENARIO_PLAIN"))
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     if (scenario->prepare)

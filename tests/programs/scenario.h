@@ -14,7 +14,8 @@ struct scenario {
 /* Each list ends with an empty entry. */
 extern const struct scenario waiting[], computing[], locking[], surroundings[];
 
-/* The word after the scenario's name, as a number. */
+/* The word after the scenario's name, and the same as a number. */
+extern const char *parameter_text;
 extern long parameter;
 
 /* Ends the process with the text of a condition that does not hold. */

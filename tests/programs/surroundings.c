@@ -9,16 +9,33 @@
 #include <signal.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-/* Applies the action to the system call whose number is the parameter. */
+#define CALL(name) [SYS_##name] = #name
+
+static unsigned call_named(const char *name)
+{
+    static const char *const names[] = {
+        CALL(mmap),       CALL(mprotect),     CALL(munmap),          CALL(mremap), CALL(madvise),
+        CALL(clone3),     CALL(memfd_create), CALL(ftruncate),       CALL(fcntl),  CALL(fstat),
+        CALL(newfstatat), CALL(pwrite64),     CALL(readlinkat),      CALL(openat), CALL(read),
+        CALL(prctl),      CALL(reboot),       CALL(perf_event_open), CALL(ptrace)};
+    unsigned number = 0;
+    while (!names[number] || strcmp(names[number], name) != 0)
+        EXPECT(++number < sizeof names / sizeof *names);
+    return number;
+}
+
+/* Applies the action to the system call that the parameter names. */
 static void install_filter(unsigned action)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)parameter, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call_named(parameter_text), 0, 1),
         BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

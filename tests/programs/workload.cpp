@@ -1,4 +1,5 @@
 // Known CPU and heap behaviour, built without frame pointers. It takes orders as caller.cpp does.
+#include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -117,6 +118,14 @@ static void masked(long ms)
     thread.join();
 }
 
+// The next plug-in is loaded at the same address.
+static void plugin(long number)
+{
+    void *library = dlopen(("./plugin" + std::to_string(number) + ".so").c_str(), RTLD_NOW);
+    for_cpu_time(600, (void (*)())dlsym(library, "plugin_spin"));
+    dlclose(library);
+}
+
 static void *earlier;
 
 int main()
@@ -135,6 +144,7 @@ int main()
              });
          }},
         {"jit", jit},
+        {"plugin", plugin},
         {"masked", masked},
         {"leak",
          [](long count) {
