@@ -144,8 +144,14 @@ def rocm() -> None:
     with Subject() as subject:
         subject.do(BUILD / "bench/librocprofiler-register.so")
         subject.do("rocp-bg-attach")
-        stop = show("one ptrace stop", drive("stop", subject.pid))
-        own = show("rocattach_attach and rocattach_detach", drive("rocattach", subject.pid))
+        stops: list[float] = []
+        pairs: list[float] = []
+        # Both swing with the time that an idle processor takes to wake, so they take turns.
+        for _ in range(10):
+            stops += drive("stop", subject.pid)
+            pairs += drive("rocattach", subject.pid)
+        stop = show("one ptrace stop", stops)
+        own = show("rocattach_attach and rocattach_detach", pairs)
         judge("in stops", own / stop, 12)
         for name, tool in ("a tool", TOOL), ("a ROCm tool", "librocprofiler-sdk-tool.so"):
             with attached("attach", subject, "--tool", tool) as pid:

@@ -41,7 +41,7 @@ perch_error *attachment_open(pid_t pid, const struct perch_attach_options *optio
     struct target *target = &attachment->target;
     error = target_open(target, pid, &attachment->patience);
     if (!error)
-        error = access_check_untraced(pid, target->process.tid);
+        error = access_check_untraced(&target->process);
     if (!error)
         error = access_check_runnable(pid, target->process.tid);
     if (!error)

@@ -65,12 +65,6 @@ static perch_error *find_entry_points(const struct target *target, struct rocm_h
     return NULL;
 }
 
-static pid_t inner_pid_of(const struct process *process)
-{
-    struct task_status status;
-    return procfs_status(process->pid, &status) ? status.inner_id : 0;
-}
-
 uint64_t rocm_find_record(const struct process *process, const struct maps *maps)
 {
     for (size_t i = 0; i < maps->count; i++) {
@@ -84,7 +78,8 @@ uint64_t rocm_find_record(const struct process *process, const struct maps *maps
             struct record record;
             if (space_read(&process->space, page, &record, offsetof(struct record, tools)) &&
                 record.magic == RECORD_MAGIC && record.start_time == process->start_time &&
-                record.size <= range.end - page && record.inner_pid == inner_pid_of(process))
+                record.size <= range.end - page &&
+                record.inner_pid == process->first_status.inner_id)
                 return page;
         }
     }
@@ -223,7 +218,7 @@ static struct record *make_record(const perch_attachment *attachment, const char
     *record = (struct record){.magic = RECORD_MAGIC,
                               .size = size,
                               .start_time = process->start_time,
-                              .inner_pid = inner_pid_of(process),
+                              .inner_pid = process->first_status.inner_id,
                               .attacher_pid = attachment->info.attacher_pid,
                               .attacher_uid = attachment->info.attacher_uid,
                               .since = attachment->info.since};

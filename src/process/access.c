@@ -137,9 +137,12 @@ pid_t access_tracer_of(pid_t tid)
     return 0;
 }
 
-perch_error *access_check_untraced(pid_t pid, pid_t tid)
+perch_error *access_check_untraced(const struct process *process)
 {
-    pid_t tracer = access_tracer_of(tid);
+    pid_t pid = process->pid;
+    if (process->tid == pid && !process->first_status.tracer)
+        return NULL;
+    pid_t tracer = access_tracer_of(process->tid);
     return tracer && !access_tracer_is_perch(tracer) ? access_explain_tracer(pid, tracer) : NULL;
 }
 

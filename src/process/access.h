@@ -3,7 +3,7 @@
 #define PERCH_PROCESS_ACCESS_H
 
 #include "base/error.h"
-#include "process/procfs.h"
+#include "process/process.h"
 
 /* The name of our tracer threads. It tells a brief hold by another perch from a debugger's. */
 #define TRACER_THREAD_NAME "perch-ptrace"
@@ -25,7 +25,7 @@ pid_t access_tracer_of(pid_t tid); /* 0 if it has none */
 bool access_tracer_is_perch(pid_t tracer);
 
 /* Fails if a debugger holds the thread. */
-MUST_CHECK perch_error *access_check_untraced(pid_t pid, pid_t tid);
+MUST_CHECK perch_error *access_check_untraced(const struct process *process);
 
 /* Fails if the process is stopped or frozen, so that no code of ours could run in it. */
 MUST_CHECK perch_error *access_check_runnable(pid_t pid, pid_t tid);

@@ -212,6 +212,18 @@ bool image_find(const struct image *image, const char *name, const char *version
     return image->sysv_hash && find_by_sysv_hash(image, &query);
 }
 
+struct range image_symbol_tables(const struct image *image)
+{
+    /* Linkers put them side by side. Their sizes are unknown, so the last one is left out. */
+    const uint64_t starts[] = {image->gnu_hash, image->symbols, image->strings, image->versions,
+                               image->version_definitions};
+    struct range tables = {0};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (starts[i])
+            widen(&tables, (struct range){starts[i], starts[i] + 1});
+    return tables;
+}
+
 bool image_dynamic_string(const struct image *image, int64_t tag, size_t index, char *buffer,
                           size_t size)
 {

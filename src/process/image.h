@@ -30,6 +30,9 @@ bool image_open(struct image *image, const struct space *space, uint64_t header)
 bool image_find(const struct image *image, const char *name, const char *version,
                 struct symbol *symbol);
 
+/* Where most of what image_find reads lies. */
+struct range image_symbol_tables(const struct image *image);
+
 /* The string of the dynamic section's `index`th entry with this tag, such as DT_NEEDED. */
 bool image_dynamic_string(const struct image *image, int64_t tag, size_t index, char *buffer,
                           size_t size);

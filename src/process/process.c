@@ -2,7 +2,6 @@
 
 #include "base/wait.h"
 #include "process/access.h"
-#include "process/procfs.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -22,8 +21,9 @@ static size_t read_some(const struct space *space, uint64_t address, void *buffe
     return got < 0 ? 0 : (size_t)got;
 }
 
-perch_error *process_identify(pid_t pid)
+static perch_error *identify(struct process *process)
 {
+    pid_t pid = process->pid;
     struct task_status status;
     struct task_stat stat;
     if (pid <= 0 || !procfs_status(pid, &status) || !procfs_stat(pid, &stat)) {
@@ -42,10 +42,18 @@ perch_error *process_identify(pid_t pid)
         return error_new(PERCH_ERROR_UNSUPPORTED,
                          "process %d (%s) is a kernel thread, which runs no program", pid,
                          status.name);
-    if (stat.exiting && !procfs_live_thread(pid))
+    process->first_status = status;
+    process->start_time = stat.start_time;
+    process->tid = stat.exiting ? procfs_live_thread(pid) : pid;
+    if (!process->tid)
         return error_new(PERCH_ERROR_NO_PROCESS,
                          "process %d (%s) is a zombie: it has already exited", pid, status.name);
     return NULL;
+}
+
+perch_error *process_identify(pid_t pid)
+{
+    return identify(&(struct process){.pid = pid});
 }
 
 /* In a 32-bit process's vector, each 64-bit word holds a type and, above it, a value. */
@@ -70,12 +78,6 @@ static bool parse_auxiliary(const char *bytes, size_t length, struct auxiliary *
 
 static perch_error *open_image(struct process *process)
 {
-    struct task_stat stat;
-    process->tid = procfs_live_thread(process->pid);
-    if (!process->tid || !procfs_stat(process->pid, &stat))
-        return error_new(PERCH_ERROR_EXITED, "process %d has exited", process->pid);
-    process->start_time = stat.start_time;
-
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/mem", process->tid);
     process->memory_fd = open(path, O_RDWR | O_CLOEXEC);
@@ -105,7 +107,7 @@ perch_error *process_open(struct process *process, pid_t pid)
     for (int attempt = 0; attempt < 100; attempt++) {
         perch_error_free(error);
         *process = (struct process){.space = {read_some}, .pid = pid, .memory_fd = -1};
-        error = process_identify(pid);
+        error = identify(process);
         if (!error)
             error = open_image(process);
         if (error)

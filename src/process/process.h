@@ -3,6 +3,7 @@
 #define PERCH_PROCESS_PROCESS_H
 
 #include "base/error.h"
+#include "process/procfs.h"
 #include "process/space.h"
 
 /* What the kernel told the program at its start. */
@@ -16,6 +17,7 @@ struct process {
     pid_t tid; /* a live thread: once the main one has exited, its /proc files are empty */
     int memory_fd;
     uint64_t start_time;
+    struct task_status first_status; /* the main thread's, when the process was opened */
     struct auxiliary auxiliary;
 };
 

@@ -2,6 +2,14 @@
 
 #include "process/procfs.h"
 
+/* An attach looks up dozens of libc's symbols, and each would take seven system calls. */
+static void copy_libc_symbols(struct target *target)
+{
+    struct image *image = &target->modules.items[target->libc - target->modules.items].image;
+    space_copy_take(&target->libc_symbols, image->space, image_symbol_tables(image));
+    image->space = &target->libc_symbols.space;
+}
+
 static void identify_libc(struct target *target)
 {
     struct symbol symbol;
@@ -12,6 +20,8 @@ static void identify_libc(struct target *target)
         target->libc = modules_find(modules, "_dl_debug_addr", &symbol);
         target->libc_kind = target->libc ? LIBC_MUSL : LIBC_NONE;
     }
+    if (target->libc)
+        copy_libc_symbols(target);
     target->threads = target->libc;
     if (target->libc && !image_find(&target->libc->image, "pthread_create", NULL, &symbol))
         target->threads = modules_named(modules, "libpthread");
@@ -21,6 +31,7 @@ void target_forget(struct target *target)
 {
     modules_free(&target->modules);
     maps_free(&target->maps);
+    space_copy_free(&target->libc_symbols);
     target->libc = target->threads = NULL;
 }
 

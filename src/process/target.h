@@ -4,6 +4,7 @@
 
 #include "base/wait.h"
 #include "process/modules.h"
+#include "process/space_copy.h"
 
 enum libc_kind { LIBC_NONE, LIBC_GLIBC, LIBC_MUSL };
 
@@ -14,6 +15,7 @@ struct target {
     enum libc_kind libc_kind;
     const struct module *libc;
     const struct module *threads; /* libpthread before glibc 2.34, or else libc; may be NULL */
+    struct space_copy libc_symbols;
 };
 
 /* The struct must not move afterwards. Close it also after an error. */

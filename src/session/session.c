@@ -60,7 +60,7 @@ perch_error *perch_session_open(pid_t pid, const struct perch_session_options *o
 
     error = target_open(&session->target, pid, &session->patience);
     if (!error)
-        error = access_check_untraced(pid, session->target.process.tid);
+        error = access_check_untraced(&session->target.process);
     struct task_status status;
     if (!error && copy.thread && (!procfs_status(copy.thread, &status) || status.process != pid))
         error = error_new(PERCH_ERROR_ARGUMENT, "process %d has no thread %d", pid, copy.thread);
