@@ -104,25 +104,20 @@ static struct {
     unsigned char below[65536], stack[262144];
 } * carved;
 
-static void *guard_neighbour(void *unused)
+static void guard_neighbour(void)
 {
-    for (;; finish_step()) {
-        compute(200000);
-        EXPECT(is_filled(carved->below, sizeof carved->below, 0));
-    }
-    return unused;
+    compute(200000);
+    EXPECT(is_filled(carved->below, sizeof carved->below, 0));
 }
 
 /* The only thread has its stack in the heap, with zeroed data below it and no guard page. */
 static void move_to_heap_stack(void)
 {
-    pthread_t thread;
     pthread_attr_t attributes;
     carved = calloc(1, sizeof *carved);
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, carved->stack, sizeof carved->stack);
-    EXPECT(pthread_create(&thread, &attributes, guard_neighbour, NULL) == 0);
-    pthread_exit(NULL);
+    leave_steps_to_thread(&attributes, guard_neighbour);
 }
 
 static void in_memcpy(void)

@@ -89,6 +89,24 @@ void repeat_on_thread(void (*step)(void))
     EXPECT(pthread_create(&thread, NULL, repeat, (void *)step) == 0);
 }
 
+static pthread_t main_thread;
+
+static void *take_over(void *step)
+{
+    EXPECT(pthread_join(main_thread, NULL) == 0);
+    for (;; finish_step())
+        ((void (*)(void))step)();
+    return NULL;
+}
+
+void leave_steps_to_thread(const pthread_attr_t *attributes, void (*step)(void))
+{
+    pthread_t thread;
+    main_thread = pthread_self();
+    EXPECT(pthread_create(&thread, attributes, take_over, (void *)step) == 0);
+    pthread_exit(NULL);
+}
+
 void finish_step(void)
 {
     board[0]++;

@@ -2,6 +2,7 @@
 #ifndef PERCH_TESTS_SCENARIO_H
 #define PERCH_TESTS_SCENARIO_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -27,6 +28,8 @@ void compute(unsigned rounds);
 void nap(void);
 void use_heap(void);
 void repeat_on_thread(void (*step)(void));
+/* Ends the main thread. The first step comes after that, so a test sees a settled process. */
+void leave_steps_to_thread(const pthread_attr_t *attributes, void (*step)(void));
 
 /* Counts a step, and exits if the test has asked for that. */
 void finish_step(void);

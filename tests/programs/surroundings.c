@@ -115,16 +115,9 @@ static void close_descriptors(void)
     close(own);
 }
 
-static void carry_on(void)
-{
-    nap();
-    finish_step();
-}
-
 static void leave_main_thread(void)
 {
-    repeat_on_thread(carry_on);
-    pthread_exit(NULL);
+    leave_steps_to_thread(NULL, nap);
 }
 
 static void exec_again(void)
