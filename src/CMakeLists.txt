@@ -24,12 +24,12 @@ set(core_sources
     process/page_cache.c process/process.c process/procfs.c process/space_copy.c process/target.c
     process/tree.c
     session/borrow.c session/gadgets.c session/landing.c session/newborn.c session/picker.c
-    session/remote.c session/safe_point.c session/sandbox.c session/session.c session/syscalls.c
-    session/tracee.c session/tracer.c session/watch.c
+    session/remote.c session/remote_call.c session/safe_point.c session/sandbox.c
+    session/session.c session/stops.c session/syscalls.c session/tracee.c session/tracer.c session/watch.c
     ${arch}/cpu.c ${arch}/frame.c ${arch}/trampoline.S
     attach/agent_calls.c attach/attach.c attach/attachment.c attach/channel.c attach/guard.c
-    attach/inject.c attach/keeper.c attach/launch.c attach/order.c attach/rocm.c attach/rocm_protocol.c
-    attach/survey.c attach/tool_file.c)
+    attach/inject.c attach/keeper.c attach/launch.c attach/order.c attach/rocm.c
+    attach/rocm_helper.c attach/rocm_protocol.c attach/survey.c attach/tool_file.c)
 perch_embed(core_sources agent_image ${CMAKE_CURRENT_BINARY_DIR}/agent.bin)
 
 # The library with its inside showing, for perch's own programs and tests.

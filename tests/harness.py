@@ -69,12 +69,14 @@ def perch(*words, under=(), **options):
     return run(*under, PERCH, *words, **options)
 
 
-def run_without(call, *command, **options):
+def run_without(call, *command, runner=run, env=None, **options):
     """Runs a command under a seccomp filter that fails one system call."""
     with tempfile.TemporaryFile() as board:
         board.truncate(16)
-        env = {"COMMAND": "exec " + shlex.join(map(str, command))}
-        return run(PROGRAMS / "scenario", "filtered-command", call, stdin=board, env=env, **options)
+        env = {**(env or {}), "COMMAND": "exec " + shlex.join(map(str, command))}
+        return runner(
+            PROGRAMS / "scenario", "filtered-command", call, stdin=board, env=env, **options
+        )
 
 
 def attach(target, *words, tool=PROBE, **options):

@@ -23,6 +23,7 @@ from harness import (
     needs_root,
     perch,
     run,
+    run_without,
     threads_of,
     wait_for,
 )
@@ -298,6 +299,20 @@ def test_ptrace_itself_fails(lab, first_failure, status):
     caller = Caller(lab, under=[need("strace"), "-f", "-o", os.devnull, "-e", inject])
     assert caller.attach(target.pid) == status
     assert "attach" not in finish(target).partition("ready")[2]
+
+
+@needs_root
+def test_the_helper_threads_filter_is_obeyed(lab):
+    strict, napless = (
+        run_without(call, PROGRAMS / "rocm-app", runner=lab.start, env=ENABLED).expect("ready")
+        for call in ("munmap", "ppoll")
+    )
+    assert "denies munmap" in attach(strict, tool=TOOL, status=3).stderr
+    assert "attach" not in finish(strict)
+    before = footprint(napless.pid)
+    for _ in range(10):
+        attach(napless, tool=TOOL)
+    assert footprint(napless.pid) == before and finish(napless).count("\ndetach\n") == 10
 
 
 @needs_root

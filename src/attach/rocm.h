@@ -7,15 +7,26 @@
 
 #include "attach/order.h"
 
+struct rocm_host {
+    uint64_t attach, detach, errno_function;
+    pid_t thread; /* the helper, or 0 */
+};
+
 bool rocm_is_present(const struct target *target);
+MUST_CHECK perch_error *rocm_find_host(const struct target *target, struct rocm_host *host);
 
 /* `tools` is passed on byte for byte. */
 MUST_CHECK perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
                                     struct order *order);
 
-/* These serve a tool on the helper thread, which leaves a record in the target for a later perch.
- */
+/* ---- rocm_helper.c ---- */
+
+MUST_CHECK perch_error *rocm_attach_on_helper(perch_attachment *attachment,
+                                              const struct rocm_host *host, const char *tools,
+                                              const char *environment, size_t size, bool dry_run);
 MUST_CHECK perch_error *rocm_detach(perch_attachment *attachment);
+
+/* Such an attach leaves a record in the target, through which a later perch can take it over. */
 uint64_t rocm_find_record(const struct process *process, const struct maps *maps);
 MUST_CHECK perch_error *rocm_adopt(perch_attachment *attachment, uint64_t record);
 void rocm_free(struct rocm_hold *hold);

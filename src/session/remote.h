@@ -7,6 +7,8 @@
 
 #include "session/borrow.h"
 
+enum { LOWEST_ERRNO = -4095 };
+
 MUST_CHECK perch_error *remote_syscall(struct borrow *borrow, long number,
                                        const uint64_t arguments[6], int64_t *result);
 

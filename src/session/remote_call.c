@@ -1,0 +1,203 @@
+/* Running a function on a borrowed thread, through the trampoline. */
+#include "session/newborn.h"
+#include "session/remote.h"
+#include "session/stops.h"
+
+#include <errno.h>
+
+#define RUNNING_MARK UINT64_C(0x676e696e6e7572)
+/* The thread waits this long to be restored exactly, and then goes home by itself. */
+#define NAP_TIME (200 * MILLISECOND)
+
+enum { LARGE_STACK = 8 * MIB, SMALL_STACK = 256 * KIB, STACK_GUARD = 64 * KIB };
+enum { SIGNALS_IN_A_STORM = 16 };
+
+static uint64_t place_in(const struct remote_call *call, const unsigned char *label)
+{
+    return call->trampoline + (uint64_t)(label - trampoline_start);
+}
+
+static perch_error *enter_trampoline(struct borrow *borrow, uint64_t pc)
+{
+    struct user_regs_struct registers = borrow->saved.registers;
+    arch_prepare_jump(&registers, pc, borrow->frame, borrow_call_block(borrow));
+    return borrow_divert(borrow, &registers);
+}
+
+static bool read_block(struct borrow *borrow, struct call_block *block)
+{
+    return space_read(&borrow->target->process.space, borrow_call_block(borrow), block,
+                      sizeof *block);
+}
+
+struct run {
+    struct borrow *borrow;
+    struct remote_call *call;
+    struct wait wait;
+    bool watched;
+    unsigned signals;
+    uint64_t cloned_at;
+    pid_t newborn; /* a thread that it has started, which is still traced */
+    perch_error *fault;
+};
+
+static bool is_still_running(struct borrow *borrow)
+{
+    struct call_block block;
+    return read_block(borrow, &block) && block.running == RUNNING_MARK;
+}
+
+static bool has_finished(const struct run *run)
+{
+    const struct tracee *tracee = borrow_tracee(run->borrow);
+    struct range tail = {place_in(run->call, trampoline_last_call),
+                         place_in(run->call, trampoline_end)};
+    return range_has(tail, arch_pc(&tracee->registers)) &&
+           arch_sp(&tracee->registers) == run->borrow->frame;
+}
+
+static perch_error *take_stop(struct run *run)
+{
+    struct borrow *borrow = run->borrow;
+    struct tracee *tracee = borrow_tracee(borrow);
+    if (tracee->state == TRACEE_AT_CLONE) {
+        run->call->new_thread = run->newborn = newborn_receive(tracee);
+        run->cloned_at = now_ns();
+        tracee_follow_clones(tracee, false);
+    }
+    run->signals += tracee->state == TRACEE_AT_SIGNAL;
+    perch_error *error = stops_note(borrow);
+    if (perch_error_code(error) != PERCH_ERROR_FAULT || run->fault)
+        return error;
+    run->fault = error;
+    return enter_trampoline(borrow, place_in(run->call, trampoline_recover));
+}
+
+/* Without syscall stops, only the block tells that the function has ended. A clone comes late. */
+static uint64_t time_to_next_look(const struct run *run)
+{
+    const uint64_t usual = 2 * MILLISECOND;
+    if (run->cloned_at)
+        return MIN(3 * MICROSECOND + (now_ns() - run->cloned_at) / 4, usual);
+    if (run->call->kind == RUN_STARTS_THREAD || run->borrow->deferred_signal)
+        return usual;
+    return run->watched ? UINT64_MAX
+                        : MIN(3 * MICROSECOND + wait_elapsed(&run->wait) / 8, NAP_TIME / 4);
+}
+
+static perch_error *look_at_running(struct run *run)
+{
+    /* A sanitizer's pthread_create waits for the new thread. */
+    if (run->newborn && now_ns() - run->cloned_at > MILLISECOND && newborn_release(run->newborn))
+        run->newborn = 0;
+    bool needs_stop = run->borrow->deferred_signal || !is_still_running(run->borrow);
+    return needs_stop ? tracee_interrupt(borrow_tracee(run->borrow)) : NULL;
+}
+
+/* Leaves the thread in an event stop, with nothing begun that a diversion could cut short. */
+static perch_error *halt_in_tail(struct borrow *borrow)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    perch_error *error = NULL;
+    if (tracee->state == TRACEE_AT_SIGNAL && tracee->signal != SIGSTOP)
+        error = tracee_block_signal(tracee, tracee->signal, true);
+    return error ? error : tracee_halt(tracee, borrow->patience);
+}
+
+/*
+ * A traced thread answers libc's signal so slowly that setuid in a loop keeps it from ever getting
+ * libc's lock. Set free, it has the same chance as the program's own threads.
+ */
+static perch_error *finish_untraced(struct run *run)
+{
+    struct borrow *borrow = run->borrow;
+    const uint64_t no_nap[2] = {0};
+    perch_error *error = process_write(
+        &borrow->target->process, borrow_call_block(borrow) + BLOCK_NAP, no_nap, sizeof no_nap);
+    tracee_release(borrow_tracee(borrow), borrow->patience);
+    while (!error && is_still_running(borrow))
+        error = wait_nap(&run->wait);
+    borrow_abandon(borrow);
+    return error;
+}
+
+/* Returns with the thread in the trampoline's tail, or free. */
+static perch_error *run_to_end(struct run *run)
+{
+    struct borrow *borrow = run->borrow;
+    perch_error *error = NULL;
+    while (!error &&
+           !(error = stops_next(borrow, &run->wait, run->watched, time_to_next_look(run)))) {
+        if (borrow_tracee(borrow)->state == TRACEE_RUNNING) {
+            error = look_at_running(run);
+        } else if (has_finished(run)) {
+            return halt_in_tail(borrow);
+        } else if (run->watched || is_still_running(borrow)) {
+            error = take_stop(run);
+        } else {
+            /* We were held up past its nap. It is home, and this stop is the program's. */
+            borrow_abandon(borrow);
+            break;
+        }
+        if (error || run->signals < SIGNALS_IN_A_STORM)
+            continue;
+        if (run->call->kind == RUN_STARTS_THREAD)
+            return finish_untraced(run);
+        run->watched = true;
+    }
+    return error;
+}
+
+static perch_error *take_result(struct borrow *borrow, struct remote_call *call)
+{
+    struct call_block block;
+    perch_error *error =
+        process_read(&borrow->target->process, borrow_call_block(borrow), &block, sizeof block);
+    if (error)
+        return error;
+    if (block.stack < 0)
+        return error_system(block.stack >= LOWEST_ERRNO ? (int)-block.stack : EINVAL,
+                            "process %d cannot map a stack", borrow->target->process.pid);
+    call->result = block.result;
+    return NULL;
+}
+
+perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    bool starts_thread = call->kind == RUN_STARTS_THREAD;
+    /* Only syscall stops show whether the function has overwritten a timed wait's restart block. */
+    bool watched = call->kind == RUN_WATCHED || (!starts_thread && borrow->timed_call >= 0);
+    struct call_block block = {.function = call->function,
+                               .errno_function = call->errno_function,
+                               .stack_size = starts_thread ? SMALL_STACK : LARGE_STACK,
+                               .guard_size = starts_thread ? 0 : STACK_GUARD,
+                               .frame = borrow->frame,
+                               .restorer = borrow->gadgets.restorer,
+                               .running = RUNNING_MARK,
+                               .nap = {0, watched ? 0 : NAP_TIME}};
+    memcpy(block.arguments, call->arguments, sizeof block.arguments);
+    perch_error *error =
+        process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
+    if (!error)
+        error = enter_trampoline(borrow, call->trampoline);
+    /* A new thread that inherited it blocked would hang the program's next setuid for good. */
+    if (!error)
+        error = stops_reopen_signal(borrow);
+    if (error)
+        return error;
+
+    const struct patience *patience = borrow->patience;
+    uint64_t limit = starts_thread ? patience->step_ns : patience->hook_ns;
+    struct run run = {.borrow = borrow,
+                      .call = call,
+                      .wait = wait_begin(patience, limit, call->what),
+                      .watched = watched};
+    if (starts_thread)
+        tracee_follow_clones(tracee, true);
+    error = run_to_end(&run);
+    if (error)
+        borrow_abandon(borrow);
+    error = error_first(run.fault, error);
+    return error ? error : take_result(borrow, call);
+}
