@@ -20,9 +20,9 @@ add_custom_command(OUTPUT agent.bin DEPENDS perch-agent
 
 set(core_sources
     base/error.c base/log.c base/parallel.c base/text.c base/wait.c
-    process/access.c process/bpf.c process/cfi.c process/image.c process/maps.c process/modules.c
-    process/page_cache.c process/process.c process/procfs.c process/space_copy.c process/target.c
-    process/tree.c
+    process/access.c process/bpf.c process/cfi.c process/image.c process/launcher.c process/maps.c
+    process/modules.c process/page_cache.c process/process.c process/procfs.c process/space_copy.c
+    process/target.c process/tree.c
     session/borrow.c session/gadgets.c session/landing.c session/newborn.c session/picker.c
     session/remote.c session/remote_call.c session/safe_point.c session/sandbox.c
     session/session.c session/stops.c session/syscalls.c session/tracee.c session/tracer.c session/watch.c

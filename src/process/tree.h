@@ -1,4 +1,4 @@
-/* Finding the processes of a job. */
+/* Finding the descendants of a process. */
 #ifndef PERCH_PROCESS_TREE_H
 #define PERCH_PROCESS_TREE_H
 
@@ -6,11 +6,5 @@
 
 /* Appends the descendants of every listed process, breadth first, leaving out our own. */
 MUST_CHECK perch_error *tree_add_descendants(struct pid_list *list);
-
-/* Appends this node's processes of a Slurm job, leaving out Slurm's own and those of our step. */
-MUST_CHECK perch_error *tree_add_slurm_job(struct pid_list *list, const char *job);
-
-/* The rank that a launcher gave the process, or -1. */
-long tree_rank_of(pid_t pid);
 
 #endif

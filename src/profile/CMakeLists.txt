@@ -7,10 +7,11 @@ add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h DEPENDS pprof.proto
     COMMAND ${PERCH_PROTOC} --c_out=. --proto_path=${CMAKE_CURRENT_SOURCE_DIR} pprof.proto)
 
 set(sources
-    call_tree.c catalog.c collect_cpu.c collect_heap.c collect_trace.c collector.c jit_map.c merge.c
-    objects.c output.c perf_engine.c recording.c report_csv.c report_folded.c report_html.c
-    report_pprof.c report_text.c report_text_calls.c report_text_stacks.c report_trace_events.c
-    ring_reader.c stacks.c summary.c symbols.c table.c timer_engine.c unwind.c pprof.pb-c.c)
+    call_tree.c catalog.c collect_cpu.c collect_heap.c collect_trace.c collector.c demangle.c
+    jit_map.c merge.c objects.c output.c perf_engine.c recording.c report_csv.c report_folded.c
+    report_html.c report_pprof.c report_text.c report_text_calls.c report_text_stacks.c
+    report_trace_events.c ring_reader.c stacks.c summary.c symbols.c table.c timer_engine.c unwind.c
+    pprof.pb-c.c)
 perch_embed(sources recording_schema ${CMAKE_CURRENT_SOURCE_DIR}/schema.sql)
 perch_embed(sources page_style ${CMAKE_CURRENT_SOURCE_DIR}/page.css)
 perch_embed(sources page_script ${CMAKE_CURRENT_SOURCE_DIR}/page.js)

@@ -1,6 +1,7 @@
 #include "profile/catalog.h"
 
 #include "base/text.h"
+#include "profile/demangle.h"
 
 #include <ctype.h>
 

@@ -105,5 +105,10 @@ static void release(struct collector *collector)
     stacks_free(&cpu->stacks);
 }
 
-const struct collector_kind cpu_kind = {
-    "cpu", sizeof(struct cpu_collector), start, drain, save, stop, NULL, release};
+const struct collector_kind cpu_kind = {.name = "cpu",
+                                        .size = sizeof(struct cpu_collector),
+                                        .start = start,
+                                        .drain = drain,
+                                        .save = save,
+                                        .stop = stop,
+                                        .release = release};

@@ -11,8 +11,8 @@ struct heap_collector {
     struct ring_reader reader;
     struct stacks stacks;
     struct table live; /* from an address to its tally and size */
-    struct table
-        last_freed; /* the same for each thread's latest free, which realloc may take back */
+    /* The same for each thread's latest free, which realloc may take back. */
+    struct table last_freed;
     uint64_t dropped_frees, plotted_at;
     double live_bytes;
 };
@@ -172,5 +172,10 @@ static void release(struct collector *collector)
     table_free(&heap->last_freed);
 }
 
-const struct collector_kind heap_kind = {
-    "heap", sizeof(struct heap_collector), start, drain, save, NULL, verdict, release};
+const struct collector_kind heap_kind = {.name = "heap",
+                                         .size = sizeof(struct heap_collector),
+                                         .start = start,
+                                         .drain = drain,
+                                         .save = save,
+                                         .verdict = verdict,
+                                         .release = release};

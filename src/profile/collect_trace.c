@@ -249,5 +249,10 @@ static void release(struct collector *collector)
     free(trace->events_read);
 }
 
-const struct collector_kind trace_kind = {
-    "trace", sizeof(struct trace_collector), start, drain, save, NULL, verdict, release};
+const struct collector_kind trace_kind = {.name = "trace",
+                                          .size = sizeof(struct trace_collector),
+                                          .start = start,
+                                          .drain = drain,
+                                          .save = save,
+                                          .verdict = verdict,
+                                          .release = release};

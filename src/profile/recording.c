@@ -1,16 +1,16 @@
 #include "profile/recording.h"
 
 #include "base/text.h"
+#include "profile/demangle.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libiberty/demangle.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 
 extern const char recording_schema[];
 
-enum { LONGEST_MANGLED = 2048, BUSY_TIMEOUT_MS = 10000 };
+enum { BUSY_TIMEOUT_MS = 10000 };
 
 static void note_failure(struct recording *recording)
 {
@@ -211,31 +211,6 @@ void recording_close(struct recording *recording)
     perch_error_free(recording->error);
     free(recording->name);
     *recording = (struct recording){0};
-}
-
-struct demangled {
-    char text[8 * KIB];
-    size_t length;
-};
-
-static void add_part(const char *part, size_t length, void *context)
-{
-    struct demangled *name = context;
-    length = MIN(length, sizeof name->text - 1 - name->length);
-    memcpy(name->text + name->length, part, length);
-    name->text[name->length += length] = '\0';
-}
-
-char *demangle(const char *symbol)
-{
-    struct demangled rust = {.length = 0}, cxx = {.length = 0};
-    if (*symbol == '_' && strlen(symbol) <= LONGEST_MANGLED) {
-        if (rust_demangle_callback(symbol, 0, add_part, &rust))
-            return must_have(strdup(rust.text));
-        if (cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI, add_part, &cxx))
-            return must_have(strdup(cxx.text));
-    }
-    return must_have(strdup(symbol));
 }
 
 int64_t recording_function(struct recording *recording, const char *symbol, const char *library)

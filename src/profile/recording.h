@@ -58,9 +58,6 @@ char *db_text(sqlite3_stmt *row, int column);
 /* The id of a function, which is added, and demangled, if it is new. */
 int64_t recording_function(struct recording *recording, const char *symbol, const char *library);
 
-/* The caller frees the result. */
-char *demangle(const char *symbol);
-
 /* Reports cover the processes in the temporary table `chosen`, at first all of them. */
 void recording_choose_all(struct recording *recording);
 

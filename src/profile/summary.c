@@ -88,8 +88,9 @@ static void load_buckets(struct recording *recording, enum grouping grouping, st
 {
     static const char *const queries[] = {BUCKETS("+process IN chosen"), BUCKETS("process = ?2"),
                                           BUCKETS("process = ?2 AND tid = ?3")};
-    sqlite3_stmt *bucket = db_query(recording, queries[grouping], &"iii"[BY_THREAD - grouping],
-                                    row -> function, row -> process, row -> tid);
+    static const char *const types[] = {"i", "ii", "iii"};
+    sqlite3_stmt *bucket = db_query(recording, queries[grouping], types[grouping], row->function,
+                                    row->process, row->tid);
     while (db_next(recording, bucket))
         *MUST_APPEND(row->buckets, row->bucket_count) = (struct bucket){
             (double)db_int(bucket, 0), (double)db_int(bucket, 1), sqlite3_column_double(bucket, 2)};

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "process/access.h"
 #include "process/bpf.h"
+#include "profile/demangle.h"
 #include "profile/jit_map.h"
 #include "profile/recording.h"
 #include "session/arch/arch.h"

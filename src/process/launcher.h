@@ -1,0 +1,13 @@
+/* What a job's launcher has left in the environment of its processes. */
+#ifndef PERCH_PROCESS_LAUNCHER_H
+#define PERCH_PROCESS_LAUNCHER_H
+
+#include "process/procfs.h"
+
+/* Appends this node's processes of a Slurm job, leaving out Slurm's own and those of our step. */
+MUST_CHECK perch_error *launcher_add_slurm_job(struct pid_list *list, const char *job);
+
+/* The rank that a launcher gave the process, or -1. */
+long launcher_rank_of(pid_t pid);
+
+#endif
