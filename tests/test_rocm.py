@@ -62,15 +62,12 @@ class Caller:
         self.process.send(f"{name}={value}")
 
     def raw(self, line):
-        self.process.send(line)
-        return self.result()
-
-    def result(self):
         self.calls += 1
+        self.process.send(line)
         pattern = re.compile(r"result (-?\d+)\n")
         return int(
             self.process.while_alive(
-                lambda: pattern.findall(self.process.output())[self.calls - 1 :], "a result"
+                lambda: pattern.findall(self.process.output())[self.calls - 1 :], line
             )[0]
         )
 
@@ -255,24 +252,20 @@ def test_a_call_that_outlives_its_attacher_is_not_entered_again(lab, words):
     assert output.count("\nattach ") == output.count("\ndetach\n")
 
 
-def test_the_attacher_is_held_up_until_the_helper_has_gone_home(lab):
-    target, gate, caller = app(lab), lab.folder / "gate", Caller(lab)
-    helper = next(t["Pid"] for t in threads_of(target.pid) if t["Name"] == "rocp-bg-attach")
-    idling = Path(f"/proc/{helper}/syscall")
-    home = wait_for(lambda: idling.read_text().split()[-2:-1], "the helper's stack pointer")
-    gate.touch()
-    caller.set("ROCP_TEST_GATE", gate)
-    caller.process.send(f"rocattach_attach {target.pid}")
-    target.expect("buffer")
-    caller.process.signal(signal.SIGSTOP)
-    wait_for(lambda: {t["State"][0] for t in threads_of(caller.process.pid)} == {"T"}, "a stop")
-    gate.unlink()
-    wait_for(lambda: idling.read_text().split()[-2:-1] == home, "the helper to go home")
-    caller.process.signal(signal.SIGCONT)
-    assert caller.result() == 0
-    assert Caller(lab).attach(target.pid) == 5
-    assert caller.detach(target.pid) == 0
-    assert finish(target).count("\ndetach\n") == 1
+@pytest.mark.parametrize("killed", [False, True])
+def test_setgid_in_a_loop_survives_a_call_that_starts_threads(lab, killed):
+    for delay in range(6):
+        target = app(lab, env={**ENABLED, "APP_CHANGES_GROUP": "1"})
+        words = ["attach", "-p", target.pid, "--tool", TOOL, "-d", 0, "--timeout", "2s"]
+        attacher = lab.start(PERCH, *words, env={"ROCP_TEST_ACTION": "threads"})
+        if killed:
+            time.sleep(0.01 + delay / 100)
+            attacher.end()
+        else:
+            target.expect("changed", target.output().count("changed") + 2)
+            assert attacher.child.wait() in (0, 1, 3)
+        target.expect("changed", target.output().count("changed") + 2)
+        finish(target)
 
 
 @pytest.mark.parametrize("call", ["ptrace", "pwrite64"])
@@ -303,16 +296,9 @@ def test_ptrace_itself_fails(lab, first_failure, status):
 
 @needs_root
 def test_the_helper_threads_filter_is_obeyed(lab):
-    strict, napless = (
-        run_without(call, PROGRAMS / "rocm-app", runner=lab.start, env=ENABLED).expect("ready")
-        for call in ("munmap", "ppoll")
-    )
-    assert "denies munmap" in attach(strict, tool=TOOL, status=3).stderr
-    assert "attach" not in finish(strict)
-    before = footprint(napless.pid)
-    for _ in range(10):
-        attach(napless, tool=TOOL)
-    assert footprint(napless.pid) == before and finish(napless).count("\ndetach\n") == 10
+    target = run_without("munmap", PROGRAMS / "rocm-app", runner=lab.start, env=ENABLED)
+    assert "denies munmap" in attach(target.expect("ready"), tool=TOOL, status=3).stderr
+    assert "attach" not in finish(target)
 
 
 @needs_root

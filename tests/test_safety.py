@@ -75,6 +75,14 @@ def test_a_thread_that_setgid_starves_is_set_free(lab):
     target.finish()
 
 
+@pytest.mark.parametrize("early", range(14, 18))
+def test_a_thread_is_set_free_just_before_or_after_its_clone(lab, early):
+    env = {"LD_PRELOAD": str(PROGRAMS / "libstarved.so"), "EARLY_SIGNALS": str(early)}
+    target = lab.scenario("threads", env=env)
+    wait_for(lambda: cycle(target) or "starving" in target.output(), "the idler to be borrowed")
+    target.finish()
+
+
 @pytest.mark.parametrize("name", ["heap", "heap-threads", "sleepy-handler"])
 @pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_other_allocators(lab, library, name):

@@ -110,7 +110,7 @@ static perch_error *start_thread(struct job *job)
         .errno_function = (uint64_t)((struct agent_header *)job->code)->libc.errno_location,
         .arguments = {job->injection->shared_size},
         .what = "the target to start a thread",
-        .kind = RUN_STARTS_THREAD};
+        .starts_thread = true};
     error = remote_call(borrow, &call);
     job->injection->agent_tid = call.new_thread;
     job->ticket = call.result;

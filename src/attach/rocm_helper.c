@@ -5,8 +5,6 @@
 #include "session/picker.h"
 #include "session/remote.h"
 
-#include <sys/syscall.h>
-
 #define RECORD_MAGIC UINT64_C(0x6d636f7268637270)
 
 enum { LARGEST_RECORD = 8 * MIB };
@@ -64,9 +62,7 @@ static bool is_held(const struct rocm_hold *hold)
 static perch_error *vet_sandbox(struct borrow *borrow, void *context)
 {
     (void)context;
-    static const struct needed_call nap = {TRIES(ppoll)};
-    perch_error *error = remote_check_sandbox(borrow, true);
-    return error ? error : sandbox_check(&borrow->sandbox, &nap, 1);
+    return remote_check_sandbox(borrow, true);
 }
 
 static perch_error *stop_helper(struct rocm_hold *hold)
@@ -86,12 +82,8 @@ static perch_error *call_entry(struct rocm_hold *hold, uint64_t trampoline, bool
         .arguments = {trampoline + align_up(trampoline_size(), 16),
                       hold->record + offsetof(struct record, tools)},
         .what = attach ? "the ROCm tool to attach" : "the ROCm tool to detach",
-        .kind = RUN_UNWATCHED,
     };
     perch_error *error = remote_call(hold->borrow, &call);
-    /* If we were held up, the thread has gone home by itself. */
-    if (!error && !is_held(hold))
-        error = stop_helper(hold);
     if (error || (int)call.result == 0)
         return error;
     return rocm_explain(hold->borrow->target->process.pid, attach ? "attach" : "detach",

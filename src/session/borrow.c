@@ -100,7 +100,6 @@ perch_error *borrow_divert(struct borrow *borrow, const struct user_regs_struct 
         return error;
     /* Only now may the mask change: from here on, the frame would undo it. */
     borrow->diverted = true;
-    borrow->deferred_signal = 0;
     /* A pending one must stay blocked, or it would be delivered if we died now. */
     uint64_t open = (SYNCHRONOUS_SIGNALS & ~borrow->status.pending) | libc_signal(borrow->target);
     return tracee_set_signal_mask(tracee, ~open);

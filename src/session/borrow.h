@@ -34,9 +34,8 @@ struct borrow {
     size_t landing_size;
     bool diverted;
     bool restart_block_lost;
-    uint64_t signalled_at; /* where the latest signal found it */
-    bool may_defer; /* only at syscall stops can a signal be opened before libc saves the mask */
-    int deferred_signal; /* blocked until it has moved on from there */
+    uint64_t signalled_at;     /* where libc's latest signal found it */
+    unsigned signals_in_place; /* how many before that one found it there too */
     uint64_t stopped_at, longest_pause;
 
     struct saved_thread saved;

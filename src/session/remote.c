@@ -16,6 +16,25 @@ static bool is_at(const struct borrow *borrow, uint64_t pc)
            arch_sp(&tracee->registers) == borrow->frame;
 }
 
+/*
+ * setuid in a loop sends libc's signal faster than we can trace its handler, so the signal is put
+ * off until the next stop. That is safe only here: if we die, nothing but the way home follows.
+ */
+static perch_error *outrun_signals(struct borrow *borrow, int *deferred)
+{
+    struct tracee *tracee = borrow_tracee(borrow);
+    int before = *deferred;
+    if (tracee->state != TRACEE_AT_SIGNAL) {
+        *deferred = 0;
+        return before ? tracee_block_signal(tracee, before, false) : NULL;
+    }
+    if (!borrow->signals_in_place || signal_bit(tracee->signal) != libc_signal(borrow->target))
+        return NULL;
+    borrow->signalled_at = 0;
+    *deferred = tracee->signal;
+    return tracee_block_signal(tracee, tracee->signal, true);
+}
+
 perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t arguments[6],
                             int64_t *result)
 {
@@ -26,14 +45,14 @@ perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t a
         return error;
     struct wait wait =
         wait_begin(borrow->patience, borrow->patience->step_ns, "a system call in the target");
+    int deferred = 0;
     for (bool inside = false;;) {
         error = stops_next(borrow, &wait, true, UINT64_MAX);
         if (error) {
             borrow_abandon(borrow);
             return error;
         }
-        error = stops_note(borrow);
-        if (error)
+        if ((error = stops_note(borrow)) || (error = outrun_signals(borrow, &deferred)))
             return error;
         if (!is_at(borrow, borrow->gadgets.syscall + ARCH_SYSCALL_SIZE))
             continue;

@@ -23,22 +23,16 @@ MUST_CHECK perch_error *remote_map_code(struct borrow *borrow, size_t length, co
 /* The system calls behind remote_map_code, remote_call and remote_unmap. */
 MUST_CHECK perch_error *remote_check_sandbox(struct borrow *borrow, bool allow_unreadable);
 
-/* Syscall stops take most of a call's time. Without them, a call can succeed and free the thread.
- */
-enum run_kind {
-    RUN_WATCHED,
-    RUN_UNWATCHED,
-    /* Unwatched and short. The one thread that it starts is moved off the borrowed one's processor.
-     */
-    RUN_STARTS_THREAD,
-};
-
 struct remote_call {
     uint64_t trampoline; /* the target's copy */
     uint64_t function, errno_function;
     uint64_t arguments[6];
     const char *what; /* for progress and time-outs */
-    enum run_kind kind;
+    /*
+     * The function is short, and starts one thread. It then runs without syscall stops, which
+     * would be most of the pause, and the new thread is moved off the borrowed one's processor.
+     */
+    bool starts_thread;
     pid_t new_thread; /* out; 0 if it was not seen */
     uint64_t result;  /* out */
 };

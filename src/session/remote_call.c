@@ -10,7 +10,7 @@
 #define NAP_TIME (200 * MILLISECOND)
 
 enum { LARGE_STACK = 8 * MIB, SMALL_STACK = 256 * KIB, STACK_GUARD = 64 * KIB };
-enum { SIGNALS_IN_A_STORM = 16 };
+enum { MOST_SIGNALS_IN_A_START = 16, MOST_SIGNALS_IN_PLACE = 1000 };
 
 static uint64_t place_in(const struct remote_call *call, const unsigned char *label)
 {
@@ -34,7 +34,6 @@ struct run {
     struct borrow *borrow;
     struct remote_call *call;
     struct wait wait;
-    bool watched;
     unsigned signals;
     uint64_t cloned_at;
     pid_t newborn; /* a thread that it has started, which is still traced */
@@ -73,25 +72,26 @@ static perch_error *take_stop(struct run *run)
     return enter_trampoline(borrow, place_in(run->call, trampoline_recover));
 }
 
-/* Without syscall stops, only the block tells that the function has ended. A clone comes late. */
+/* Without syscall stops, only the block tells that the function has ended: just after its clone. */
 static uint64_t time_to_next_look(const struct run *run)
 {
     const uint64_t usual = 2 * MILLISECOND;
     if (run->cloned_at)
         return MIN(3 * MICROSECOND + (now_ns() - run->cloned_at) / 4, usual);
-    if (run->call->kind == RUN_STARTS_THREAD || run->borrow->deferred_signal)
-        return usual;
-    return run->watched ? UINT64_MAX
-                        : MIN(3 * MICROSECOND + wait_elapsed(&run->wait) / 8, NAP_TIME / 4);
+    return run->call->starts_thread ? usual : UINT64_MAX;
+}
+
+/* A sanitizer's pthread_create waits for the new thread. */
+static void release_late_newborn(struct run *run)
+{
+    if (run->newborn && now_ns() - run->cloned_at > MILLISECOND && newborn_release(run->newborn))
+        run->newborn = 0;
 }
 
 static perch_error *look_at_running(struct run *run)
 {
-    /* A sanitizer's pthread_create waits for the new thread. */
-    if (run->newborn && now_ns() - run->cloned_at > MILLISECOND && newborn_release(run->newborn))
-        run->newborn = 0;
-    bool needs_stop = run->borrow->deferred_signal || !is_still_running(run->borrow);
-    return needs_stop ? tracee_interrupt(borrow_tracee(run->borrow)) : NULL;
+    release_late_newborn(run);
+    return is_still_running(run->borrow) ? NULL : tracee_interrupt(borrow_tracee(run->borrow));
 }
 
 /* Leaves the thread in an event stop, with nothing begun that a diversion could cut short. */
@@ -115,35 +115,46 @@ static perch_error *finish_untraced(struct run *run)
     perch_error *error = process_write(
         &borrow->target->process, borrow_call_block(borrow) + BLOCK_NAP, no_nap, sizeof no_nap);
     tracee_release(borrow_tracee(borrow), borrow->patience);
-    while (!error && is_still_running(borrow))
+    while (!error && is_still_running(borrow)) {
+        release_late_newborn(run);
         error = wait_nap(&run->wait);
+    }
     borrow_abandon(borrow);
     return error;
+}
+
+/* Blocking libc's signal instead would hang the program, if we died and the function took a lock.
+ */
+static perch_error *outpaced(const struct run *run)
+{
+    return error_new(PERCH_ERROR_TIMEOUT,
+                     "gave up waiting for %s: process %d changes its ids faster than perch can "
+                     "trace; the call ends by itself",
+                     run->call->what, run->borrow->target->process.pid);
 }
 
 /* Returns with the thread in the trampoline's tail, or free. */
 static perch_error *run_to_end(struct run *run)
 {
     struct borrow *borrow = run->borrow;
+    bool watched = !run->call->starts_thread;
     perch_error *error = NULL;
-    while (!error &&
-           !(error = stops_next(borrow, &run->wait, run->watched, time_to_next_look(run)))) {
+    while (!error && !(error = stops_next(borrow, &run->wait, watched, time_to_next_look(run)))) {
         if (borrow_tracee(borrow)->state == TRACEE_RUNNING) {
             error = look_at_running(run);
         } else if (has_finished(run)) {
             return halt_in_tail(borrow);
-        } else if (run->watched || is_still_running(borrow)) {
+        } else if (watched || is_still_running(borrow)) {
             error = take_stop(run);
         } else {
             /* We were held up past its nap. It is home, and this stop is the program's. */
             borrow_abandon(borrow);
             break;
         }
-        if (error || run->signals < SIGNALS_IN_A_STORM)
-            continue;
-        if (run->call->kind == RUN_STARTS_THREAD)
+        if (!error && !watched && run->signals >= MOST_SIGNALS_IN_A_START)
             return finish_untraced(run);
-        run->watched = true;
+        if (!error && borrow->signals_in_place >= MOST_SIGNALS_IN_PLACE)
+            error = outpaced(run);
     }
     return error;
 }
@@ -165,9 +176,7 @@ static perch_error *take_result(struct borrow *borrow, struct remote_call *call)
 perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
 {
     struct tracee *tracee = borrow_tracee(borrow);
-    bool starts_thread = call->kind == RUN_STARTS_THREAD;
-    /* Only syscall stops show whether the function has overwritten a timed wait's restart block. */
-    bool watched = call->kind == RUN_WATCHED || (!starts_thread && borrow->timed_call >= 0);
+    bool starts_thread = call->starts_thread;
     struct call_block block = {.function = call->function,
                                .errno_function = call->errno_function,
                                .stack_size = starts_thread ? SMALL_STACK : LARGE_STACK,
@@ -175,24 +184,20 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
                                .frame = borrow->frame,
                                .restorer = borrow->gadgets.restorer,
                                .running = RUNNING_MARK,
-                               .nap = {0, watched ? 0 : NAP_TIME}};
+                               .nap = {0, starts_thread ? NAP_TIME : 0}};
     memcpy(block.arguments, call->arguments, sizeof block.arguments);
     perch_error *error =
         process_write(tracee->process, borrow_call_block(borrow), &block, sizeof block);
     if (!error)
         error = enter_trampoline(borrow, call->trampoline);
-    /* A new thread that inherited it blocked would hang the program's next setuid for good. */
-    if (!error)
-        error = stops_reopen_signal(borrow);
     if (error)
         return error;
 
     const struct patience *patience = borrow->patience;
     uint64_t limit = starts_thread ? patience->step_ns : patience->hook_ns;
-    struct run run = {.borrow = borrow,
-                      .call = call,
-                      .wait = wait_begin(patience, limit, call->what),
-                      .watched = watched};
+    struct run run = {
+        .borrow = borrow, .call = call, .wait = wait_begin(patience, limit, call->what)};
+    borrow->signalled_at = borrow->signals_in_place = 0;
     if (starts_thread)
         tracee_follow_clones(tracee, true);
     error = run_to_end(&run);

@@ -11,7 +11,4 @@ MUST_CHECK perch_error *stops_next(struct borrow *borrow, struct wait *wait, boo
 /* Deals with a stop on the way. Returns the error for a fault, which it keeps from the target. */
 MUST_CHECK perch_error *stops_note(struct borrow *borrow);
 
-/* Unblocks the signal that stops_note has put off, if any. */
-MUST_CHECK perch_error *stops_reopen_signal(struct borrow *borrow);
-
 #endif

@@ -20,10 +20,10 @@
 static unsigned call_named(const char *name)
 {
     static const char *const names[] = {
-        CALL(mmap),       CALL(mprotect),     CALL(munmap),          CALL(mremap), CALL(madvise),
-        CALL(clone3),     CALL(memfd_create), CALL(ftruncate),       CALL(fcntl),  CALL(fstat),
-        CALL(newfstatat), CALL(pwrite64),     CALL(readlinkat),      CALL(openat), CALL(read),
-        CALL(prctl),      CALL(reboot),       CALL(perf_event_open), CALL(ppoll)};
+        CALL(mmap),       CALL(mprotect),     CALL(munmap),         CALL(mremap), CALL(madvise),
+        CALL(clone3),     CALL(memfd_create), CALL(ftruncate),      CALL(fcntl),  CALL(fstat),
+        CALL(newfstatat), CALL(pwrite64),     CALL(readlinkat),     CALL(openat), CALL(read),
+        CALL(prctl),      CALL(reboot),       CALL(perf_event_open)};
     unsigned number = 0;
     while (!names[number] || strcmp(names[number], name) != 0)
         EXPECT(++number < sizeof names / sizeof *names);

@@ -1,6 +1,7 @@
 /* Stands in for a HIP program. With an argument, it also has a child: "exec" or "fork". */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -25,6 +26,9 @@ int main(int argc, char **argv)
     signal(SIGWINCH, report);
     signal(SIGTRAP, report);
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
+    for (unsigned count = 1; getenv("APP_CHANGES_GROUP") && setgid(getgid()) == 0; count++)
+        if (count % 100 == 0)
+            dprintf(STDOUT_FILENO, "changed\n");
     for (;;)
         pause();
 }

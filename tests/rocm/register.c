@@ -91,6 +91,19 @@ static void load_tools(const char *path)
     free(list);
 }
 
+static void *finish(void *unused)
+{
+    return unused;
+}
+
+static void start_threads(void)
+{
+    pthread_t thread;
+    for (int i = 0; i < 20; i++)
+        insist(!pthread_create(&thread, NULL, finish, NULL) && !pthread_join(thread, NULL),
+               "no thread");
+}
+
 /* The upper half of the result is not zero, as it need not be for an enum. */
 uint64_t rocprofiler_register_attach(const char *environment, const char *path)
 {
@@ -106,6 +119,8 @@ uint64_t rocprofiler_register_attach(const char *environment, const char *path)
     const char *action = getenv("ROCP_TEST_ACTION");
     if (action && strcmp(action, "crash") == 0)
         __builtin_trap();
+    if (action && strcmp(action, "threads") == 0)
+        start_threads();
     if (action && strtol(action, NULL, 10))
         return strtoul(action, NULL, 10);
     if (!first_path) {
