@@ -207,7 +207,7 @@ class Process:
         if self.child.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
-        self.child.wait()
+        self.child.wait(PATIENCE)
         if self.child.stdin:
             self.child.stdin.close()
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    PATIENCE,
     PERCH,
     PROBE,
     PROGRAMS,
@@ -191,8 +192,11 @@ def test_a_failed_attach_leaves_nothing(lab, name, value, words):
     finish(target)
 
 
-def test_a_target_that_exits_while_attached(lab):
-    caller, target = Caller(lab), app(lab)
+@pytest.mark.parametrize("reapable", [True, False])
+def test_a_target_that_exits_while_attached(lab, reapable):
+    """A thread that has given up its memory cannot be reaped until a moment later."""
+    never = ["-f", "-o", os.devnull, "-e", "inject=waitid:retval=0"]
+    target, caller = app(lab), Caller(lab, under=[] if reapable else [need("strace"), *never])
     assert caller.attach(target.pid) == 0
     finish(target)
     assert caller.detach(target.pid) == 6 and caller.detach(target.pid) == 2
@@ -263,7 +267,7 @@ def test_setgid_in_a_loop_survives_a_call_that_starts_threads(lab, killed):
             attacher.end()
         else:
             target.expect("changed", target.output().count("changed") + 2)
-            assert attacher.child.wait() in (0, 1, 3)
+            assert attacher.child.wait(PATIENCE) in (0, 1, 3)
         target.expect("changed", target.output().count("changed") + 2)
         finish(target)
 

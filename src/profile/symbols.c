@@ -98,7 +98,8 @@ static const char *function_name(struct object *object, uint64_t address, struct
         snprintf(naming->unnamed, sizeof naming->unnamed, "%.255s+%#" PRIx64, object->library,
                  function.start);
     else
-        snprintf(naming->unnamed, sizeof naming->unnamed, "[%.255s]", object->library);
+        snprintf(naming->unnamed, sizeof naming->unnamed,
+                 *object->library == '[' ? "%.255s" : "[%.255s]", object->library);
     return naming->unnamed;
 }
 

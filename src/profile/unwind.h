@@ -31,6 +31,10 @@ struct unwinder {
     uint64_t attached_generation;
     const struct snapshot *snapshot;
     struct backtrace *result;
+    /* elfutils is started afresh after each frame that it cannot unwind and we can. */
+    uint64_t registers[MACHINE_REGISTERS];
+    size_t first_frame;
+    bool in_bare_vdso;
     struct stack_word reads[64]; /* since the last frame */
     size_t read_count;
     bool ran_off_stack;

@@ -12,11 +12,11 @@ typedef perch_error *tracer_job(void *argument);
 struct tracer {
     struct tracee tracee;
     pthread_t thread;
-    bool alive;
+    bool alive; /* the last job left the tracee held */
     tracer_job *job;
     void *argument;
     perch_error *result;
-    _Atomic uint32_t busy;
+    _Atomic uint32_t state;
 };
 
 /* Runs a job on the tracer's thread and waits for it. Callers must take turns. */

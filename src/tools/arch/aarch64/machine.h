@@ -62,6 +62,12 @@ static inline void machine_read_context(uint64_t *registers, const ucontext_t *c
     registers[MACHINE_PC] = context->uc_mcontext.pc;
 }
 
+/* Where a function that has no frame returns to, or 0 if no register holds that. */
+static inline uint64_t machine_link(const uint64_t *registers)
+{
+    return registers[30] & MACHINE_ADDRESS_MASK;
+}
+
 static inline bool machine_uses_register(uint32_t code, uint32_t number)
 {
     bool first = (code >> 5 & 31) == number;

@@ -54,6 +54,13 @@ static inline __attribute__((always_inline)) void machine_capture(uint64_t *regi
                      : "rax", "memory");
 }
 
+/* Where a function that has no frame returns to, or 0 if no register holds that. */
+static inline uint64_t machine_link(const uint64_t *registers)
+{
+    (void)registers;
+    return 0;
+}
+
 static inline void machine_read_context(uint64_t *registers, const ucontext_t *context)
 {
     static const unsigned char order[MACHINE_REGISTERS] = {
