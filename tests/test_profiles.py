@@ -55,6 +55,7 @@ def profile(lab, command, target, orders, *words, **options):
         for order in orders:
             target.do(*order)
     assert footprint(target.pid) == before
+    print(job.output())
     return folded("p.folded"), job.output()
 
 
@@ -116,9 +117,8 @@ def test_a_separate_debug_file(lab):
 
 def test_a_debuginfod_server_is_asked_only_if_configured(lab):
     system_library("libdebuginfod.so.1")
-    build = re.search(r"Build ID: (\w+)", run(need("readelf"), "-n", PROGRAMS / "workload").stdout)[
-        1
-    ]
+    notes = run(need("readelf"), "-n", PROGRAMS / "workload").stdout
+    build = re.search(r"Build ID: (\w+)", notes)[1]
     os.makedirs(f"served/buildid/{build}")
     run("objcopy", "--only-keep-debug", PROGRAMS / "workload", f"served/buildid/{build}/debuginfo")
     run("strip", "-o", "bare", PROGRAMS / "workload")
@@ -148,7 +148,8 @@ def test_a_library_that_is_unloaded_and_replaced_meanwhile(lab, engine):
     assert share(stacks, lambda stack: "plugin_spin" in stack and "main" in stack) > 0.8
     weights = query(
         "p.db",
-        "SELECT sum(count) FROM samples JOIN frames f ON f.id = frame JOIN functions g ON g.id = function WHERE library LIKE 'plugin_.so' GROUP BY library",
+        "SELECT sum(count) FROM samples JOIN frames f ON f.id = frame "
+        "JOIN functions g ON g.id = function WHERE library LIKE 'plugin_.so' GROUP BY library",
     )
     assert len(weights) == 2 and max(weights)[0] < 2 * min(weights)[0]
 
@@ -249,7 +250,7 @@ def test_real_programs_are_left_clean(lab, program):
         target = lab.obedient(PERCH, "allow", *command[program])
     before = footprint(target.pid)
     for words in (
-        ["heap", "--interval", "4KiB" if program == "redis" else "8MiB"],
+        ["heap", "--interval", {"redis": "4KiB", "python": "128KiB", "node": "8MiB"}[program]],
         ["cpu"],
         ["cpu", "--engine", "timer"],
     ):

@@ -136,21 +136,25 @@ static int open_object(const struct objects *objects, const struct mapping *firs
     return fd >= 0 ? fd : copy_from_memory(objects, first, range);
 }
 
-static struct range extent_of(const struct maps *maps, const struct mapping *first)
+static void find_extent(struct object *object, const struct maps *maps, const struct mapping *first)
 {
-    struct range range = first->range;
-    for (const struct mapping *next = first + 1;
-         first->inode && next < maps->items + maps->count && next < first + 64; next++)
-        if (next->inode == first->inode && maps_find_file_start(maps, next->range.start) == first)
-            range.end = next->range.end;
-    return range;
+    object->range = first->range;
+    for (const struct mapping *next = first; next < maps->items + maps->count && next < first + 64;
+         next++) {
+        if (next->inode != first->inode || maps_find_file_start(maps, next->range.start) != first)
+            continue;
+        object->range.end = next->range.end;
+        if (next->executable)
+            object->code = (struct range){object->code.end ? object->code.start : next->range.start,
+                                          next->range.end};
+    }
 }
 
 static struct object *add_object(struct objects *objects, const struct mapping *first)
 {
     const char *name = file_name(first->path);
     struct object *object = MUST_APPEND(objects->items, objects->count);
-    object->range = extent_of(&objects->maps, first);
+    find_extent(object, &objects->maps, first);
     object->inode = first->inode;
     object->library =
         must_have(strdup(starts_with(name, "memfd:") ? name + strlen("memfd:") : name));
@@ -171,7 +175,7 @@ static struct object *add_object(struct objects *objects, const struct mapping *
 struct object *objects_at(struct objects *objects, uint64_t address)
 {
     for (size_t i = 0; i < objects->count; i++)
-        if (range_has(objects->items[i].range, address))
+        if (range_has(objects->items[i].code, address))
             return &objects->items[i];
     const struct mapping *mapping = maps_find(&objects->maps, address);
     const struct mapping *first = maps_find_file_start(&objects->maps, address);

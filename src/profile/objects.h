@@ -15,6 +15,7 @@ struct named_range {
 
 struct object {
     struct range range;
+    struct range code; /* other memory, such as JIT code, may lie in a gap of the whole range */
     uint64_t inode;
     char *library;       /* its file name */
     Dwfl_Module *module; /* NULL if it could not be read */

@@ -29,15 +29,15 @@ SEPARATE void spin(long rounds)
     inlined_spin(rounds);
 }
 
-SEPARATE void heavy()
+SEPARATE void heavy(long unit)
 {
-    spin(300000);
+    spin(3 * unit);
     sink = nullptr;
 }
 
-SEPARATE void light()
+SEPARATE void light(long unit)
 {
-    spin(100000);
+    spin(unit);
     sink = &errno;
 }
 
@@ -47,9 +47,13 @@ static void for_cpu_time(long ms, void (*work)())
         work();
 }
 
+// Rounds of one length could fall into step with the sampler.
 SEPARATE void split(long ms)
 {
-    for_cpu_time(ms, [] { heavy(), light(); });
+    for_cpu_time(ms, [] {
+        long unit = 50000 + random() % 200000;
+        heavy(unit), light(unit);
+    });
 }
 
 SEPARATE void descend(long kib) // NOLINT(misc-no-recursion)
@@ -95,16 +99,20 @@ SEPARATE void every_function(long keep)
     operator delete(object, std::align_val_t(128));
 }
 
-// Copies `spin` to anonymous memory, as a JIT compiler would, and announces it.
+// Copies `spin` to anonymous memory, as a JIT compiler would, and announces it. That memory lies
+// in the middle of a module, as it may where a module has gaps.
 static void jit(long ms)
 {
-    static char *code = (char *)mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
-                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static char gap[3 << 16] = {1};
+    static char *code = (char *)mmap((void *)(((unsigned long)gap | 0xffff) + 1), 4096,
+                                     PROT_READ | PROT_WRITE | PROT_EXEC,
+                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     std::memcpy(code, (void *)spin, 256);
     __builtin___clear_cache(code, code + 256);
     FILE *map = std::fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "w");
     std::fprintf(map, "%lx 100 =jitted \"<b>;\x1b[31m</script>\r\n", (unsigned long)code);
     std::fclose(map);
+    split(ms / 20); // so that the module is known
     for_cpu_time(ms, [] { ((void (*)(long))code)(1000000); });
 }
 
