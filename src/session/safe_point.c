@@ -24,9 +24,10 @@ static void add_functions(struct danger_map *map, const struct module *module,
             map->locking_functions[map->locking_count++] = symbol.address;
 }
 
-static struct range extent_of(const struct module *module)
+/* Not the whole extent: on aarch64 the kernel may put the vDSO in a gap of the loader. */
+static struct range code_of(const struct module *module)
 {
-    return module ? module->image.extent : (struct range){0};
+    return module ? module->image.code : (struct range){0};
 }
 
 static struct range function_range(const struct module *module, const char *name)
@@ -46,14 +47,16 @@ void danger_map_build(struct danger_map *map, const struct target *target)
                                               "malloc_info",     "malloc_stats", NULL};
     const struct modules *modules = &target->modules;
     const struct auxiliary *auxiliary = &target->process.auxiliary;
-    *map = (struct danger_map){.target = target,
-                               .libc = extent_of(target->libc),
-                               .threads = extent_of(target->threads),
-                               .vdso = extent_of(modules_at(modules, auxiliary->vdso))};
+    *map = (struct danger_map){
+        .target = target, .libc = code_of(target->libc), .threads = code_of(target->threads)};
     const struct module *loader =
         modules_at(modules, auxiliary->loader ? auxiliary->loader : auxiliary->entry);
     if (loader != target->libc)
-        map->loader = extent_of(loader);
+        map->loader = code_of(loader);
+    const struct module *runtime[] = {target->libc, target->threads, loader};
+    for (size_t i = 0; i < COUNT_OF(runtime); i++)
+        if (runtime[i])
+            map->runtime[i] = runtime[i]->image.extent;
     add_functions(map, target->libc, allocating);
     add_functions(map, target->libc, calling_out);
 
@@ -62,7 +65,7 @@ void danger_map_build(struct danger_map *map, const struct target *target)
     map->barrier = function_range(target->threads, "pthread_barrier_wait");
     const struct module *allocator = modules_find(modules, "calloc", &symbol);
     if (allocator && allocator != target->libc) {
-        map->allocator = extent_of(allocator);
+        map->allocator = code_of(allocator);
         /* A sanitizer's runtime wraps read and the rest of libc as well. */
         map->allocator_is_mixed =
             allocator == modules->items || image_find(&allocator->image, "read", NULL, &symbol);
@@ -73,6 +76,14 @@ void danger_map_build(struct danger_map *map, const struct target *target)
 static bool is_libc(const struct danger_map *map, uint64_t address)
 {
     return range_has(map->libc, address) || range_has(map->threads, address);
+}
+
+static bool is_runtime_data(const struct danger_map *map, uint64_t address)
+{
+    for (size_t i = 0; i < COUNT_OF(map->runtime); i++)
+        if (range_has(map->runtime[i], address))
+            return true;
+    return false;
 }
 
 static bool is_sensitive(const struct danger_map *map, uint64_t address)
@@ -108,7 +119,7 @@ static bool waits_for_libc(const struct danger_map *map, uint64_t pc,
                            const struct syscall_site *site)
 {
     uint64_t word = site->arguments[0];
-    if (site->phase == CALL_FINISHED || is_libc(map, word) || range_has(map->loader, word))
+    if (site->phase == CALL_FINISHED || is_runtime_data(map, word))
         return true;
     return map->target->libc_kind == LIBC_GLIBC && is_libc(map, pc) &&
            (uint32_t)site->arguments[1] == FUTEX_WAIT_PRIVATE &&
