@@ -4,6 +4,7 @@
 #include "session/stops.h"
 #include "session/syscalls.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -46,7 +47,7 @@ perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t a
     struct wait wait =
         wait_begin(borrow->patience, borrow->patience->step_ns, "a system call in the target");
     int deferred = 0;
-    for (bool inside = false;;) {
+    for (bool inside = false, interrupted = false;;) {
         error = stops_next(borrow, &wait, true, UINT64_MAX);
         if (error) {
             borrow_abandon(borrow);
@@ -56,9 +57,13 @@ perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t a
             return error;
         if (!is_at(borrow, borrow->gadgets.syscall + ARCH_SYSCALL_SIZE))
             continue;
-        inside = !inside;
         *result = arch_result(&borrow_tracee(borrow)->registers);
-        if (!inside && !asks_for_restart(*result))
+        /* Not a new entry, but the return from a handler that has ended the call. */
+        if (interrupted && *result == -EINTR)
+            return NULL;
+        inside = !inside;
+        interrupted = !inside && asks_for_restart(*result);
+        if (!inside && !interrupted)
             return NULL;
     }
 }

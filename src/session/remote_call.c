@@ -35,7 +35,7 @@ struct run {
     struct remote_call *call;
     struct wait wait;
     unsigned signals;
-    uint64_t cloned_at;
+    uint64_t cloned_at, moved_at;
     pid_t newborn; /* a thread that it has started, which is still traced */
     perch_error *fault;
 };
@@ -123,6 +123,18 @@ static perch_error *finish_untraced(struct run *run)
     return error;
 }
 
+/* A function that waits is found in one place too, so the signals must also have come quickly. */
+static bool is_outpaced(struct run *run)
+{
+    unsigned *count = &run->borrow->signals_in_place;
+    if (!*count)
+        run->moved_at = now_ns();
+    if (*count < MOST_SIGNALS_IN_PLACE)
+        return false;
+    *count = 0;
+    return now_ns() - run->moved_at < MOST_SIGNALS_IN_PLACE * MILLISECOND;
+}
+
 /* Blocking libc's signal instead would hang the program, if we died and the function took a lock.
  */
 static perch_error *outpaced(const struct run *run)
@@ -153,7 +165,7 @@ static perch_error *run_to_end(struct run *run)
         }
         if (!error && !watched && run->signals >= MOST_SIGNALS_IN_A_START)
             return finish_untraced(run);
-        if (!error && borrow->signals_in_place >= MOST_SIGNALS_IN_PLACE)
+        if (!error && is_outpaced(run))
             error = outpaced(run);
     }
     return error;

@@ -192,6 +192,13 @@ void tracee_pass(struct tracee *tracee)
     restart(tracee, tracee->state == TRACEE_AT_GROUP_STOP ? PTRACE_LISTEN : PTRACE_CONT);
 }
 
+/* Our own lack of descriptors or memory is no sign of that. */
+static bool has_died(pid_t tid)
+{
+    struct task_stat stat;
+    return procfs_stat(tid, &stat) ? stat.state == 'Z' : errno == ENOENT || errno == ESRCH;
+}
+
 void tracee_tend(struct tracee *tracee)
 {
     if (tracee->state == TRACEE_RUNNING) {
@@ -200,8 +207,7 @@ void tracee_tend(struct tracee *tracee)
             tracee_pass(tracee);
         return;
     }
-    struct task_stat stat;
-    if (tracee->state != TRACEE_FREE && (!procfs_stat(tracee->tid, &stat) || stat.state == 'Z'))
+    if (tracee->state != TRACEE_FREE && has_died(tracee->tid))
         let_go_of_corpse(tracee);
 }
 

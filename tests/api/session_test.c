@@ -12,11 +12,14 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
+
+enum { MAIN_THREAD = -1 };
 
 struct child {
     pid_t pid;
@@ -64,6 +67,7 @@ static struct child start_with(const char *program, const char *scenario,
     if (!child.board[0])
         await_step(&child);
     options.size = sizeof options;
+    options.thread = options.thread == MAIN_THREAD ? child.pid : options.thread;
     WORKS(perch_session_open(child.pid, &options, &child.session));
     return child;
 }
@@ -187,6 +191,37 @@ TEST(a_call_that_times_out_comes_home_by_itself)
           TIMEOUT);
     assert_int_equal(perch_session_thread(child.session), 0);
     await_step(&child);
+    finish(&child);
+}
+
+TEST(setgid_ends_a_system_call_and_lets_a_function_wait)
+{
+    struct child child = start_with("./scenario", "rare-setgid",
+                                    (struct perch_session_options){.thread = MAIN_THREAD});
+    WORKS(perch_session_stop(child.session));
+    uint64_t steps = child.board[0];
+    for (int round = 0; round < 20; round++) {
+        int64_t result;
+        WORKS(perch_session_syscall(child.session, SYS_ppoll, (uint64_t[4]){0}, 4, &result));
+        assert_int_equal(result, -EINTR);
+    }
+    WORKS(perch_session_call(child.session, resolve(&child, "scenario_await_changes"),
+                             (uint64_t[]){1100}, 1, NULL));
+    assert_int_equal(child.board[0], steps);
+    finish(&child);
+}
+
+TEST(a_stop_outlasts_a_lack_of_descriptors)
+{
+    struct child child = start("nap");
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    WORKS(perch_session_stop(child.session));
+    uint64_t steps = child.board[0];
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    usleep(400000);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    assert_int_equal(child.board[0], steps);
     finish(&child);
 }
 
@@ -382,6 +417,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(calls_take_six_arguments_and_leave_the_thread_as_it_was),
         cmocka_unit_test(a_fault_is_an_error_and_the_session_goes_on),
         cmocka_unit_test(a_call_that_times_out_comes_home_by_itself),
+        cmocka_unit_test(setgid_ends_a_system_call_and_lets_a_function_wait),
+        cmocka_unit_test(a_stop_outlasts_a_lack_of_descriptors),
         cmocka_unit_test(a_sleep_keeps_its_deadline_across_stops),
         cmocka_unit_test(signals_arrive_once_and_in_order),
         cmocka_unit_test(a_signal_during_a_stop_still_ends_the_wait),
