@@ -118,6 +118,13 @@ def test_a_program_started_through_its_loader(lab):
     target.finish()
 
 
+@pytest.mark.core
+def test_a_thread_that_reads_the_clock_under_the_loaders_lock_is_refused(lab):
+    target = lab.scenario("always-in-callback")
+    assert "safe point" in attach(target, status=3).stderr
+    target.finish()
+
+
 def test_a_thread_that_stays_in_a_handler_is_refused(lab):
     target = lab.scenario("always-in-handler")
     assert "signal handler" in attach(target, "--timeout", "300ms", status=3).stderr

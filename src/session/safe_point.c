@@ -47,8 +47,10 @@ void danger_map_build(struct danger_map *map, const struct target *target)
                                               "malloc_info",     "malloc_stats", NULL};
     const struct modules *modules = &target->modules;
     const struct auxiliary *auxiliary = &target->process.auxiliary;
-    *map = (struct danger_map){
-        .target = target, .libc = code_of(target->libc), .threads = code_of(target->threads)};
+    *map = (struct danger_map){.target = target,
+                               .libc = code_of(target->libc),
+                               .threads = code_of(target->threads),
+                               .vdso = code_of(modules_at(modules, auxiliary->vdso))};
     const struct module *loader =
         modules_at(modules, auxiliary->loader ? auxiliary->loader : auxiliary->entry);
     if (loader != target->libc)
@@ -197,7 +199,8 @@ static const char *walk_stack(const struct danger_map *map, const struct space *
             return in_libc;
         if (step == CFI_OUTERMOST)
             return NULL;
-        if (step == CFI_UNKNOWN)
+        if (step == CFI_UNKNOWN &&
+            (depth || !arch_leave_stub(space, &frame, range_has(map->vdso, pc))))
             return scan_for_handler(map, sp);
     }
     return scan_for_handler(map, frame.registers[ARCH_STACK_REGISTER]);

@@ -9,8 +9,8 @@
 /* The code in which a thread may hold a lock that starting a thread needs. */
 struct danger_map {
     const struct target *target;
-    struct range libc, threads, loader;
-    struct range runtime[3]; /* the same three with their data, where their own locks are */
+    struct range libc, threads, loader, vdso;
+    struct range runtime[3]; /* the first three with their data, where their own locks are */
     struct range allocator;  /* the module that defines malloc, unless that is libc */
     bool allocator_is_mixed; /* that module has other code too, which cannot be told from it */
     struct range raw_syscall, barrier; /* functions of libc whose futexes are the program's own */

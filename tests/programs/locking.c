@@ -5,6 +5,7 @@
 #include <link.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +61,44 @@ static void change_group(void)
 {
     EXPECT(setgid(getgid()) == 0);
     compute(10000);
+}
+
+static _Atomic long group_changes;
+
+static void change_group_and_rest(void)
+{
+    EXPECT(setgid(getgid()) == 0);
+    group_changes++;
+    usleep(1500);
+}
+
+static void start_group_changer(void)
+{
+    repeat_on_thread(change_group_and_rest);
+}
+
+/* For the session's tests. Each change ends a pause. */
+void scenario_await_changes(long count)
+{
+    for (count += group_changes; group_changes < count;)
+        pause();
+}
+
+/* Often in the vDSO or the PLT, from which a stack is hard to unwind. */
+static int read_clock_for_good(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)info, (void)size, (void)context;
+    for (;; finish_step()) {
+        clock_ns();
+        for (int i = 0; i < 20; i++)
+            sched_getcpu();
+    }
+    return 1;
+}
+
+static void enter_loader_callback(void)
+{
+    dl_iterate_phdr(read_clock_for_good, NULL);
 }
 
 static void fork_and_load(void)
@@ -147,6 +186,8 @@ const struct scenario locking[] = {
     {"loader", NULL, load_and_unload},
     {"loader-callback", start_loader, in_loader_callback},
     {"setgid", start_idlers, change_group},
+    {"rare-setgid", start_group_changer, spin},
+    {"always-in-callback", enter_loader_callback, NULL},
     {"fork", start_idlers, fork_and_load},
     {"thread-churn", NULL, churn_threads},
     {"sleepy-handler", start_sleepy_alarm, use_heap},

@@ -49,6 +49,9 @@ int64_t arch_result(const struct user_regs_struct *registers);
 uint64_t arch_thread_pointer(pid_t tid, const struct user_regs_struct *registers);
 struct cfi_frame arch_first_frame(const struct user_regs_struct *registers);
 
+/* Turns a first frame that no simple unwind rule covers into its caller's, if it is in a stub. */
+bool arch_leave_stub(const struct space *space, struct cfi_frame *frame, bool in_vdso);
+
 /* Drops the signature from a return address. */
 uint64_t arch_plain_address(uint64_t address);
 

@@ -70,6 +70,18 @@ static uint32_t instruction_at(const struct space *space, uint64_t address)
     return instruction;
 }
 
+/* An entry of the PLT ends in a branch through x17. The vDSO's functions have no frames either. */
+bool arch_leave_stub(const struct space *space, struct cfi_frame *frame, bool in_vdso)
+{
+    const uint32_t branch_x17 = 0xd61f0220;
+    bool frameless = in_vdso;
+    for (uint64_t ahead = 0; !frameless && ahead < 6; ahead++)
+        frameless = instruction_at(space, frame->pc + ahead * sizeof branch_x17) == branch_x17;
+    if (frameless)
+        frame->pc = frame->registers[30];
+    return frameless;
+}
+
 /* A thread that is about to make a call for the first time also counts as restarting it. */
 struct syscall_site arch_syscall_site(const struct space *space,
                                       const struct user_regs_struct *registers)

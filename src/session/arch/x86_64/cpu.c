@@ -38,6 +38,21 @@ struct cfi_frame arch_first_frame(const struct user_regs_struct *r)
                               r->rip};
 }
 
+/* An entry of the PLT is a jump through a slot, perhaps after endbr64 or with a bnd prefix. */
+bool arch_leave_stub(const struct space *space, struct cfi_frame *frame, bool in_vdso)
+{
+    (void)in_vdso;
+    char code[8] = "";
+    space->read_some(space, frame->pc, code, sizeof code - 1);
+    const char *jump = code + (starts_with(code, "\xf3\x0f\x1e\xfa") ? 4 : 0);
+    uint64_t *sp = &frame->registers[ARCH_STACK_REGISTER];
+    if (!starts_with(jump + (*jump == '\xf2'), "\xff\x25") ||
+        !space_read(space, *sp, &frame->pc, sizeof frame->pc))
+        return false;
+    *sp += sizeof frame->pc;
+    return true;
+}
+
 uint64_t arch_plain_address(uint64_t address)
 {
     return address;
