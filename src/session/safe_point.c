@@ -56,7 +56,7 @@ void danger_map_build(struct danger_map *map, const struct target *target)
     if (loader != target->libc)
         map->loader = code_of(loader);
     const struct module *runtime[] = {target->libc, target->threads, loader};
-    for (size_t i = 0; i < COUNT_OF(runtime); i++)
+    for (size_t i = 0; i < COUNT_OF(map->runtime); i++)
         if (runtime[i])
             map->runtime[i] = runtime[i]->image.extent;
     add_functions(map, target->libc, allocating);
