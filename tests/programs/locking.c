@@ -63,7 +63,7 @@ static void change_group(void)
     compute(10000);
 }
 
-static _Atomic long group_changes;
+static volatile long group_changes;
 
 static void change_group_and_rest(void)
 {
