@@ -99,6 +99,19 @@ def test_awkward_stacks(lab, engine, order, wanted):
     assert share(stacks, wanted) > 0.8, stacks
 
 
+def test_nodes_own_map_names_its_functions(lab):
+    script = "const fib = n => n < 2 ? n : fib(n - 1) + fib(n - 2); fib(30); console.log('done');"
+    # Where V8 puts its code, and a second mapping of its own file, differs from run to run.
+    for _ in range(3):
+        target = lab.obedient(
+            PERCH, "allow", need("node"), "--perf-basic-prof", "-e", script + "for (;;) fib(30)"
+        )
+        perch("cpu", "-p", target.pid, "-d", "500ms", "-o", "p.folded")
+        target.end()
+        os.unlink(f"/tmp/perf-{target.pid}.map")
+        assert share(folded("p.folded"), lambda stack: "fib" in stack[-1]) > 0.7
+
+
 def test_a_stripped_and_deleted_program(lab, engine):
     run(need("strip"), "-o", "bare", PROGRAMS / "workload")
     target = workload(lab, program="./bare")

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define LARGEST_COPY (1024 * MIB)
+#define WIDEST_GAPS (256 * MIB)
 
 /* The standard search asks a debuginfod server only if DEBUGINFOD_URLS names one. */
 void objects_init(struct objects *objects, pid_t pid)
@@ -136,12 +137,20 @@ static int open_object(const struct objects *objects, const struct mapping *firs
     return fd >= 0 ? fd : copy_from_memory(objects, first, range);
 }
 
+/* V8, for one, maps a part of its own file a second time, far away. That is no part of the object.
+ */
+static bool is_in_image(const struct mapping *first, const struct mapping *mapping)
+{
+    return mapping->inode == first->inode &&
+           mapping->range.start - first->range.start <= mapping->offset + WIDEST_GAPS;
+}
+
 static void find_extent(struct object *object, const struct maps *maps, const struct mapping *first)
 {
     object->range = first->range;
     for (const struct mapping *next = first; next < maps->items + maps->count && next < first + 64;
          next++) {
-        if (next->inode != first->inode || maps_find_file_start(maps, next->range.start) != first)
+        if (!is_in_image(first, next) || maps_find_file_start(maps, next->range.start) != first)
             continue;
         object->range.end = next->range.end;
         if (next->executable)
@@ -179,5 +188,7 @@ struct object *objects_at(struct objects *objects, uint64_t address)
             return &objects->items[i];
     const struct mapping *mapping = maps_find(&objects->maps, address);
     const struct mapping *first = maps_find_file_start(&objects->maps, address);
-    return mapping && mapping->executable && first ? add_object(objects, first) : NULL;
+    return mapping && mapping->executable && first && is_in_image(first, mapping)
+               ? add_object(objects, first)
+               : NULL;
 }
