@@ -98,3 +98,13 @@ def test_the_straggler_of_an_mpi_job(lab):
         Path("stop").touch()
     straggler = re.search(r"rank 1 is (\d+)", job.wait())[1]
     assert f"Likely straggler: rank 1 (pid {straggler})" in text
+
+
+def test_a_launcher_that_lacks_the_function_suggests_its_tree(lab):
+    launcher = lab.obedient(PERCH, "allow", "sh", "-c", "sleep 1000 & echo done; wait")
+    assert "--tree" in perch("trace", "-p", launcher.pid, "-e", "MPI_*", status=1).stderr
+
+
+def test_a_command_that_is_a_wrapper_or_missing_is_explained(lab):
+    lab.start(PERCH, "heap", "--", "env", "cat").expect("name the real program")
+    assert "cannot run no-such-program" in perch("heap", "--", "no-such-program", status=1).stderr

@@ -67,7 +67,7 @@ static perch_error *explain_end(const struct launch *launch)
 {
     int cause;
     if (read(launch->report[0], &cause, sizeof cause) == sizeof cause)
-        return error_system(cause, "cannot run the command");
+        return error_system(cause, "cannot run %s", launch->name);
     return error_new(PERCH_ERROR_EXITED, "the command ended before its program began");
 }
 
@@ -136,7 +136,8 @@ static perch_error *start_child(struct launch *launch, char *const *command, voi
 
 perch_error *launch_start(struct launch *launch, char *const *command, void (*prepare)(void))
 {
-    *launch = (struct launch){.patience = patience_of(0, NULL, NULL),
+    *launch = (struct launch){.name = command[0],
+                              .patience = patience_of(0, NULL, NULL),
                               .target.process.memory_fd = -1,
                               .borrow = calloc(1, sizeof *launch->borrow),
                               .go = {-1, -1},

@@ -6,6 +6,7 @@
 
 struct launch {
     pid_t pid;
+    const char *name;
     struct patience patience;
     struct target target;
     struct borrow *borrow; /* for attach_extras.held */

@@ -51,10 +51,10 @@ static perch_error *rival_error(const perch_attachment *attachment, enum rivalry
                          "%s is still busy with an earlier attach or detach in process %d; see "
                          "`perch status -p %d`",
                          name, pid, pid);
-    return error_new(PERCH_ERROR_BUSY,
-                     "%s is already attached to process %d, by pid %d; wait for it, or run `perch "
-                     "detach -p %d`",
-                     name, pid, head->attacher_pid, pid);
+    return error_new(
+        PERCH_ERROR_BUSY,
+        "%s is already attached to process %d, by pid %d; `perch detach -p %d` ends that", name,
+        pid, head->attacher_pid, pid);
 }
 
 /*

@@ -1,6 +1,7 @@
 #include "cli/run.h"
 
 #include "cli/console.h"
+#include "process/tree.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -34,6 +35,15 @@ static int open_pidfd(pid_t pid)
     return (int)syscall(SYS_pidfd_open, pid, 0);
 }
 
+static void say_end(const struct run *run, const perch_error *error)
+{
+    if (run->launch.pid > 0 && perch_error_code(error) == PERCH_ERROR_EXECED)
+        say("the command replaced itself, as wrappers and `#!/usr/bin/env` do, and that ended the "
+            "attachment; name the real program, as in `-- python3 script.py`");
+    else
+        say("%s", perch_error_message(error));
+}
+
 /* Returns the first real failure. `watched` has a slot for each member. */
 static perch_error *poll_members(struct run *run, struct pollfd *watched, size_t *active)
 {
@@ -44,7 +54,7 @@ static perch_error *poll_members(struct run *run, struct pollfd *watched, size_t
         if (error && !is_natural_end(error))
             return error;
         if (error) {
-            say("%s", perch_error_message(error));
+            say_end(run, error);
             perch_error_free(error);
             member->active = false;
         }
@@ -93,6 +103,18 @@ static perch_error *watch_targets(struct run *run)
     return error;
 }
 
+/* What was not found in a launcher is probably in its children. */
+static void suggest_tree(const struct targets *targets)
+{
+    struct pid_list family = {0};
+    if (targets->count == 1 && !targets->arguments->tree &&
+        perch_error_code(targets->members[0].error) == PERCH_ERROR_NOT_FOUND &&
+        pid_list_add(&family, targets->members[0].pid) &&
+        error_discard(tree_add_descendants(&family)) && family.count > 1)
+        say("process %d has children; --tree takes them too", family.ids[0]);
+    pid_list_free(&family);
+}
+
 static int start_all(struct run *run)
 {
     char *const *program = run->targets.arguments->program;
@@ -106,6 +128,7 @@ static int start_all(struct run *run)
     if (status == STATUS_DONE) {
         targets_run(&run->targets, start_member);
         status = targets_report(&run->targets);
+        suggest_tree(&run->targets);
     }
     run->started_at = now_ns();
     if (status == STATUS_DONE && run->steps->begin)
@@ -125,7 +148,7 @@ static int stop_all(struct run *run)
             complain("%s", perch_error_message(member->error));
             status = STATUS_FAILED;
         } else if (member->error && member->active) {
-            say("%s", perch_error_message(member->error));
+            say_end(run, member->error);
         }
     }
     return status;
