@@ -217,7 +217,8 @@ def test_an_idle_attacher_sleeps_and_a_stop_holds_every_thread(lab):
     finish(target)
 
 
-def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
+def abandoned_attach(lab):
+    """The call waits in the target until the gate is removed."""
     target, gate = app(lab), lab.folder / "gate"
     gate.touch()
     attacher = lab.start(
@@ -225,6 +226,11 @@ def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
     )
     target.expect("buffer")
     attacher.end()
+    return target, attacher, gate
+
+
+def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
+    target, attacher, gate = abandoned_attach(lab)
     gate.unlink()
     target.expect("\nattach ")
     [tool] = json.loads(perch("status", "-p", target.pid, "--json").stdout)["processes"][0]["tools"]
@@ -240,13 +246,7 @@ def test_perch_stops_a_tool_whose_attacher_was_killed_mid_call(lab):
 
 @pytest.mark.parametrize("words", [["detach"], ["attach", "--tool", TOOL, "-d", 0]])
 def test_a_call_that_outlives_its_attacher_is_not_entered_again(lab, words):
-    target, gate = app(lab), lab.folder / "gate"
-    gate.touch()
-    attacher = lab.start(
-        PERCH, "attach", "-p", target.pid, "--tool", TOOL, env={"ROCP_TEST_GATE": str(gate)}
-    )
-    target.expect("buffer")
-    attacher.end()
+    target, _, gate = abandoned_attach(lab)
     early = perch(*words, "-p", target.pid, "--timeout", "500ms", status=None)
     gate.unlink()
     target.expect("\nattach ")
