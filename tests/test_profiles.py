@@ -116,7 +116,7 @@ def test_a_stripped_and_deleted_program(lab, engine):
     run(need("strip"), "-o", "bare", PROGRAMS / "workload")
     target = workload(lab, program="./bare")
     os.unlink("bare")
-    stacks, _ = profile(lab, "cpu", target, [("split", 400)], "--engine", engine)
+    stacks, _ = profile(lab, "cpu", target, [("split", 400)], "--engine", engine, "-F", 250)
     spin = int(re.search(r"(\w+) T spin", run("nm", PROGRAMS / "workload").stdout)[1], 16)
     assert share(stacks, lambda s: s[-1] == f"bare+{spin:#x}" and "__libc_start_main" in s) > 0.9
 

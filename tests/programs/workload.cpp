@@ -41,10 +41,12 @@ SEPARATE void light(long unit)
     sink = &errno;
 }
 
+// Reading the clock is a system call, which should get next to no samples.
 static void for_cpu_time(long ms, void (*work)())
 {
     for (std::clock_t end = std::clock() + ms * (CLOCKS_PER_SEC / 1000); std::clock() < end;)
-        work();
+        for (int round = 0; round < 5; round++)
+            work();
 }
 
 // Rounds of one length could fall into step with the sampler.
