@@ -127,7 +127,10 @@ struct sample {
     unsigned char stack[];
 };
 
-/* The attacher zeroes what it has read, before it moves `tail`. */
+/*
+ * The attacher zeroes what it has read, before it moves `tail`. It does so by whole pages, so the
+ * bytes come first in their stream.
+ */
 struct ring {
     _Alignas(64) _Atomic uint64_t head;
     _Alignas(64) _Atomic uint64_t tail;
@@ -137,21 +140,21 @@ struct ring {
 enum { CPU_RING_BYTES = 32 << 20, CPU_THREADS = 8192 };
 
 struct cpu_stream {
+    unsigned char bytes[CPU_RING_BYTES];
     struct ring ring;
     /* The attacher says which threads to sample; the tool answers with the id, or -errno. */
     _Atomic uint32_t slot_count, signal_lost;
     _Atomic int32_t wanted[CPU_THREADS], armed[CPU_THREADS];
-    _Alignas(65536) unsigned char bytes[CPU_RING_BYTES];
 };
 
 enum { HEAP_RING_BYTES = 256 << 20, HEAP_BUCKET_BITS = 16, HEAP_BUCKET_SIZE = 8 };
 
 struct heap_stream {
+    unsigned char bytes[HEAP_RING_BYTES];
     struct ring ring;
     _Atomic uint64_t dropped_frees;
     /* The sampled blocks that are live. It stays right even when the ring drops a free. */
     _Alignas(64) _Atomic uint64_t live[1 << HEAP_BUCKET_BITS][HEAP_BUCKET_SIZE];
-    _Alignas(65536) unsigned char bytes[HEAP_RING_BYTES];
 };
 
 static inline uint64_t spread_bits(uint64_t value, unsigned bits)
