@@ -137,8 +137,7 @@ static int open_object(const struct objects *objects, const struct mapping *firs
     return fd >= 0 ? fd : copy_from_memory(objects, first, range);
 }
 
-/* V8, for one, maps a part of its own file a second time, far away. That is no part of the object.
- */
+/* V8, for one, maps some of its own file again, far away. That is no part of the object. */
 static bool is_in_image(const struct mapping *first, const struct mapping *mapping)
 {
     return mapping->inode == first->inode &&

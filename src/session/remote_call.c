@@ -135,8 +135,7 @@ static bool is_outpaced(struct run *run)
     return now_ns() - run->moved_at < MOST_SIGNALS_IN_PLACE * MILLISECOND;
 }
 
-/* Blocking libc's signal instead would hang the program, if we died and the function took a lock.
- */
+/* Blocking the signal instead would hang the program, if we died and the function took a lock. */
 static perch_error *outpaced(const struct run *run)
 {
     return error_new(PERCH_ERROR_TIMEOUT,
