@@ -29,7 +29,7 @@ test: with-tests
 test-sanitized:
 	@scripts/need build test
 	$(call compile,build-sanitized,-DPERCH_BUILD_TESTS=ON -DPERCH_SANITIZE=ON)
-	ctest --test-dir build-sanitized -j 2 --output-on-failure -R 'unit|session|corpus|commands|recordings|jobs'
+	ctest --test-dir build-sanitized -j 2 --output-on-failure -R 'unit|session|fuzz|commands|recordings|jobs'
 
 # SELECTION is an expression for pytest's -k. CI runs SELECTION=core.
 test-arm64:
@@ -47,9 +47,8 @@ soak: with-tests
 fuzz:
 	@scripts/need build test fuzz
 	$(call compile,build-fuzz,-DPERCH_BUILD_TESTS=ON -DPERCH_SANITIZE=ON -DPERCH_FUZZ=ON \
-	    -DCMAKE_C_COMPILER=clang,--target fuzz-parsers)
-	mkdir -p build-fuzz/corpus
-	cd build-fuzz && tests/fuzz-parsers -max_total_time=$(FUZZ_SECONDS) -timeout=10 corpus ../tests/fuzz/corpus
+	    -DCMAKE_C_COMPILER=clang,--target perch-core)
+	FUZZ_SECONDS=$(FUZZ_SECONDS) cmake --build build-fuzz --target run-fuzzers
 
 bench: with-tests
 	@scripts/need bench

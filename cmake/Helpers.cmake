@@ -12,3 +12,9 @@ function(perch_embed list_name symbol file)
     set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
     set(${list_name} ${${list_name}} ${source} PARENT_SCOPE)
 endfunction()
+
+# Lists the files of the current folder that match some globs.
+function(perch_sources list_name)
+    file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+    set(${list_name} ${found} PARENT_SCOPE)
+endfunction()

@@ -7,29 +7,19 @@ set(in_target_options -O2 -fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=a
     -fno-profile-arcs -fno-lto
     $<$<AND:$<C_COMPILER_ID:GNU>,$<STREQUAL:${PERCH_ARCH},aarch64>>:-mno-outline-atomics>)
 
-add_executable(perch-agent
-    agent/agent.c agent/gate.c agent/host.c agent/loader.c agent/system.c ${arch}/trampoline.S)
+perch_sources(agent_sources target/agent/*.c)
+add_executable(perch-agent ${agent_sources} ${arch}/trampoline.S)
 target_compile_options(perch-agent PRIVATE ${in_target_options} -ffreestanding -fno-jump-tables
     -fno-asynchronous-unwind-tables)
 target_link_options(perch-agent PRIVATE -nostdlib -static -no-pie -fno-sanitize=all
-    LINKER:--build-id=none LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.lds)
+    LINKER:--build-id=none LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/target/agent/agent.lds)
 set_target_properties(perch-agent PROPERTIES
-    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/agent/agent.lds RUNTIME_OUTPUT_DIRECTORY .)
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/target/agent/agent.lds RUNTIME_OUTPUT_DIRECTORY .)
 add_custom_command(OUTPUT agent.bin DEPENDS perch-agent
     COMMAND ${CMAKE_OBJCOPY} -O binary -j .text $<TARGET_FILE:perch-agent> agent.bin)
 
-set(core_sources
-    base/error.c base/log.c base/parallel.c base/text.c base/wait.c
-    process/access.c process/bpf.c process/cfi.c process/image.c process/launcher.c process/maps.c
-    process/modules.c process/page_cache.c process/process.c process/procfs.c process/space_copy.c
-    process/target.c process/tree.c
-    session/borrow.c session/gadgets.c session/landing.c session/newborn.c session/picker.c
-    session/remote.c session/remote_call.c session/safe_point.c session/sandbox.c
-    session/session.c session/stops.c session/syscalls.c session/tracee.c session/tracer.c session/watch.c
-    ${arch}/cpu.c ${arch}/frame.c ${arch}/trampoline.S
-    attach/agent_calls.c attach/attach.c attach/attachment.c attach/channel.c attach/guard.c
-    attach/inject.c attach/keeper.c attach/launch.c attach/order.c attach/rocm.c
-    attach/rocm_helper.c attach/rocm_protocol.c attach/survey.c attach/tool_file.c)
+perch_sources(core_sources base/*.c process/*.c session/*.c ${arch}/*.[cS] attach/*.c attach/*/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/base/table\\.c$")
 perch_embed(core_sources agent_image ${CMAKE_CURRENT_BINARY_DIR}/agent.bin)
 
 # The library with its inside showing, for perch's own programs and tests.
@@ -64,6 +54,11 @@ if(PERCH_BUILD_COMMANDS)
     add_subdirectory(rocattach)
 endif()
 if(PERCH_BUILD_COMMANDS AND PERCH_BUILD_PROFILER)
-    add_subdirectory(tools)
-    add_subdirectory(profile)
+    # The table ends the process when memory runs out, which libperch must never do.
+    add_library(perch-table STATIC base/table.c)
+    target_link_libraries(perch-table PUBLIC perch-core)
+    find_package(PkgConfig REQUIRED)
+    foreach(folder target stacks recording collect report)
+        add_subdirectory(${folder})
+    endforeach()
 endif()

@@ -99,24 +99,45 @@ endif()
 
 # ---- Tests ----
 
-add_executable(session-test api/session_test.c)
-target_link_libraries(session-test perch-core PkgConfig::cmocka)
-add_executable(unit-test api/unit_test.c)
-target_link_libraries(unit-test perch-profile-layer PkgConfig::cmocka)
-add_executable(fuzz-parsers fuzz/parsers.c)
-target_link_libraries(fuzz-parsers perch-profile-layer)
-if(PERCH_FUZZ)
-    target_compile_definitions(fuzz-parsers PRIVATE WITH_LIBFUZZER)
-    target_link_options(fuzz-parsers PRIVATE -fsanitize=fuzzer)
-endif()
+# A cmocka program, from a source file and the libraries that it tests.
+function(perch_add_unit_test name source)
+    add_executable(${name}-test ${source})
+    target_link_libraries(${name}-test ${ARGN} PkgConfig::cmocka)
+    add_test(NAME ${name} COMMAND ${name}-test ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endfunction()
 
-file(GLOB corpus CONFIGURE_DEPENDS fuzz/corpus/*)
-add_test(NAME unit COMMAND unit-test)
-add_test(NAME session COMMAND session-test ${CMAKE_CURRENT_BINARY_DIR})
-add_test(NAME corpus COMMAND fuzz-parsers ${corpus})
+# A parser's harness: for libFuzzer, or else a test that replays and mutates its corpus.
+function(perch_add_fuzzer name source corpus_folder)
+    add_executable(fuzz-${name} ${source})
+    target_link_libraries(fuzz-${name} ${ARGN})
+    if(PERCH_FUZZ)
+        target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+        set(found ${CMAKE_CURRENT_BINARY_DIR}/found-${name})
+        add_custom_target(run-fuzz-${name} COMMAND mkdir -p ${found}
+            COMMAND fuzz-${name} -max_total_time=$$FUZZ_SECONDS -timeout=10 ${found}
+                    ${CMAKE_CURRENT_SOURCE_DIR}/${corpus_folder})
+        add_dependencies(run-fuzzers run-fuzz-${name})
+    else()
+        target_sources(fuzz-${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/fuzz/replay.c)
+        perch_sources(inputs ${corpus_folder}/*)
+        add_test(NAME fuzz-${name} COMMAND fuzz-${name} ${inputs})
+    endif()
+endfunction()
+add_custom_target(run-fuzzers)
+
+perch_add_unit_test(session api/session_test.c perch-core)
+perch_add_unit_test(unit api/unit_test.c perch-recording)
+perch_add_fuzzer(parsers fuzz/parsers.c fuzz/corpus perch-collect)
+
+# Each folder builds the programs that only its own tests use.
+perch_sources(folders */CMakeLists.txt)
+foreach(file ${folders})
+    get_filename_component(folder ${file} DIRECTORY)
+    add_subdirectory(${folder})
+endforeach()
 
 find_program(PERCH_PYTEST NAMES pytest-3 pytest)
-file(GLOB suites CONFIGURE_DEPENDS test_*.py)
+perch_sources(suites */test_*.py)
 foreach(suite ${suites})
     string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${suite})
     add_test(NAME ${name} COMMAND ${PERCH_PYTEST} ${suite})

@@ -5,10 +5,10 @@
 #ifndef PERCH_ATTACH_CHANNEL_H
 #define PERCH_ATTACH_CHANNEL_H
 
-#include "agent/protocol.h"
 #include "base/wait.h"
 #include "process/maps.h"
 #include "process/process.h"
+#include "wire/control.h"
 
 struct channel {
     const struct process *process;

@@ -2,8 +2,8 @@
 #ifndef PERCH_ATTACH_INJECT_H
 #define PERCH_ATTACH_INJECT_H
 
-#include "agent/protocol.h"
 #include "session/borrow.h"
+#include "wire/control.h"
 
 struct injection {
     size_t shared_size;

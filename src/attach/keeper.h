@@ -5,8 +5,8 @@
 #ifndef PERCH_ATTACH_KEEPER_H
 #define PERCH_ATTACH_KEEPER_H
 
-#include "agent/protocol.h"
 #include "base/error.h"
+#include "wire/control.h"
 
 /*
  * Writes the keeper's id to the owner word. The page before `control` must be private memory: it

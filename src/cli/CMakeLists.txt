@@ -11,7 +11,7 @@ install(TARGETS perch)
 
 if(PERCH_BUILD_PROFILER)
     add_executable(perch-profile profile_main.c cpu.c heap.c live_file.c outputs.c record.c report.c trace.c)
-    target_link_libraries(perch-profile PRIVATE perch-cli perch-profile-layer)
+    target_link_libraries(perch-profile PRIVATE perch-cli perch-collect perch-report)
     set_target_properties(perch-profile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD})
     install(TARGETS perch-profile DESTINATION ${PERCH_PRIVATE_INSTALL})
 endif()

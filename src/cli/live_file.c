@@ -1,8 +1,8 @@
 #include "cli/live_file.h"
 
 #include "cli/console.h"
+#include "collect/collector.h"
 #include "process/launcher.h"
-#include "profile/collector.h"
 
 #include <sys/stat.h>
 #include <time.h>

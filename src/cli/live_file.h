@@ -6,7 +6,7 @@
 #define PERCH_CLI_LIVE_FILE_H
 
 #include "cli/targets.h"
-#include "profile/output.h"
+#include "report/output.h"
 
 struct live_file {
     struct recording recording;

@@ -1,6 +1,6 @@
 #include "cli/console.h"
 #include "cli/record.h"
-#include "profile/output.h"
+#include "report/output.h"
 
 enum { ROWS_ON_A_TERMINAL = 30 };
 

@@ -3,7 +3,7 @@
 #define PERCH_CLI_RECORD_H
 
 #include "cli/arguments.h"
-#include "profile/collector.h"
+#include "collect/collector.h"
 
 int record(const struct arguments *arguments, const struct collector_kind *kind,
            struct collector_settings settings);

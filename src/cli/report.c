@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/record.h"
-#include "profile/merge.h"
+#include "recording/merge.h"
 
 /* One input is open at a time, and the sum goes to a temporary file, so memory stays flat. */
 static perch_error *merge_all(struct recording *sum, const struct arguments *arguments)

@@ -2,11 +2,11 @@
 #include "base/text.h"
 #include "process/access.h"
 #include "process/bpf.h"
-#include "profile/demangle.h"
-#include "profile/jit_map.h"
-#include "profile/recording.h"
+#include "recording/recording.h"
 #include "session/arch/arch.h"
-#include "tools/stream.h"
+#include "stacks/demangle.h"
+#include "stacks/jit_map.h"
+#include "wire/stream.h"
 
 #include <linux/seccomp.h>
 #include <setjmp.h>

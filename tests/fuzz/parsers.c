@@ -1,11 +1,11 @@
 /* Feeds the parsers that read from a target. An input's first byte picks one. */
 #include "attach/channel.h"
+#include "collect/catalog.h"
+#include "collect/ring_reader.h"
 #include "process/bpf.h"
 #include "process/cfi.h"
 #include "process/modules.h"
-#include "profile/catalog.h"
-#include "profile/jit_map.h"
-#include "profile/ring_reader.h"
+#include "stacks/jit_map.h"
 
 #define BASE UINT64_C(0x10000)
 
@@ -127,23 +127,3 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         parsers[data[0]](&(struct input){{read_input}, data + 1, size - 1});
     return 0;
 }
-
-#ifndef WITH_LIBFUZZER
-/* Replays each file, and seeded mutations of it. */
-int main(int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++) {
-        size_t size;
-        AUTO_FREE char *bytes = procfs_read(&size, "%s", argv[i]);
-        if (!bytes)
-            return 1;
-        srandom(5);
-        for (int round = 0; round < 200 && size > 1; round++) {
-            LLVMFuzzerTestOneInput((uint8_t *)bytes, size);
-            bytes[1 + (size_t)random() % (size - 1)] = (char)random();
-        }
-    }
-    printf("replayed %d inputs\n", argc - 1);
-    return argc < 2;
-}
-#endif

@@ -1,0 +1,25 @@
+/* The trace tool's list of imports: what can be traced, what cannot, and what a pattern missed. */
+#ifndef PERCH_COLLECT_CATALOG_H
+#define PERCH_COLLECT_CATALOG_H
+
+#include "collect/collector.h"
+#include "wire/stream.h"
+
+struct catalog_entry {
+    char verdict;
+    char name[2048], library[256];
+};
+
+/* Copies the entry at `*offset`, and moves past it. False at the end. */
+bool catalog_read(const struct trace_stream *stream, size_t *offset, struct catalog_entry *entry);
+
+void catalog_print(const struct trace_stream *stream, FILE *file);
+
+/* Fails, suggesting near names, if a pattern has matched nothing, or nothing can be traced. */
+MUST_CHECK perch_error *catalog_check(const struct trace_stream *stream, pid_t pid,
+                                      const char *const *patterns, const char *advice);
+
+/* Names the selected functions that were left alone, in the recording's notes. */
+void catalog_write_notes(const struct trace_stream *stream, struct collector *collector);
+
+#endif

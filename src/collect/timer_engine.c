@@ -1,0 +1,158 @@
+#include "collect/timer_engine.h"
+
+#include <inttypes.h>
+
+/* Below these, libc and most programs take theirs; valgrind and emulators take the very last. */
+enum { LOWEST_SIGNAL = 40, HIGHEST_SIGNAL = 62 };
+
+/* A signal that some threads block is probably waited for, so the least blocked one is safest. */
+static int choose_signal(pid_t pid)
+{
+    size_t blockers[HIGHEST_SIGNAL + 1] = {0};
+    uint64_t taken = 0;
+    struct pid_list threads;
+    procfs_list(&threads, "/proc/%d/task", pid);
+    for (size_t i = 0; i < threads.count; i++) {
+        struct task_status status;
+        if (!procfs_status(threads.ids[i], &status))
+            continue;
+        taken |= status.caught | status.ignored | status.pending;
+        for (int signal = 1; signal <= HIGHEST_SIGNAL; signal++)
+            blockers[signal] += (status.blocked & signal_bit(signal)) != 0;
+    }
+    pid_list_free(&threads);
+    int best = 0;
+    for (int signal = HIGHEST_SIGNAL; signal >= LOWEST_SIGNAL; signal--)
+        if (!(taken & signal_bit(signal)) && (!best || blockers[signal] < blockers[best]))
+            best = signal;
+    /* Ignored by default, SIGURG cannot kill a program that resets all its handlers. */
+    return !(taken & signal_bit(SIGURG)) && (!best || blockers[SIGURG] <= blockers[best]) ? SIGURG
+                                                                                          : best;
+}
+
+perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
+{
+    *timer = (struct timer_engine){.collector = collector, .signal = choose_signal(collector->pid)};
+    if (!timer->signal)
+        return error_as_refusal(error_new(PERCH_ERROR_UNSUPPORTED,
+                                          "process %d uses every real-time signal, and the timer "
+                                          "engine needs a free one; use --engine perf",
+                                          collector->pid));
+    char signal[32], period[48];
+    snprintf(signal, sizeof signal, "signal=%d", timer->signal);
+    snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
+    const char *options[] = {signal, period, collector_filter_option(collector), NULL};
+    perch_error *error = collector_attach(collector, sizeof *timer->stream, options);
+    if (error)
+        return error;
+    timer->stream = collector->attachment->stream;
+    timer->reader = (struct ring_reader){&timer->stream->ring, timer->stream->bytes,
+                                         .size = sizeof timer->stream->bytes};
+    timer_follow_threads(timer);
+    return NULL;
+}
+
+static void note_unsampled(struct timer_engine *timer, const struct timed_thread *thread)
+{
+    if (!thread->tid || thread->ever_sampled || !thread->obstacle)
+        return;
+    size_t used = strlen(timer->unsampled);
+    timer->unsampled_count++;
+    if (used + 128 < sizeof timer->unsampled)
+        snprintf(timer->unsampled + used, sizeof timer->unsampled - used, "%s%s (%d) %s",
+                 used ? "; " : "", thread->name, thread->tid, thread->obstacle);
+}
+
+/* A thread that blocks the signal might collect it with sigwait, so it gets no timer. */
+static void examine(struct timer_engine *timer, size_t slot)
+{
+    struct timed_thread *thread = &timer->threads[slot];
+    struct task_status status;
+    if (!procfs_status(thread->tid, &status))
+        return;
+    bool blocks = status.blocked & signal_bit(timer->signal),
+         ours = strcmp(status.name, AGENT_NAME) == 0;
+    /* Our own handler blocks it too, while it runs. */
+    if (blocks && status.state == 'R' && timer->stream->wanted[slot])
+        return;
+    int32_t armed = timer->stream->armed[slot];
+    snprintf(thread->name, sizeof thread->name, "%.31s", status.name);
+    thread->ever_sampled |= armed == status.inner_id;
+    thread->obstacle = ours        ? NULL
+                       : blocks    ? "blocks the signal"
+                       : armed < 0 ? "could not get a timer"
+                                   : NULL;
+    timer->stream->wanted[slot] = blocks ? 0 : status.inner_id;
+}
+
+static size_t slot_for(struct timer_engine *timer, pid_t tid)
+{
+    struct entry *entry = table_find(&timer->slots, (uint64_t)tid);
+    if (entry)
+        return entry->value;
+    size_t slot = 0;
+    while (slot < timer->slot_count && timer->threads[slot].tid)
+        slot++;
+    if (slot == CPU_THREADS)
+        return slot;
+    if (slot == timer->slot_count)
+        MUST_APPEND(timer->threads, timer->slot_count);
+    timer->threads[slot] = (struct timed_thread){.tid = tid};
+    table_add(&timer->slots, (uint64_t)tid)->value = slot;
+    examine(timer, slot);
+    return slot;
+}
+
+static void retire(struct timer_engine *timer, size_t slot)
+{
+    struct timed_thread *thread = &timer->threads[slot];
+    note_unsampled(timer, thread);
+    table_remove(&timer->slots, table_find(&timer->slots, (uint64_t)thread->tid));
+    timer->stream->wanted[slot] = thread->tid = 0;
+}
+
+void timer_follow_threads(struct timer_engine *timer)
+{
+    struct pid_list threads;
+    procfs_list(&threads, "/proc/%d/task", timer->collector->pid);
+    bool read_masks =
+        now_ns() - timer->masks_read_at > 40 * MILLISECOND + threads.count * MILLISECOND;
+    for (size_t i = 0; i < threads.count; i++) {
+        size_t slot = slot_for(timer, threads.ids[i]);
+        if (slot < CPU_THREADS)
+            timer->threads[slot].alive = true;
+    }
+    pid_list_free(&threads);
+    for (size_t slot = 0; slot < timer->slot_count; slot++) {
+        struct timed_thread *thread = &timer->threads[slot];
+        if (thread->tid && !thread->alive)
+            retire(timer, slot);
+        else if (thread->tid && read_masks)
+            examine(timer, slot);
+        thread->alive = false;
+    }
+    if (read_masks)
+        timer->masks_read_at = now_ns();
+    timer->stream->slot_count = (uint32_t)timer->slot_count;
+}
+
+void timer_write_notes(struct timer_engine *timer)
+{
+    for (size_t slot = 0; slot < timer->slot_count; slot++)
+        note_unsampled(timer, &timer->threads[slot]);
+    if (timer->unsampled_count)
+        collector_note(timer->collector, "threads not sampled (%zu): %s", timer->unsampled_count,
+                       timer->unsampled);
+    if (timer->slot_count == CPU_THREADS)
+        collector_note(timer->collector, "only %d threads at a time were sampled", CPU_THREADS);
+    if (timer->stream->signal_lost)
+        collector_note(timer->collector,
+                       "sampling ended early: the program took signal %d for itself",
+                       timer->signal);
+}
+
+void timer_close(struct timer_engine *timer)
+{
+    free(timer->threads);
+    table_free(&timer->slots);
+}

@@ -1,0 +1,13 @@
+pkg_check_modules(export_libraries REQUIRED IMPORTED_TARGET zlib libprotobuf-c)
+find_program(PERCH_PROTOC protoc-c REQUIRED)
+
+add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h DEPENDS export/pprof.proto
+    COMMAND ${PERCH_PROTOC} --c_out=. --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/export pprof.proto)
+
+perch_sources(sources *.c text/*.c html/*.c export/*.c)
+perch_embed(sources page_style ${CMAKE_CURRENT_SOURCE_DIR}/html/page.css)
+perch_embed(sources page_script ${CMAKE_CURRENT_SOURCE_DIR}/html/page.js)
+
+add_library(perch-report STATIC ${sources} pprof.pb-c.c)
+target_include_directories(perch-report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(perch-report PUBLIC perch-recording PRIVATE PkgConfig::export_libraries)

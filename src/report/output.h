@@ -1,0 +1,47 @@
+/* Output files: their names, their formats, and replacing one only with a finished one. */
+#ifndef PERCH_REPORT_OUTPUT_H
+#define PERCH_REPORT_OUTPUT_H
+
+#include "recording/recording.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+enum format {
+    FORMAT_DB,
+    FORMAT_CSV,
+    FORMAT_JSON,
+    FORMAT_HTML,
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
+    FORMAT_UNKNOWN
+};
+
+enum format format_of(const char *pattern);
+
+/* NULL, or why a file of this name cannot be written for this kind of recording, if given. */
+const char *output_obstacle(const char *pattern, const char *kind);
+
+/* Fills in %p, %h and %r. */
+void output_expand(const char *pattern, const char *host, int64_t pid, int64_t rank,
+                   char path[PATH_MAX]);
+
+/* A file in the making, beside the one that it will replace. */
+struct draft {
+    char path[PATH_MAX], final[PATH_MAX];
+    bool in_place; /* the output is a pipe or a device */
+};
+
+MUST_CHECK perch_error *draft_create(struct draft *draft, const char *path);
+MUST_CHECK perch_error *draft_publish(struct draft *draft);
+void draft_discard(struct draft *draft);
+
+/* Writes one file for each name that the pattern takes among the recording's processes. */
+MUST_CHECK perch_error *output_write(struct recording *recording, const char *pattern,
+                                     void (*announce)(const char *path));
+
+/* The report for the terminal. */
+MUST_CHECK perch_error *output_text(struct recording *recording, FILE *file, int64_t limit,
+                                    bool live);
+
+#endif

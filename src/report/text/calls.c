@@ -1,0 +1,161 @@
+/* The terminal's tables for traced calls. */
+#include "report/report.h"
+
+#include <inttypes.h>
+
+enum { MOST_DETAIL_ROWS = 20, MOST_SPREAD_ROWS = 10, MOST_PROCESS_ROWS = 64 };
+
+struct printer {
+    struct report *report;
+    enum grouping grouping;
+    bool brief;
+    int64_t rows;
+    char verdict[512];
+};
+
+/* The live table leaves some out, so that the names fit a narrow terminal. */
+static const struct {
+    const char *heading;
+    bool in_brief;
+} time_columns[] = {{"total", true}, {"self", false}, {"mean", true},
+                    {"p50", false},  {"p99", false},  {"longest", true}};
+
+static void print_columns(FILE *file, const char *last, bool brief)
+{
+    fprintf(file, "%11s", "calls");
+    for (size_t i = 0; i < COUNT_OF(time_columns); i++)
+        if (!brief || time_columns[i].in_brief)
+            fprintf(file, " %9s", time_columns[i].heading);
+    fprintf(file, "  %s\n", last);
+}
+
+static void print_row(void *context, const struct call_row *row)
+{
+    struct printer *printer = context;
+    FILE *file = printer->report->file;
+    const struct processes *processes = &printer->report->processes;
+    const int64_t times[] = {row->total_ns, row->self_ns, row->mean_ns,
+                             row->p50_ns,   row->p99_ns,  row->max_ns};
+    fprintf(file, "%11" PRId64, row->calls);
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        if (!printer->brief || time_columns[i].in_brief)
+            fprintf(file, " %9s", row->timed ? format_time(times[i]).text : "-");
+    fprintf(file, "  %s", row->name);
+    if (printer->grouping == BY_THREAD && row->tid)
+        fprintf(file, ", thread %" PRId64 " %s", row->tid, row->thread_name);
+    else if (printer->grouping == BY_THREAD)
+        fputs(", other threads", file);
+    if (printer->grouping != BY_FUNCTION && processes->count > 1)
+        fprintf(file, ", %s", processes_find(processes, row->process)->label);
+    putc('\n', file);
+    printer->rows++;
+}
+
+static void print_by_function(struct report *report, bool brief)
+{
+    struct printer printer = {.report = report, .grouping = BY_FUNCTION, .brief = brief};
+    print_columns(report->file, "function", brief);
+    calls_each(report->recording, BY_FUNCTION, report->limit, print_row, &printer);
+    int64_t all = db_run(report->recording,
+                         "SELECT count(DISTINCT function) FROM calls WHERE +process IN chosen", "");
+    if (!all)
+        fputs("No traced function was called. A call that began before the attach is not seen.\n",
+              report->file);
+    if (all > printer.rows)
+        fprintf(report->file, "%11s  and %" PRId64 " more functions\n", "", all - printer.rows);
+}
+
+static void print_by_thread(struct report *report)
+{
+    if (!db_run(report->recording,
+                "SELECT 1 FROM calls WHERE +process IN chosen GROUP BY process HAVING "
+                "count(DISTINCT tid) > 1",
+                ""))
+        return;
+    fputs("\nBy thread, longest first:\n", report->file);
+    print_columns(report->file, "function, thread", false);
+    calls_each(report->recording, BY_THREAD, MOST_DETAIL_ROWS, print_row,
+               &(struct printer){.report = report, .grouping = BY_THREAD});
+}
+
+/* In these, ranks wait for each other, so the one that spends least there is the late one. */
+static bool is_waiting_call(const char *name)
+{
+    static const char *const parts[] = {"barrier", "allreduce", "allgather", "alltoall",
+                                        "_wait",   "_recv",     "_sendrecv"};
+    for (size_t i = 0; strcasestr(name, "mpi_") && i < COUNT_OF(parts); i++)
+        if (strcasestr(name, parts[i]))
+            return true;
+    return false;
+}
+
+static void print_spread_row(void *context, const struct call_row *row)
+{
+    struct printer *printer = context;
+    struct report *report = printer->report;
+    struct spread spread = {0};
+    if (!calls_spread(report->recording, &report->processes, row->function, &spread))
+        return;
+    fprintf(report->file, "%9s %9s %9s  %s: least in %s, most in %s\n",
+            format_time(spread.least_ns).text, format_time(spread.median_ns).text,
+            format_time(spread.most_ns).text, row->name, spread.least->label, spread.most->label);
+    bool matters = spread.median_ns > spread.least->duration_ns / 20;
+    if (!printer->verdict[0] && is_waiting_call(row->name) && matters &&
+        spread.least_ns < spread.median_ns / 2)
+        snprintf(printer->verdict, sizeof printer->verdict,
+                 "Likely straggler: %s. It waited %s in %.100s, and the median rank %s.\n",
+                 spread.least->label, format_time(spread.least_ns).text, row->name,
+                 format_time(spread.median_ns).text);
+}
+
+static void print_by_process(struct report *report)
+{
+    fprintf(report->file, "\nBy process:\n%11s %9s  %s\n", "calls", "in calls", "process");
+    sqlite3_stmt *row = db_query(
+        report->recording,
+        "SELECT p.id, c.calls, c.self FROM processes p LEFT JOIN (SELECT process, "
+        "sum(calls) calls, sum(self_ns) self FROM calls GROUP BY process) c ON c.process = p.id "
+        "WHERE kind = 'trace' AND p.id IN chosen ORDER BY rank IS NULL, rank, host, pid LIMIT ?",
+        "i", report->limit < 0 ? report->limit : MOST_PROCESS_ROWS);
+    while (db_next(report->recording, row)) {
+        const struct process_row *process = processes_find(&report->processes, db_int(row, 0));
+        fprintf(report->file, "%11" PRId64 " %9s  %s %.40s\n", db_int(row, 1),
+                format_time(db_int(row, 2)).text, process->label, process->command);
+    }
+    struct printer printer = {.report = report};
+    fprintf(report->file, "\nSpread of total time between processes:\n%9s %9s %9s  %s\n", "least",
+            "median", "most", "function");
+    calls_each(report->recording, BY_FUNCTION, MOST_SPREAD_ROWS, print_spread_row, &printer);
+    fputs(printer.verdict, report->file);
+}
+
+static void print_in_flight(struct report *report)
+{
+    sqlite3_stmt *row = calls_in_flight(report->recording);
+    int64_t count = 0, limit = report->limit < 0 ? INT64_MAX : report->limit;
+    for (; db_next(report->recording, row); count++) {
+        AUTO_FREE char *thread = db_text(row, 2);
+        AUTO_FREE char *function = db_text(row, 4);
+        if (!count)
+            fputs("\nStill in flight:\n", report->file);
+        if (count < limit)
+            fprintf(report->file, "%11s  %*s%s, thread %" PRId64 " %s%s%s\n",
+                    format_time(db_int(row, 5)).text, (int)MIN((uint64_t)db_int(row, 3), 20) * 2,
+                    "", function, db_int(row, 1), thread, report->processes.count > 1 ? ", " : "",
+                    report->processes.count > 1
+                        ? processes_find(&report->processes, db_int(row, 0))->label
+                        : "");
+    }
+    if (count > limit)
+        fprintf(report->file, "%11s  and %" PRId64 " more\n", "", count - limit);
+}
+
+void write_calls_text(struct report *report, bool brief)
+{
+    print_by_function(report, brief);
+    if (!brief)
+        print_by_thread(report);
+    if (!brief && processes_of_kind(&report->processes, "trace") > 1)
+        print_by_process(report);
+    print_in_flight(report);
+}

@@ -1,0 +1,7 @@
+pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET GLOBAL libdw libelf)
+find_library(PERCH_IBERTY iberty REQUIRED)
+
+perch_sources(sources *.c */*.c)
+add_library(perch-stacks STATIC ${sources})
+target_include_directories(perch-stacks PUBLIC ../wire/arch/${PERCH_ARCH})
+target_link_libraries(perch-stacks PUBLIC perch-table PkgConfig::elfutils ${PERCH_IBERTY} m)

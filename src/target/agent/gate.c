@@ -1,0 +1,84 @@
+/*
+ * Keeps fork and our use of the loader apart. Both sides give up after a while, because the forking
+ * thread may hold a lock that the loader, or a tool's constructor, is waiting for.
+ */
+#include "target/agent/agent.h"
+
+enum { PATIENCE_MS = 2000 };
+
+static _Atomic uint32_t forks, loads, installed;
+static _Atomic long loading_thread, forking_thread;
+static void (*forget_parent)(void);
+
+static void leave(_Atomic uint32_t *counter, const _Atomic uint32_t *others)
+{
+    /* musl can run the handler after a fork that began before it was registered. */
+    for (uint32_t count = *counter;
+         count && !atomic_compare_exchange_weak(counter, &count, count - 1);)
+        continue;
+    if (atomic_load(others) || counter == &loads)
+        wake_all(counter);
+}
+
+static bool await_zero(_Atomic uint32_t *counter, uint64_t deadline)
+{
+    for (uint32_t seen; (seen = atomic_load(counter));)
+        if (!sleep_on(counter, seen, deadline))
+            return false;
+    return true;
+}
+
+static void before_fork(void)
+{
+    uint64_t deadline = 0;
+    forking_thread = SYSTEM_CALL(SYS_gettid);
+    for (bool patient = true;;) {
+        atomic_fetch_add(&forks, 1);
+        if (!patient || !atomic_load(&loads) || loading_thread == SYSTEM_CALL(SYS_gettid))
+            return;
+        leave(&forks, &loads);
+        deadline = deadline ? deadline : deadline_in(PATIENCE_MS);
+        patient = await_zero(&loads, deadline);
+    }
+}
+
+static void after_fork_in_parent(void)
+{
+    forking_thread = 0;
+    leave(&forks, &loads);
+}
+
+static void after_fork_in_child(void)
+{
+    forks = loads = 0;
+    forget_parent();
+}
+
+void gate_install(void (*in_child)(void))
+{
+    enum { NO, UNDER_WAY, YES };
+    uint32_t state = NO;
+    if (atomic_compare_exchange_strong(&installed, &state, UNDER_WAY)) {
+        forget_parent = in_child;
+        installed =
+            LIBC->atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL) ? NO : YES;
+        wake_all(&installed);
+    } else if (state == UNDER_WAY) {
+        await_change(&installed, UNDER_WAY, PATIENCE_MS);
+    }
+}
+
+void gate_hold_forks(void)
+{
+    long self = SYSTEM_CALL(SYS_gettid);
+    loading_thread = self;
+    atomic_fetch_add(&loads, 1);
+    /* A fork handler of the program's may come here through a hook. */
+    if (atomic_load(&forks) && forking_thread != self)
+        await_zero(&forks, deadline_in(PATIENCE_MS));
+}
+
+void gate_allow_forks(void)
+{
+    leave(&loads, &forks);
+}

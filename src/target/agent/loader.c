@@ -1,0 +1,149 @@
+/* Getting a library into the process, by path or from the attacher's copy of its bytes. */
+#include "target/agent/agent.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+
+enum { GLIBC_PRIVATE_DLOPEN = (int)0x80000000, LONGEST_MEMFD_NAME = 249, PATH_SIZE = 512 };
+
+struct loader {
+    void *(*open)(const char *path, int flags);
+    void *(*symbol)(void *handle, const char *name);
+    char *(*error)(void);
+};
+
+static enum outcome fail(struct control *control, enum outcome outcome, const char *text)
+{
+    control->text[0] = '\0';
+    append_text(control->text, sizeof control->text, text ? text : "the loader gave no reason");
+    return outcome;
+}
+
+static bool find_loader(struct loader *loader)
+{
+    *loader = (struct loader){LIBC->dlopen, LIBC->dlsym, LIBC->dlerror};
+    if (loader->error)
+        return true;
+    void *libdl = LIBC->dlopen("libdl.so.2", RTLD_NOW | GLIBC_PRIVATE_DLOPEN);
+    if (!libdl)
+        return false;
+    loader->open = LIBC->dlsym(libdl, "dlopen");
+    loader->symbol = LIBC->dlsym(libdl, "dlsym");
+    loader->error = LIBC->dlsym(libdl, "dlerror");
+    /* The bundled tools name only libc, as the other two are missing from many newer containers. */
+    return loader->open && loader->symbol && loader->error &&
+           loader->open("libdl.so.2", RTLD_LAZY | RTLD_GLOBAL) &&
+           loader->open("libpthread.so.0", RTLD_LAZY | RTLD_GLOBAL);
+}
+
+static const char *base_name(const char *path)
+{
+    const char *name = path;
+    for (; *path; path++)
+        if (*path == '/')
+            name = path + 1;
+    return name;
+}
+
+/* Writes "/proc/PID/task/TID/fd/", with the ids as that /proc knows them. */
+static bool find_own_descriptors(char path[PATH_SIZE])
+{
+    char link[64];
+    long length = SYSTEM_CALL(SYS_readlinkat, AT_FDCWD, "/proc/thread-self", link, sizeof link - 1);
+    if (length <= 0)
+        return false;
+    link[length] = path[0] = '\0';
+    append_text(path, PATH_SIZE, "/proc/");
+    append_text(path, PATH_SIZE, link);
+    append_text(path, PATH_SIZE, "/fd/");
+    return true;
+}
+
+static void append_number(char path[PATH_SIZE], uint64_t number)
+{
+    char digits[24], *first = digits + sizeof digits - 1;
+    *first = '\0';
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    append_text(path, PATH_SIZE, first);
+}
+
+/*
+ * dlopen matches by name before it looks at the file, and both thread ids and descriptors recur.
+ * A harmless "./" is added until no loaded library has the name.
+ */
+static void *open_descriptor(const struct loader *loader, char path[PATH_SIZE], int fd)
+{
+    for (size_t folder = text_length(path); folder + 32 < PATH_SIZE; folder += 2) {
+        append_number(path, (uint64_t)fd);
+        if (!loader->open(path, RTLD_NOW | RTLD_NOLOAD))
+            return loader->open(path, RTLD_NOW | RTLD_LOCAL);
+        path[folder] = '\0';
+        append_text(path, PATH_SIZE, "./");
+    }
+    return NULL;
+}
+
+static enum outcome open_copy(const struct loader *loader, struct tool *tool,
+                              struct control *control)
+{
+    char path[PATH_SIZE], name[LONGEST_MEMFD_NAME + 1];
+    if (!find_own_descriptors(path))
+        return OUTCOME_NO_PROC;
+    name[0] = '\0';
+    append_text(name, sizeof name, base_name(control->tool));
+    long fd =
+        sealed_copy(name, (char *)control + control->request.image_at, control->request.image_size);
+    if (fd < 0) {
+        control->head.value = -fd;
+        return fail(control, OUTCOME_SYSTEM, "copy the tool into a memfd");
+    }
+    uint64_t inode = inode_of((int)fd);
+    tool->handle = open_descriptor(loader, path, (int)fd);
+    close_own((int)fd, inode);
+    return tool->handle ? OUTCOME_SUCCESS : fail(control, OUTCOME_LOAD_FAILED, loader->error());
+}
+
+static enum outcome open_tool(const struct loader *loader, struct tool *tool,
+                              struct control *control)
+{
+    const struct request *request = &control->request;
+    if (request->loaded_name_at)
+        tool->handle =
+            loader->open((char *)control + request->loaded_name_at, RTLD_NOW | RTLD_NOLOAD);
+    if (tool->handle)
+        return OUTCOME_SUCCESS;
+    enum outcome outcome = request->image_at ? open_copy(loader, tool, control) : OUTCOME_NO_PROC;
+    if (outcome != OUTCOME_NO_PROC || !request->path_at)
+        return outcome;
+    tool->handle = loader->open((char *)control + request->path_at, RTLD_NOW | RTLD_LOCAL);
+    return tool->handle ? OUTCOME_SUCCESS : fail(control, OUTCOME_LOAD_FAILED, loader->error());
+}
+
+static enum outcome load_behind_gate(struct tool *tool, struct control *control)
+{
+    struct loader loader;
+    if (!find_loader(&loader))
+        return fail(control, OUTCOME_LOAD_FAILED, "libdl.so.2 cannot be loaded");
+    enum outcome outcome = open_tool(&loader, tool, control);
+    if (outcome != OUTCOME_SUCCESS)
+        return outcome;
+    tool->attach = loader.symbol(tool->handle, "perch_tool_attach");
+    tool->detach = loader.symbol(tool->handle, "perch_tool_detach");
+    loader.error();
+    return OUTCOME_SUCCESS;
+}
+
+enum outcome load_tool(struct tool *tool, struct control *control)
+{
+    enum outcome outcome = OUTCOME_SUCCESS;
+    if (!tool->handle) {
+        gate_hold_forks();
+        outcome = load_behind_gate(tool, control);
+        gate_allow_forks();
+    }
+    if (outcome == OUTCOME_SUCCESS && control->head.kind == REQUEST_TOOL && !tool->attach)
+        return fail(control, OUTCOME_LOAD_FAILED, "the loaded library has no perch_tool_attach");
+    return outcome;
+}

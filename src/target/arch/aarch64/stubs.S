@@ -1,0 +1,85 @@
+/* The way into and out of a traced call. See trace_calls.c. Vector registers are never touched. */
+#include "wire/sizes.h"
+
+.macro save
+    stp x8, x30, [sp, #-80]!
+    .cfi_def_cfa_offset 80
+    .cfi_offset x30, -72
+    stp x0, x1, [sp, #16]
+    stp x2, x3, [sp, #32]
+    stp x4, x5, [sp, #48]
+    stp x6, x7, [sp, #64]
+.endm
+
+.macro restore
+    ldp x0, x1, [sp, #16]
+    ldp x2, x3, [sp, #32]
+    ldp x4, x5, [sp, #48]
+    ldp x6, x7, [sp, #64]
+    ldp x8, x30, [sp], #80
+    .cfi_def_cfa_offset 0
+    .cfi_restore x30
+.endm
+
+    .text
+    .globl trace_stubs, trace_thunks
+    .hidden trace_stubs, trace_thunks
+
+    .balign 8
+trace_stubs:
+    .cfi_startproc
+    .set function, 0
+    .rept TRACE_FUNCTIONS
+    mov w16, #function
+    b .Lenter
+    .set function, function + 1
+    .endr
+.Lenter:
+    save
+    mov w0, w16
+    add x1, sp, #80
+    mov x2, x30
+    bl trace_enter
+    mov x16, x0
+    mov x17, x1
+    restore
+    cbz x17, .Luntimed
+    add x30, x17, #4                /* the thunk's unwind rule goes by x30 */
+    br x17
+.Luntimed:
+    br x16
+    .cfi_endproc
+
+.Lleave:
+    .cfi_startproc
+    save
+    add x0, sp, #80
+    mov x1, x30
+    bl trace_leave
+    str x0, [sp, #8]
+    restore
+    ret
+    .cfi_endproc
+
+    .balign 4096
+trace_thunks:
+    .cfi_startproc
+    /* libgcc tells frames apart by their CFA, so this empty frame claims one of its own. */
+    .cfi_def_cfa_offset 8
+    .cfi_val_offset sp, -8
+    /* With pc = x30 less its signature, the return address lies at (pc & -16) + *(pc & -4096). */
+    .cfi_escape 0x10, 30, 17, 0x8e, 0, 0x40, 0x24, 0x40, 0x25, 0x12, 0x0b, 0x00, 0xf0, 0x1a, 0x06, 0x16, 0x09, 0xf0, 0x1a, 0x22
+    .set page, 0
+    .rept TRACE_SITES / THUNKS_PER_PAGE
+    .quad trace_sites + page - ., 0
+    .set page, page + 4096
+    .rept THUNKS_PER_PAGE - 1
+    blr x16
+    adr x30, .                      /* a function that returns twice need not restore it */
+    b .Lleave
+    brk #0
+    .endr
+    .endr
+    .cfi_endproc
+
+    .section .note.GNU-stack, "", %progbits

@@ -1,0 +1,132 @@
+#include "target/common/sampling.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { MAIN_STACK_REACH = 64 << 20, SMALLEST_PAGE = 4096, LARGEST_THREAD_STRUCT = 2304 };
+
+/* glibc's; with musl, the auxiliary vector's random bytes lie just above the first frame. */
+extern void *__libc_stack_end __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
+
+static struct ring *ring;
+static unsigned char *ring_bytes;
+static size_t ring_size;
+static uintptr_t main_stack_top;
+static bool may_ask_kernel;
+
+/* Where libc's thread struct has the stack: start and size (glibc), or top and size (musl). */
+static ptrdiff_t bounds_offset;
+static enum { BOUNDS_UNKNOWN, BOUNDS_FROM_START, BOUNDS_FROM_TOP } bounds_kind;
+
+static void find_bounds_offset(void)
+{
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return;
+    pthread_attr_getstack(&attributes, &start, &size);
+    pthread_attr_destroy(&attributes);
+    uintptr_t top = (uintptr_t)start + size;
+    const uintptr_t *word = (const uintptr_t *)pthread_self();
+    size_t count = &__libc_stack_end ? LARGEST_THREAD_STRUCT / sizeof *word - 1 : 24;
+    for (; !bounds_kind && count--; word++) {
+        bounds_offset = (const char *)word - (const char *)machine_thread_pointer();
+        if (word[1] >= size && word[0] + word[1] == top)
+            bounds_kind = BOUNDS_FROM_START;
+        else if (word[1] == size && word[0] == top)
+            bounds_kind = BOUNDS_FROM_TOP;
+    }
+}
+
+void sampling_open(struct ring *new_ring, unsigned char *bytes, size_t size)
+{
+    ring = new_ring;
+    ring_bytes = bytes;
+    ring_size = size;
+    main_stack_top = &__libc_stack_end ? (uintptr_t)__libc_stack_end + 16 : getauxval(AT_RANDOM);
+    may_ask_kernel = tool_number_option("unfiltered");
+    if (!bounds_kind)
+        find_bounds_offset();
+}
+
+static size_t padded(size_t size)
+{
+    return (size + RECORD_ALIGNMENT - 1) / RECORD_ALIGNMENT * RECORD_ALIGNMENT;
+}
+
+void sampling_commit(struct record *record, size_t size)
+{
+    atomic_store_explicit(&record->size, (uint32_t)padded(size), memory_order_release);
+}
+
+struct record *sampling_reserve(enum record_kind kind, size_t size)
+{
+    size = padded(size);
+    uint64_t head = atomic_load(&ring->head), gap;
+    do {
+        size_t room = ring_size - head % ring_size;
+        gap = room < size ? room : 0;
+        if ((int64_t)(head + gap + size - atomic_load(&ring->tail)) > (int64_t)ring_size) {
+            atomic_fetch_add(&ring->dropped, 1);
+            return NULL;
+        }
+    } while (!atomic_compare_exchange_weak(&ring->head, &head, head + gap + size));
+    if (gap)
+        sampling_commit((struct record *)(void *)(ring_bytes + head % ring_size), gap);
+    struct record *record = (struct record *)(void *)(ring_bytes + (head + gap) % ring_size);
+    record->kind = kind;
+    record->tid = tool_thread_id(machine_thread_pointer());
+    return record;
+}
+
+/* The end of the stack that `sp` is on, or 0 for a coroutine's or a signal's. */
+static uintptr_t stack_top(uintptr_t sp)
+{
+    if (main_stack_top - sp < MAIN_STACK_REACH)
+        return main_stack_top;
+    uintptr_t pointer = machine_thread_pointer();
+    const uintptr_t *bounds = (const uintptr_t *)(pointer + (uintptr_t)bounds_offset);
+    /* The main thread's struct holds no real bounds. */
+    if (!bounds_kind || !bounds[0])
+        return 0;
+    uintptr_t top = bounds_kind == BOUNDS_FROM_TOP ? bounds[0] : bounds[0] + bounds[1];
+    if (top - sp > bounds[1])
+        return 0;
+    return (uintptr_t)pthread_self() - sp < top - sp ? (uintptr_t)pthread_self() : top;
+}
+
+/* Only the kernel can read past the end of an unknown stack without a crash. */
+static size_t copy_through_kernel(unsigned char *to, uintptr_t sp, size_t size)
+{
+    int before = errno;
+    struct iovec local = {to, size}, remote = {(void *)sp, size};
+    long got = syscall(SYS_process_vm_readv, tool_thread_id(machine_thread_pointer()), &local, 1,
+                       &remote, 1, 0);
+    errno = before;
+    return got < 0 ? 0 : (size_t)got;
+}
+
+bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address, uint64_t amount)
+{
+    uintptr_t sp = registers[MACHINE_SP], top = stack_top(sp);
+    bool by_kernel = !top && may_ask_kernel;
+    if (!top)
+        top = by_kernel ? sp + SAMPLE_STACK_BYTES : (sp | (SMALLEST_PAGE - 1)) + 1;
+    size_t size = top - sp < SAMPLE_STACK_BYTES ? top - sp : SAMPLE_STACK_BYTES;
+    struct sample *sample = (struct sample *)sampling_reserve(RECORD_SAMPLE, sizeof *sample + size);
+    if (!sample)
+        return false;
+    sample->record.address = address;
+    sample->record.amount = amount;
+    memcpy(sample->registers, registers, sizeof sample->registers);
+    if (!by_kernel)
+        memmove(sample->stack, (const void *)sp, size);
+    sample->record.stack_size =
+        (uint32_t)(by_kernel ? copy_through_kernel(sample->stack, sp, size) : size);
+    sampling_commit(&sample->record, sizeof *sample + size);
+    return true;
+}

@@ -1,0 +1,128 @@
+/*
+ * The cpu tool, for where perf is forbidden: a timer on each thread's CPU clock. Such a timer fires
+ * only while its thread runs, so it interrupts no sleep. The attacher picks the signal and threads.
+ */
+#include "target/common/sampling.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { TICK_MS = 10, SECOND = 1000000000 };
+
+static struct {
+    int32_t tid;
+    int id;
+    bool exists;
+} timers[CPU_THREADS];
+static uint32_t slots_in_use;
+static int signal_number;
+static long period_ns;
+
+static void on_timer(int number, siginfo_t *info, void *context)
+{
+    (void)number;
+    uint64_t registers[MACHINE_REGISTERS];
+    if (info->si_code != SI_TIMER || !tool_stream())
+        return;
+    machine_read_context(registers, context);
+    sampling_add(registers, 0, 1 + (uint64_t)info->si_overrun);
+}
+
+/* Raw system calls, as libc's timers live in another library before glibc 2.34. */
+static int arm(uint32_t slot, int32_t tid)
+{
+    enum { THREAD_RUNTIME_CLOCK = 6 };
+    clockid_t clock = (clockid_t)(~(uint32_t)tid << 3 | THREAD_RUNTIME_CLOCK);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal_number};
+    event._sigev_un._tid = tid;
+    if (syscall(SYS_timer_create, clock, &event, &timers[slot].id) != 0)
+        return -errno;
+    timers[slot].exists = true;
+    struct timespec period = {period_ns / SECOND, period_ns % SECOND};
+    struct itimerspec schedule = {period, period};
+    return syscall(SYS_timer_settime, timers[slot].id, 0, &schedule, NULL) == 0 ? tid : -errno;
+}
+
+static void disarm(uint32_t slot)
+{
+    if (timers[slot].exists)
+        syscall(SYS_timer_delete, timers[slot].id);
+    timers[slot].exists = false;
+    timers[slot].tid = 0;
+}
+
+static bool handler_is_ours(void)
+{
+    struct sigaction now;
+    return sigaction(signal_number, NULL, &now) == 0 && now.sa_sigaction == on_timer;
+}
+
+static void follow_attacher(void)
+{
+    struct cpu_stream *stream = tool_state->home;
+    if (!handler_is_ours())
+        stream->signal_lost = 1;
+    uint32_t count = stream->slot_count;
+    if (count > slots_in_use && count <= CPU_THREADS)
+        slots_in_use = count;
+    for (uint32_t slot = 0; slot < slots_in_use; slot++) {
+        int32_t tid = stream->signal_lost ? 0 : stream->wanted[slot];
+        if (tid == timers[slot].tid)
+            continue;
+        disarm(slot);
+        timers[slot].tid = tid;
+        stream->armed[slot] = tid ? arm(slot, tid) : 0;
+    }
+}
+
+/* Ignoring a signal discards what is pending of it, which by default would kill the process. */
+static void remove_handler(void)
+{
+    if (!handler_is_ours())
+        return;
+    sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
+/* Timers are not inherited. */
+static void in_forked_child(void)
+{
+    memset(timers, 0, slots_in_use * sizeof *timers);
+    remove_handler();
+}
+
+int perch_tool_attach(const struct perch_tool_host *host)
+{
+    struct cpu_stream *stream = tool_open(host, sizeof *stream);
+    if (!stream)
+        return 1;
+    sampling_open(&stream->ring, stream->bytes, sizeof stream->bytes);
+    tool_begin();
+    signal_number = (int)tool_number_option("signal");
+    period_ns = (long)tool_number_option("period");
+    tool_host->tick = follow_attacher;
+    tool_host->tick_ms = TICK_MS;
+    tool_host->in_forked_child = in_forked_child;
+
+    struct sigaction action = {.sa_sigaction = on_timer,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    struct sigaction before;
+    /* Another handler could longjmp away, and leave a record unfinished. */
+    sigfillset(&action.sa_mask);
+    if (sigaction(signal_number, NULL, &before) == 0 && before.sa_handler == SIG_DFL &&
+        sigaction(signal_number, &action, NULL) == 0)
+        return 0;
+    tool_close();
+    return tool_fail("the program has just taken the signal that perch chose; try again");
+}
+
+int perch_tool_detach(void)
+{
+    while (slots_in_use)
+        disarm(--slots_in_use);
+    remove_handler();
+    tool_close();
+    return 0;
+}

@@ -1,0 +1,110 @@
+/* Samples bytes, not blocks: each byte has the same chance, whatever the pattern of allocations. */
+#include "target/common/sampling.h"
+#include "target/heap/heap.h"
+
+struct countdown heap_countdowns[1 << COUNTDOWN_BITS];
+_Atomic unsigned char heap_filter[1 << HEAP_BUCKET_BITS];
+static uint64_t mean_interval;
+
+/* Exponentially distributed. The logarithm is by series, as the target may have no libm. */
+static int64_t draw_interval(struct countdown *countdown)
+{
+    countdown->random =
+        countdown->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    uint64_t uniform = countdown->random | 1;
+    int zeros = __builtin_clzll(uniform);
+    double mantissa = (double)(uniform << zeros >> 11) * 0x1p-52;
+    double t = (mantissa - 1) / (mantissa + 1), square = t * t;
+    double log_mantissa = 2 * t * (1 + square * (1.0 / 3 + square * (1.0 / 5 + square / 7)));
+    return (int64_t)(((zeros + 1) * 0.6931471805599453 - log_mantissa) * (double)mean_interval) + 1;
+}
+
+void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
+{
+    sampling_open(&stream->ring, stream->bytes, sizeof stream->bytes);
+    mean_interval = interval;
+    memset((void *)heap_filter, interval == 0, sizeof heap_filter);
+    for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
+        heap_countdowns[i] = (struct countdown){0, spread_bits(machine_ticks() + (i << 40), 64)};
+}
+
+/* A countdown of 0 has yet to be drawn. It stays so while there is nothing to sample for. */
+static bool reaches_sample(struct countdown *countdown, size_t size)
+{
+    if (!countdown->bytes) {
+        countdown->bytes = draw_interval(countdown);
+        if (!heap_is_due(size))
+            return false;
+    }
+    countdown->bytes = draw_interval(countdown);
+    return true;
+}
+
+static bool replace_in_set(struct heap_stream *stream, const void *block, uint64_t old,
+                           uint64_t new)
+{
+    size_t bucket = spread_bits((uintptr_t)block, HEAP_BUCKET_BITS);
+    for (size_t i = 0; i < HEAP_BUCKET_SIZE; i++) {
+        uint64_t expected = old;
+        if (stream->live[bucket][i] == old &&
+            atomic_compare_exchange_strong(&stream->live[bucket][i], &expected, new)) {
+            atomic_fetch_add(&heap_filter[bucket], new ? 1 : -1);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool remember(struct heap_stream *stream, const void *block)
+{
+    /* The address is there already if its last free went past the hooks. */
+    replace_in_set(stream, block, (uintptr_t)block, 0);
+    if (replace_in_set(stream, block, 0, (uintptr_t)block))
+        return true;
+    atomic_fetch_add(&stream->ring.dropped, 1);
+    return false;
+}
+
+void *heap_note_allocation(void *block, size_t size)
+{
+    struct heap_stream *stream = tool_stream();
+    struct countdown *countdown = heap_countdown();
+    if (!stream || !mean_interval)
+        countdown->bytes = 0;
+    if (!stream || !block ||
+        (mean_interval && !(reaches_sample(countdown, size) && remember(stream, block))))
+        return block;
+    uint64_t registers[MACHINE_REGISTERS] = {0};
+    machine_capture(registers);
+    if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
+        replace_in_set(stream, block, (uintptr_t)block, 0);
+    return block;
+}
+
+static bool add_record(enum record_kind kind, const void *block)
+{
+    struct record *record = sampling_reserve(kind, sizeof *record);
+    if (record) {
+        record->address = (uintptr_t)block;
+        sampling_commit(record, sizeof *record);
+    }
+    return record;
+}
+
+bool heap_note_free(void *block)
+{
+    struct heap_stream *stream = tool_stream();
+    if (!stream || !block || (mean_interval && !replace_in_set(stream, block, (uintptr_t)block, 0)))
+        return false;
+    if (add_record(RECORD_FREE, block))
+        return true;
+    atomic_fetch_add(&stream->dropped_frees, 1);
+    return false;
+}
+
+void heap_note_kept(void *block)
+{
+    struct heap_stream *stream = tool_stream();
+    if (stream && (!mean_interval || remember(stream, block)))
+        add_record(RECORD_UNFREE, block);
+}

@@ -1,0 +1,31 @@
+/* Between the trace tool's set-up, its hot path and its assembly. */
+#ifndef PERCH_TARGET_TRACE_TRACE_H
+#define PERCH_TARGET_TRACE_TRACE_H
+
+#include "target/common/tool.h"
+
+#pragma GCC visibility push(hidden)
+
+extern char trace_stubs[], trace_thunks[];
+
+/* Both outlive a detach: a stub may be in use, or a call in flight, at any later time. */
+extern void *trace_targets[TRACE_FUNCTIONS];
+extern struct trace_site {
+    _Alignas(THUNK_SIZE) _Atomic uintptr_t return_address; /* at one distance from every thunk */
+} trace_sites[TRACE_SITES];
+
+extern bool trace_keeps_timeline;
+
+struct trace_route {
+    void *target;
+    void *thunk; /* NULL to go there directly */
+};
+
+struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address);
+
+/* Returns the address that the caller wanted to return to. */
+uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk);
+
+#pragma GCC visibility pop
+
+#endif
