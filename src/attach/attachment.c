@@ -20,7 +20,7 @@ perch_error *attachment_new(const struct perch_attach_options *options, perch_at
         return error_no_memory();
     pthread_mutex_init(&attachment->lock, NULL);
     attachment->options = copy;
-    attachment->patience = patience_of(copy.timeout_ms, copy.on_wait, copy.context);
+    attachment->timeouts = timeouts_of(copy.timeout_ms, copy.on_wait, copy.context);
     attachment->target.process.memory_fd = -1;
     attachment->info =
         (struct perch_attachment_info){.size = sizeof attachment->info, .tool = attachment->tool};
@@ -39,7 +39,7 @@ perch_error *attachment_open(pid_t pid, const struct perch_attach_options *optio
     if (error)
         return error_as_refusal(error);
     struct target *target = &attachment->target;
-    error = target_open(target, pid, &attachment->patience);
+    error = target_open(target, pid, &attachment->timeouts);
     if (!error)
         error = access_check_untraced(&target->process);
     if (!error)
@@ -111,21 +111,21 @@ perch_error *attachment_outcome(const perch_attachment *attachment, const struct
 static perch_error *detach_from_agent(perch_attachment *attachment)
 {
     struct channel *channel = &attachment->channel;
-    const struct patience *patience = &attachment->patience;
-    struct wait wait = wait_begin(patience, patience->hook_ns, "the tool's detach hook");
+    const struct timeouts *timeouts = &attachment->timeouts;
+    struct wait wait = wait_begin(timeouts, timeouts->hook_ns, "the tool's detach hook");
     struct control_head head;
     /* Without a mapping of our own, the result can be read only while the agent is still there. */
     bool watch = !channel->control;
     perch_error *error = NULL;
     if (!channel_read_head(channel, &head) || head.phase < PHASE_DONE)
-        error = channel_command(channel, watch ? OWNER_WATCHING : OWNER_DETACH, patience);
+        error = channel_command(channel, watch ? OWNER_WATCHING : OWNER_DETACH, timeouts);
     if (error || (error = channel_await(channel, PHASE_DONE, &wait, &head)))
         return error;
     attachment->detached = true;
     error = attachment_outcome(attachment, &head);
     if (watch)
-        error_discard(channel_command(channel, OWNER_DETACH, patience));
-    return error_first(error, channel_await_exit(channel, patience));
+        error_discard(channel_command(channel, OWNER_DETACH, timeouts));
+    return error_first(error, channel_await_exit(channel, timeouts));
 }
 
 static perch_error *already_detached(const perch_attachment *attachment)
@@ -186,7 +186,7 @@ void perch_attachment_free(perch_attachment *attachment)
     if (must_leave && attachment->rocm)
         error_discard(rocm_detach(attachment));
     else if (must_leave && attachment->channel.control)
-        error_discard(channel_command(&attachment->channel, OWNER_DETACH, &attachment->patience));
+        error_discard(channel_command(&attachment->channel, OWNER_DETACH, &attachment->timeouts));
     rocm_free(attachment->rocm);
     channel_close(&attachment->channel);
     target_close(&attachment->target);

@@ -10,7 +10,7 @@ struct rocm_hold;
 struct perch_attachment {
     pthread_mutex_t lock;
     struct perch_attach_options options; /* without tool_options, which are the caller's */
-    struct patience patience;
+    struct timeouts timeouts;
     struct target target;
     struct perch_attachment_info info;
     char tool[NAME_SIZE];

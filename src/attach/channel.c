@@ -210,7 +210,7 @@ perch_error *channel_await(struct channel *channel, enum phase phase, struct wai
 struct nudge {
     struct tracer tracer;
     const struct channel *channel;
-    const struct patience *patience;
+    const struct timeouts *timeouts;
 };
 
 /* A stop makes the agent's futex call start again, and so look at the word again. */
@@ -218,13 +218,13 @@ static perch_error *nudge_job(void *argument)
 {
     struct nudge *nudge = argument;
     struct tracee *tracee = &nudge->tracer.tracee;
-    struct wait wait = wait_begin(nudge->patience, nudge->patience->step_ns, "another perch");
+    struct wait wait = wait_begin(nudge->timeouts, nudge->timeouts->step_ns, "another perch");
     for (;;) {
         pid_t tracer = 0;
         perch_error *error =
             tracee_seize(tracee, nudge->channel->process, nudge->channel->agent_tid, &tracer);
         if (!tracer || !access_tracer_is_perch(tracer) || !error_discard(wait_nap(&wait))) {
-            tracee_release(tracee, nudge->patience);
+            tracee_release(tracee, nudge->timeouts);
             return error;
         }
         perch_error_free(error);
@@ -232,7 +232,7 @@ static perch_error *nudge_job(void *argument)
 }
 
 perch_error *channel_command(struct channel *channel, uint32_t owner,
-                             const struct patience *patience)
+                             const struct timeouts *timeouts)
 {
     if (channel->control) {
         atomic_store(&channel->control->head.owner, owner);
@@ -246,7 +246,7 @@ perch_error *channel_command(struct channel *channel, uint32_t owner,
     perch_error *error =
         process_write(channel->process, channel->address + offsetof(struct control, head.owner),
                       &owner, sizeof owner);
-    struct nudge nudge = {.channel = channel, .patience = patience};
+    struct nudge nudge = {.channel = channel, .timeouts = timeouts};
     if (!error)
         error = tracer_run(&nudge.tracer, nudge_job, &nudge);
     /* The agent may have seen the word by itself, and left. */
@@ -256,9 +256,9 @@ perch_error *channel_command(struct channel *channel, uint32_t owner,
     return process_check(channel->process);
 }
 
-perch_error *channel_await_exit(struct channel *channel, const struct patience *patience)
+perch_error *channel_await_exit(struct channel *channel, const struct timeouts *timeouts)
 {
-    struct wait wait = wait_begin(patience, patience->step_ns, "the agent's thread to end");
+    struct wait wait = wait_begin(timeouts, timeouts->step_ns, "the agent's thread to end");
     perch_error *error = NULL;
     while (!error && agent_lives(channel))
         error = wait_nap(&wait);

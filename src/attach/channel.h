@@ -49,10 +49,10 @@ MUST_CHECK perch_error *channel_await(struct channel *channel, enum phase phase,
 
 /* Sets the owner word and wakes the agent. */
 MUST_CHECK perch_error *channel_command(struct channel *channel, uint32_t owner,
-                                        const struct patience *patience);
+                                        const struct timeouts *timeouts);
 
 /* Waits until the agent's thread is gone. */
 MUST_CHECK perch_error *channel_await_exit(struct channel *channel,
-                                           const struct patience *patience);
+                                           const struct timeouts *timeouts);
 
 #endif

@@ -46,7 +46,7 @@ static perch_error *guard_job(void *argument)
         if (!error && tracee->state != TRACEE_RUNNING)
             error = take_stop(guard);
     }
-    tracee_release(tracee, guard->wait->patience);
+    tracee_release(tracee, guard->wait->timeouts);
     /* After a failed hook the thread exits, which is no news. */
     if (!has_returned(guard))
         return error;

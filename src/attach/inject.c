@@ -127,7 +127,7 @@ static perch_error *start_thread(struct job *job)
 /* The tracer's exit would release the new thread too, but a held thread keeps the tracer alive. */
 static void release_agent_thread(const struct job *job)
 {
-    struct wait wait = wait_begin(job->borrow->patience, SECOND, "the agent's thread");
+    struct wait wait = wait_begin(job->borrow->timeouts, SECOND, "the agent's thread");
     while (!newborn_release(job->injection->agent_tid) && job->injection->held &&
            error_discard(wait_nap(&wait)))
         continue;
@@ -148,11 +148,11 @@ static perch_error *run_job(void *argument)
     return error;
 }
 
-static perch_error *await_ticket(const struct process *process, const struct patience *patience,
+static perch_error *await_ticket(const struct process *process, const struct timeouts *timeouts,
                                  uint64_t address, struct injection *injection)
 {
     struct ticket *ticket = &injection->ticket;
-    struct wait wait = wait_begin(patience, patience->step_ns, "the agent's thread to start");
+    struct wait wait = wait_begin(timeouts, timeouts->step_ns, "the agent's thread to start");
     perch_error *error;
     while (!(error = process_read(process, address, ticket, sizeof *ticket)) &&
            ticket->state == TICKET_PENDING && !(error = wait_nap(&wait)))
@@ -170,11 +170,11 @@ static perch_error *await_ticket(const struct process *process, const struct pat
     return NULL;
 }
 
-perch_error *inject_agent(struct target *target, const struct patience *patience,
+perch_error *inject_agent(struct target *target, const struct timeouts *timeouts,
                           struct injection *injection)
 {
     AUTO_FREE unsigned char *code = malloc(agent_image.code_end);
-    AUTO_FREE struct borrow *fresh = injection->held ? NULL : borrow_new(target, patience);
+    AUTO_FREE struct borrow *fresh = injection->held ? NULL : borrow_new(target, timeouts);
     struct job job = {
         .borrow = fresh ? fresh : injection->held, .injection = injection, .code = code};
     if (!code || !job.borrow)
@@ -193,5 +193,5 @@ perch_error *inject_agent(struct target *target, const struct patience *patience
     log_line(PERCH_LOG_DEBUG, "process %d: borrowed thread %d for %.0f us; %s agent",
              target->process.pid, borrow_tracee(job.borrow)->tid, (double)injection->pause_ns / 1e3,
              job.agent ? "reused the" : "mapped an");
-    return await_ticket(&target->process, patience, job.ticket, injection);
+    return await_ticket(&target->process, timeouts, job.ticket, injection);
 }

@@ -19,7 +19,7 @@ struct injection {
 };
 
 /* The new thread waits two seconds for a request, and then leaves. */
-MUST_CHECK perch_error *inject_agent(struct target *target, const struct patience *patience,
+MUST_CHECK perch_error *inject_agent(struct target *target, const struct timeouts *timeouts,
                                      struct injection *injection);
 
 #endif

@@ -115,8 +115,8 @@ static perch_error *hold_job(void *argument)
         return error;
     tracee->state = TRACEE_AT_SIGNAL;
     tracee_follow_clones(tracee, false);
-    if ((error = tracee_halt(tracee, &launch->patience)) ||
-        (error = target_refresh(&launch->target, &launch->patience)))
+    if ((error = tracee_halt(tracee, &launch->timeouts)) ||
+        (error = target_refresh(&launch->target, &launch->timeouts)))
         return error;
     borrow->gadgets = gadgets_find(&launch->target);
     borrow->timed_call = -1;
@@ -137,7 +137,7 @@ static perch_error *start_child(struct launch *launch, char *const *command, voi
 perch_error *launch_start(struct launch *launch, char *const *command, void (*prepare)(void))
 {
     *launch = (struct launch){.name = command[0],
-                              .patience = patience_of(0, NULL, NULL),
+                              .timeouts = timeouts_of(0, NULL, NULL),
                               .target.process.memory_fd = -1,
                               .borrow = calloc(1, sizeof *launch->borrow),
                               .go = {-1, -1},
@@ -145,7 +145,7 @@ perch_error *launch_start(struct launch *launch, char *const *command, void (*pr
     if (!launch->borrow)
         return error_no_memory();
     launch->borrow->target = &launch->target;
-    launch->borrow->patience = &launch->patience;
+    launch->borrow->timeouts = &launch->timeouts;
     perch_error *error = start_child(launch, command, prepare);
     for (int end = 0; end < 2; end++) {
         close_variable(&launch->go[end]);

@@ -7,7 +7,7 @@
 struct launch {
     pid_t pid;
     const char *name;
-    struct patience patience;
+    struct timeouts timeouts;
     struct target target;
     struct borrow *borrow; /* for attach_extras.held */
     int go[2], report[2];

@@ -64,7 +64,7 @@ static perch_error *rival_error(const perch_attachment *attachment, enum rivalry
 static perch_error *await_turn(perch_attachment *attachment, uint64_t identity, uint64_t limit)
 {
     struct control *own = attachment->channel.control;
-    struct wait wait = wait_begin(&attachment->patience, limit, "an earlier attachment to end");
+    struct wait wait = wait_begin(&attachment->timeouts, limit, "an earlier attachment to end");
     for (bool stale = own;; stale = true) {
         struct maps maps = {0};
         struct control_head head;
@@ -128,7 +128,7 @@ static perch_error *start_agent(struct order *order, perch_attachment *attachmen
         .extra_call_count = order->extras.call_count,
         .held = order->extras.held,
     };
-    perch_error *error = inject_agent(&attachment->target, &attachment->patience, &injection);
+    perch_error *error = inject_agent(&attachment->target, &attachment->timeouts, &injection);
     attachment->pause_ns = injection.pause_ns;
     if (error || order->dry_run)
         return error;
@@ -140,12 +140,12 @@ static perch_error *start_agent(struct order *order, perch_attachment *attachmen
 static perch_error *carry_out(struct order *order, perch_attachment *attachment)
 {
     struct channel *channel = &attachment->channel;
-    const struct patience *patience = &attachment->patience;
+    const struct timeouts *timeouts = &attachment->timeouts;
     perch_error *error = fill(order, attachment);
     if (error || (error = await_turn(attachment, order->identity, SECOND / 2)))
         return error;
     bool is_function = order->kind == REQUEST_CALL || order->kind == REQUEST_ROCM;
-    struct wait wait = wait_begin(patience, patience->hook_ns,
+    struct wait wait = wait_begin(timeouts, timeouts->hook_ns,
                                   order->kind == REQUEST_CALL ? "the function to return"
                                                               : "the tool to load and attach");
     struct control_head head;
@@ -161,11 +161,11 @@ static perch_error *carry_out(struct order *order, perch_attachment *attachment)
 static void withdraw(perch_attachment *attachment, const perch_error *cause)
 {
     struct channel *channel = &attachment->channel;
-    error_discard(channel_command(channel, OWNER_DETACH, &attachment->patience));
+    error_discard(channel_command(channel, OWNER_DETACH, &attachment->timeouts));
     error_discard(channel_submit(channel));
     enum perch_code code = perch_error_code(cause);
     if (code != PERCH_ERROR_TIMEOUT && code != PERCH_ERROR_CANCELLED)
-        error_discard(channel_await_exit(channel, &attachment->patience));
+        error_discard(channel_await_exit(channel, &attachment->timeouts));
 }
 
 static perch_error *run(struct order *order, perch_attachment *attachment)
@@ -173,7 +173,7 @@ static perch_error *run(struct order *order, perch_attachment *attachment)
     if (order->out_of_memory)
         return error_no_memory();
     perch_error *error =
-        error_as_refusal(await_turn(attachment, order->identity, attachment->patience.step_ns));
+        error_as_refusal(await_turn(attachment, order->identity, attachment->timeouts.step_ns));
     if (!error)
         error = start_agent(order, attachment);
     if (!error && !order->dry_run)

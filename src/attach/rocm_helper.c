@@ -212,7 +212,7 @@ static perch_error *make_hold(perch_attachment *attachment, const struct rocm_ho
 static perch_error *run_job(perch_attachment *attachment, tracer_job *job, void *argument)
 {
     struct rocm_hold *hold = attachment->rocm;
-    if (!hold->borrow && !(hold->borrow = borrow_new(&attachment->target, &attachment->patience)))
+    if (!hold->borrow && !(hold->borrow = borrow_new(&attachment->target, &attachment->timeouts)))
         return error_no_memory();
     return process_explain(&attachment->target.process,
                            tracer_run(&hold->borrow->tracer, job, argument));
@@ -239,7 +239,7 @@ perch_error *rocm_adopt(perch_attachment *attachment, uint64_t address)
     struct target *target = &attachment->target;
     struct rocm_hold facts = {.record = address};
     struct record record = {0};
-    perch_error *error = target_refresh(target, &attachment->patience);
+    perch_error *error = target_refresh(target, &attachment->timeouts);
     if (error || (error = rocm_find_host(target, &facts.host)))
         return error;
     read_record(&target->process, &facts, &record);

@@ -8,19 +8,19 @@
 
 #define REPORT_INTERVAL (100 * MILLISECOND)
 
-struct patience patience_of(uint32_t timeout_ms, perch_wait_fn *on_wait, void *context)
+struct timeouts timeouts_of(uint32_t timeout_ms, perch_wait_fn *on_wait, void *context)
 {
-    struct patience patience = {2 * SECOND, 10 * SECOND, SECOND * 30 * 60, on_wait, context};
+    struct timeouts timeouts = {2 * SECOND, 10 * SECOND, SECOND * 30 * 60, on_wait, context};
     if (timeout_ms) {
-        patience.hook_ns = patience.step_ns = timeout_ms * MILLISECOND;
-        patience.safe_point_ns = MIN(patience.safe_point_ns, patience.hook_ns);
+        timeouts.hook_ns = timeouts.step_ns = timeout_ms * MILLISECOND;
+        timeouts.safe_point_ns = MIN(timeouts.safe_point_ns, timeouts.hook_ns);
     }
-    return patience;
+    return timeouts;
 }
 
-struct wait wait_begin(const struct patience *patience, uint64_t limit_ns, const char *what)
+struct wait wait_begin(const struct timeouts *timeouts, uint64_t limit_ns, const char *what)
 {
-    return (struct wait){patience, what, now_ns(), limit_ns, REPORT_INTERVAL};
+    return (struct wait){timeouts, what, now_ns(), limit_ns, REPORT_INTERVAL};
 }
 
 uint64_t wait_elapsed(const struct wait *wait)
@@ -34,11 +34,11 @@ perch_error *wait_check(struct wait *wait)
     if (elapsed >= wait->limit_ns)
         return error_new(PERCH_ERROR_TIMEOUT, "timed out after %g s waiting for %s",
                          (double)wait->limit_ns / SECOND, wait->what);
-    const struct patience *patience = wait->patience;
-    if (!patience->on_wait || elapsed < wait->next_report)
+    const struct timeouts *timeouts = wait->timeouts;
+    if (!timeouts->on_wait || elapsed < wait->next_report)
         return NULL;
     wait->next_report = elapsed + REPORT_INTERVAL;
-    if (patience->on_wait(patience->context, wait->what, elapsed / MILLISECOND))
+    if (timeouts->on_wait(timeouts->context, wait->what, elapsed / MILLISECOND))
         return NULL;
     return error_new(PERCH_ERROR_CANCELLED, "gave up waiting for %s", wait->what);
 }

@@ -11,22 +11,22 @@
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 
-struct patience {
+struct timeouts {
     uint64_t safe_point_ns, step_ns, hook_ns;
     perch_wait_fn *on_wait;
     void *context;
 };
 
 /* The defaults, bounded by a caller's time-out unless that is 0. */
-struct patience patience_of(uint32_t timeout_ms, perch_wait_fn *on_wait, void *context);
+struct timeouts timeouts_of(uint32_t timeout_ms, perch_wait_fn *on_wait, void *context);
 
 struct wait {
-    const struct patience *patience;
+    const struct timeouts *timeouts;
     const char *what;
     uint64_t started, limit_ns, next_report;
 };
 
-struct wait wait_begin(const struct patience *patience, uint64_t limit_ns, const char *what);
+struct wait wait_begin(const struct timeouts *timeouts, uint64_t limit_ns, const char *what);
 uint64_t wait_elapsed(const struct wait *wait);
 
 /* Fails with PERCH_ERROR_TIMEOUT or PERCH_ERROR_CANCELLED when the wait must end. */

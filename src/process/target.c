@@ -47,9 +47,9 @@ static perch_error *read_once(struct target *target)
     return error_first(process_check(process), error);
 }
 
-perch_error *target_refresh(struct target *target, const struct patience *patience)
+perch_error *target_refresh(struct target *target, const struct timeouts *timeouts)
 {
-    struct wait wait = wait_begin(patience, patience->safe_point_ns, "the program's loader");
+    struct wait wait = wait_begin(timeouts, timeouts->safe_point_ns, "the program's loader");
     for (int attempt = 0;; attempt++) {
         perch_error *error = read_once(target);
         /* A program may load libraries without rest. Those that it started with do not change. */
@@ -66,11 +66,11 @@ perch_error *target_refresh(struct target *target, const struct patience *patien
     }
 }
 
-perch_error *target_open(struct target *target, pid_t pid, const struct patience *patience)
+perch_error *target_open(struct target *target, pid_t pid, const struct timeouts *timeouts)
 {
     *target = (struct target){0};
     perch_error *error = process_open(&target->process, pid);
-    return error ? error : target_refresh(target, patience);
+    return error ? error : target_refresh(target, timeouts);
 }
 
 void target_close(struct target *target)

@@ -20,11 +20,11 @@ struct target {
 
 /* The struct must not move afterwards. Close it also after an error. */
 MUST_CHECK perch_error *target_open(struct target *target, pid_t pid,
-                                    const struct patience *patience);
+                                    const struct timeouts *timeouts);
 void target_close(struct target *target);
 
 /* Reads the maps and the modules again, waiting for a program that is still starting. */
-MUST_CHECK perch_error *target_refresh(struct target *target, const struct patience *patience);
+MUST_CHECK perch_error *target_refresh(struct target *target, const struct timeouts *timeouts);
 
 /* Drops the maps and the modules, and keeps the process. */
 void target_forget(struct target *target);

@@ -18,13 +18,13 @@ static void page_in_unwind_tables(const struct target *target)
     }
 }
 
-struct borrow *borrow_new(struct target *target, const struct patience *patience)
+struct borrow *borrow_new(struct target *target, const struct timeouts *timeouts)
 {
     struct borrow *borrow = calloc(1, sizeof *borrow);
     if (!borrow)
         return NULL;
     borrow->target = target;
-    borrow->patience = patience;
+    borrow->timeouts = timeouts;
     borrow->gadgets = gadgets_find(target);
     danger_map_build(&borrow->dangers, target);
     /* A page fault must not become part of the target's pause. */
@@ -119,7 +119,7 @@ static bool must_reenter_call(struct borrow *borrow)
 static perch_error *reenter_call(struct borrow *borrow, const struct user_regs_struct *registers)
 {
     struct tracee *tracee = borrow_tracee(borrow);
-    struct wait wait = wait_begin(borrow->patience, SECOND, "a thread to resume its system call");
+    struct wait wait = wait_begin(borrow->timeouts, SECOND, "a thread to resume its system call");
     perch_error *error = tracee_set_registers(tracee, registers);
     while (!error && tracee->state != TRACEE_AT_SYSCALL) {
         tracee_resume(tracee, true);
@@ -132,7 +132,7 @@ static perch_error *reenter_call(struct borrow *borrow, const struct user_regs_s
 static perch_error *restore(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);
-    struct patience unhurried = {.step_ns = MAX(borrow->patience->step_ns, 10 * SECOND)};
+    struct timeouts unhurried = {.step_ns = MAX(borrow->timeouts->step_ns, 10 * SECOND)};
     perch_error *error = tracee_halt(tracee, &unhurried);
     if (error)
         return error;
@@ -167,7 +167,7 @@ perch_error *borrow_give_back(struct borrow *borrow, bool keep_traced)
     struct tracee *tracee = borrow_tracee(borrow);
     perch_error *error = borrow->diverted ? restore(borrow) : NULL;
     if (error || !keep_traced || tracee->state == TRACEE_FREE)
-        tracee_release(tracee, borrow->patience);
+        tracee_release(tracee, borrow->timeouts);
     else
         tracee_pass(tracee);
     end_pause(borrow);
@@ -176,6 +176,6 @@ perch_error *borrow_give_back(struct borrow *borrow, bool keep_traced)
 
 void borrow_abandon(struct borrow *borrow)
 {
-    tracee_release(borrow_tracee(borrow), borrow->patience);
+    tracee_release(borrow_tracee(borrow), borrow->timeouts);
     end_pause(borrow);
 }

@@ -19,7 +19,7 @@ enum { LARGEST_LANDING = sizeof(struct saved_thread) + 8 * KIB };
 
 struct borrow {
     struct target *target;
-    const struct patience *patience;
+    const struct timeouts *timeouts;
     struct tracer tracer;
     struct gadgets gadgets;
     struct danger_map dangers;
@@ -43,7 +43,7 @@ struct borrow {
 };
 
 /* Returns NULL if memory ran out. Free it with free, once its thread is released. */
-struct borrow *borrow_new(struct target *target, const struct patience *patience);
+struct borrow *borrow_new(struct target *target, const struct timeouts *timeouts);
 
 static inline struct tracee *borrow_tracee(struct borrow *borrow)
 {

@@ -82,11 +82,11 @@ static perch_error *reveal_restart(struct borrow *borrow)
     struct tracee *tracee = borrow_tracee(borrow);
     long timed_call = borrow->timed_call;
     uint64_t pc = arch_pc(&tracee->registers);
-    struct wait wait = wait_begin(borrow->patience, borrow->patience->step_ns, "a thread to stop");
+    struct wait wait = wait_begin(borrow->timeouts, borrow->timeouts->step_ns, "a thread to stop");
     tracee_resume(tracee, true);
     perch_error *error = tracee_wait(tracee, &wait, UINT64_MAX);
     if (!error)
-        error = tracee_halt(tracee, borrow->patience);
+        error = tracee_halt(tracee, borrow->timeouts);
     if (error)
         return error;
     locate(borrow);
@@ -108,7 +108,7 @@ static perch_error *stop(struct search *search, struct candidate *candidate, boo
             return error;
     }
     borrow->stopped_at = now_ns();
-    perch_error *error = tracee_halt(tracee, borrow->patience);
+    perch_error *error = tracee_halt(tracee, borrow->timeouts);
     if (error)
         return error;
     locate(borrow);
@@ -221,7 +221,7 @@ static perch_error *list_candidates(struct search *search)
 static perch_error *survey_again(struct search *search)
 {
     struct borrow *borrow = search->borrow;
-    perch_error *error = target_refresh(borrow->target, borrow->patience);
+    perch_error *error = target_refresh(borrow->target, borrow->timeouts);
     if (error)
         return error;
     danger_map_build(&borrow->dangers, borrow->target);
@@ -276,11 +276,11 @@ static perch_error *keep_looking(struct search *search)
 
 perch_error *pick_thread(struct borrow *borrow, const struct pick *pick)
 {
-    const struct patience *patience = borrow->patience;
+    const struct timeouts *timeouts = borrow->timeouts;
     struct search search = {
         .borrow = borrow,
         .pick = pick,
-        .wait = wait_begin(patience, patience->safe_point_ns, "a thread to reach a safe point")};
+        .wait = wait_begin(timeouts, timeouts->safe_point_ns, "a thread to reach a safe point")};
     perch_error *error = list_candidates(&search);
     if (!error)
         error = keep_looking(&search);

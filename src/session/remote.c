@@ -45,7 +45,7 @@ perch_error *remote_syscall(struct borrow *borrow, long number, const uint64_t a
     if (error)
         return error;
     struct wait wait =
-        wait_begin(borrow->patience, borrow->patience->step_ns, "a system call in the target");
+        wait_begin(borrow->timeouts, borrow->timeouts->step_ns, "a system call in the target");
     int deferred = 0;
     for (bool inside = false, interrupted = false;;) {
         error = stops_next(borrow, &wait, true, UINT64_MAX);

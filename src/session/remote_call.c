@@ -101,7 +101,7 @@ static perch_error *halt_in_tail(struct borrow *borrow)
     perch_error *error = NULL;
     if (tracee->state == TRACEE_AT_SIGNAL && tracee->signal != SIGSTOP)
         error = tracee_block_signal(tracee, tracee->signal, true);
-    return error ? error : tracee_halt(tracee, borrow->patience);
+    return error ? error : tracee_halt(tracee, borrow->timeouts);
 }
 
 /*
@@ -114,7 +114,7 @@ static perch_error *finish_untraced(struct run *run)
     const uint64_t no_nap[2] = {0};
     perch_error *error = process_write(
         &borrow->target->process, borrow_call_block(borrow) + BLOCK_NAP, no_nap, sizeof no_nap);
-    tracee_release(borrow_tracee(borrow), borrow->patience);
+    tracee_release(borrow_tracee(borrow), borrow->timeouts);
     while (!error && is_still_running(borrow)) {
         release_late_newborn(run);
         error = wait_nap(&run->wait);
@@ -204,10 +204,10 @@ perch_error *remote_call(struct borrow *borrow, struct remote_call *call)
     if (error)
         return error;
 
-    const struct patience *patience = borrow->patience;
-    uint64_t limit = starts_thread ? patience->step_ns : patience->hook_ns;
+    const struct timeouts *timeouts = borrow->timeouts;
+    uint64_t limit = starts_thread ? timeouts->step_ns : timeouts->hook_ns;
     struct run run = {
-        .borrow = borrow, .call = call, .wait = wait_begin(patience, limit, call->what)};
+        .borrow = borrow, .call = call, .wait = wait_begin(timeouts, limit, call->what)};
     borrow->signalled_at = borrow->signals_in_place = 0;
     if (starts_thread)
         tracee_follow_clones(tracee, true);

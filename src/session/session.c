@@ -13,7 +13,7 @@
 struct perch_session {
     pthread_mutex_t lock;
     struct perch_session_options options;
-    struct patience patience;
+    struct timeouts timeouts;
     struct target target;
     struct borrow *borrow; /* while stopped */
     uint64_t trampoline;   /* mapped by the first call of each stop */
@@ -54,11 +54,11 @@ perch_error *perch_session_open(pid_t pid, const struct perch_session_options *o
         return error_no_memory();
     pthread_mutex_init(&session->lock, NULL);
     session->options = copy;
-    session->patience = patience_of(copy.timeout_ms, copy.on_wait, copy.context);
+    session->timeouts = timeouts_of(copy.timeout_ms, copy.on_wait, copy.context);
     if (copy.safe_point_timeout_ms)
-        session->patience.safe_point_ns = copy.safe_point_timeout_ms * MILLISECOND;
+        session->timeouts.safe_point_ns = copy.safe_point_timeout_ms * MILLISECOND;
 
-    error = target_open(&session->target, pid, &session->patience);
+    error = target_open(&session->target, pid, &session->timeouts);
     if (!error)
         error = access_check_untraced(&session->target.process);
     struct task_status status;
@@ -185,8 +185,8 @@ perch_error *perch_session_stop(perch_session *session)
     perch_error *error = enter(session, RUNNING);
     if (error)
         return error;
-    error = target_refresh(&session->target, &session->patience);
-    if (!error && !(session->borrow = borrow_new(&session->target, &session->patience)))
+    error = target_refresh(&session->target, &session->timeouts);
+    if (!error && !(session->borrow = borrow_new(&session->target, &session->timeouts)))
         error = error_no_memory();
     return leave(session, error ? error : run_job(session, stop_job, session));
 }
@@ -251,7 +251,7 @@ perch_error *perch_session_swap(perch_session *session, uint64_t address, void *
 
 static perch_error *resolve(perch_session *session, const char *name, uint64_t *address)
 {
-    perch_error *error = target_refresh(&session->target, &session->patience);
+    perch_error *error = target_refresh(&session->target, &session->timeouts);
     struct symbol symbol;
     if (!error)
         error = modules_resolve(&session->target.modules, name, &symbol);

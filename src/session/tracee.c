@@ -218,9 +218,9 @@ perch_error *tracee_interrupt(struct tracee *tracee)
     return NULL;
 }
 
-perch_error *tracee_halt(struct tracee *tracee, const struct patience *patience)
+perch_error *tracee_halt(struct tracee *tracee, const struct timeouts *timeouts)
 {
-    struct wait wait = wait_begin(patience, patience->step_ns, "a thread of the target to stop");
+    struct wait wait = wait_begin(timeouts, timeouts->step_ns, "a thread of the target to stop");
     while (tracee->state != TRACEE_AT_EVENT && tracee->state != TRACEE_AT_GROUP_STOP) {
         if (tracee->state == TRACEE_FREE)
             return thread_gone(tracee);
@@ -233,9 +233,9 @@ perch_error *tracee_halt(struct tracee *tracee, const struct patience *patience)
     return NULL;
 }
 
-void tracee_release(struct tracee *tracee, const struct patience *patience)
+void tracee_release(struct tracee *tracee, const struct timeouts *timeouts)
 {
-    struct patience brief = {.step_ns = MIN(patience->step_ns, SECOND)};
+    struct timeouts brief = {.step_ns = MIN(timeouts->step_ns, SECOND)};
     if (tracee->state == TRACEE_RUNNING)
         error_discard(tracee_halt(tracee, &brief));
     if (tracee->state != TRACEE_RUNNING && tracee->state != TRACEE_FREE)

@@ -47,7 +47,7 @@ MUST_CHECK perch_error *tracee_wait(struct tracee *tracee, struct wait *wait, ui
 MUST_CHECK perch_error *tracee_interrupt(struct tracee *tracee);
 
 /* Brings it to an event stop from any state, delivering the signals that come first. */
-MUST_CHECK perch_error *tracee_halt(struct tracee *tracee, const struct patience *patience);
+MUST_CHECK perch_error *tracee_halt(struct tracee *tracee, const struct timeouts *timeouts);
 
 /* Lets a stopped tracee run, stopping at system calls if asked. */
 void tracee_resume(struct tracee *tracee, bool trace_syscalls);
@@ -59,7 +59,7 @@ void tracee_pass(struct tracee *tracee);
 void tracee_tend(struct tracee *tracee);
 
 /* Detaches. A tracee that will not stop is freed only when the calling thread exits. */
-void tracee_release(struct tracee *tracee, const struct patience *patience);
+void tracee_release(struct tracee *tracee, const struct timeouts *timeouts);
 
 MUST_CHECK perch_error *tracee_set_registers(struct tracee *tracee,
                                              const struct user_regs_struct *registers);

@@ -4,7 +4,7 @@
  */
 #include "target/agent/agent.h"
 
-enum { PATIENCE_MS = 2000 };
+enum { LONGEST_WAIT_MS = 2000 };
 
 static _Atomic uint32_t forks, loads, installed;
 static _Atomic long loading_thread, forking_thread;
@@ -37,7 +37,7 @@ static void before_fork(void)
         if (!patient || !atomic_load(&loads) || loading_thread == SYSTEM_CALL(SYS_gettid))
             return;
         leave(&forks, &loads);
-        deadline = deadline ? deadline : deadline_in(PATIENCE_MS);
+        deadline = deadline ? deadline : deadline_in(LONGEST_WAIT_MS);
         patient = await_zero(&loads, deadline);
     }
 }
@@ -64,7 +64,7 @@ void gate_install(void (*in_child)(void))
             LIBC->atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL) ? NO : YES;
         wake_all(&installed);
     } else if (state == UNDER_WAY) {
-        await_change(&installed, UNDER_WAY, PATIENCE_MS);
+        await_change(&installed, UNDER_WAY, LONGEST_WAIT_MS);
     }
 }
 
@@ -75,7 +75,7 @@ void gate_hold_forks(void)
     atomic_fetch_add(&loads, 1);
     /* A fork handler of the program's may come here through a hook. */
     if (atomic_load(&forks) && forking_thread != self)
-        await_zero(&forks, deadline_in(PATIENCE_MS));
+        await_zero(&forks, deadline_in(LONGEST_WAIT_MS));
 }
 
 void gate_allow_forks(void)
