@@ -29,7 +29,7 @@ test: with-tests
 test-sanitized:
 	@scripts/need build test
 	$(call compile,build-sanitized,-DPERCH_BUILD_TESTS=ON -DPERCH_SANITIZE=ON)
-	ctest --test-dir build-sanitized -j 2 --output-on-failure -R 'unit|session|fuzz|commands|recordings|jobs'
+	ctest --test-dir build-sanitized -j 2 --output-on-failure -R 'unit|session|naming|wire|fuzz|commands|recordings|jobs'
 
 # SELECTION is an expression for pytest's -k. CI runs SELECTION=core.
 test-arm64:

@@ -6,7 +6,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-include_directories(${PROJECT_SOURCE_DIR}/include)
+include_directories(. ${PROJECT_SOURCE_DIR}/include)
 link_libraries(Threads::Threads)
 add_compile_options(-O2 -g $<$<STREQUAL:${PERCH_ARCH},aarch64>:-mbranch-protection=standard>)
 
@@ -126,8 +126,8 @@ endfunction()
 add_custom_target(run-fuzzers)
 
 perch_add_unit_test(session api/session_test.c perch-core)
-perch_add_unit_test(unit api/unit_test.c perch-recording)
-perch_add_fuzzer(parsers fuzz/parsers.c fuzz/corpus perch-collect)
+perch_add_unit_test(unit api/unit_test.c perch-table)
+perch_add_fuzzer(parsers fuzz/parsers.c fuzz/corpus perch-table)
 
 # Each folder builds the programs that only its own tests use.
 perch_sources(folders */CMakeLists.txt)

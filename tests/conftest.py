@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "profiling")
 
 
 @pytest.fixture
@@ -20,3 +20,12 @@ def lab(monkeypatch):
     yield made
     made.close()
     shutil.rmtree(folder)
+
+
+@pytest.fixture(params=["perf", "timer"])
+def engine(lab, request):
+    from profiling import perf_is_allowed
+
+    if request.param == "perf" and not perf_is_allowed():
+        pytest.skip("perf_event_open is forbidden here")
+    return request.param

@@ -1,6 +1,6 @@
+#include "wire/trace.h"
 #include "cli/commands.h"
 #include "cli/record.h"
-#include "wire/stream.h"
 
 int command_trace(const struct arguments *arguments)
 {

@@ -3,7 +3,7 @@
 #define PERCH_COLLECT_CATALOG_H
 
 #include "collect/collector.h"
-#include "wire/stream.h"
+#include "wire/trace.h"
 
 struct catalog_entry {
     char verdict;

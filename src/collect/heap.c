@@ -1,4 +1,5 @@
 /* Pairs the heap tool's allocations with their frees, and scales samples up to estimates. */
+#include "wire/heap.h"
 #include "collect/ring_reader.h"
 #include "collect/stacks.h"
 

@@ -3,6 +3,7 @@
 #define PERCH_COLLECT_RING_READER_H
 
 #include "stacks/unwind.h"
+#include "wire/ring.h"
 
 struct ring_reader {
     struct ring *ring;

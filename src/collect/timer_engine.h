@@ -4,6 +4,7 @@
 
 #include "collect/collector.h"
 #include "collect/ring_reader.h"
+#include "wire/timer.h"
 
 struct timed_thread {
     pid_t tid; /* 0 for a free slot */

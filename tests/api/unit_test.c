@@ -1,21 +1,13 @@
 /* Parts that need no target, or whose case this machine cannot set up. */
+#include "base/table.h"
 #include "base/text.h"
 #include "process/access.h"
 #include "process/bpf.h"
-#include "recording/recording.h"
 #include "session/arch/arch.h"
-#include "stacks/demangle.h"
-#include "stacks/jit_map.h"
-#include "wire/stream.h"
+#include "unit.h"
 
 #include <linux/seccomp.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
 
 TEST(an_amx_frame_holds_tiles_only_when_they_are_in_use)
 {
@@ -123,55 +115,10 @@ TEST(the_table_matches_a_model)
     table_free(&table);
 }
 
-TEST(a_latency_lies_inside_its_bucket)
-{
-    srandom(4);
-    for (int round = 0; round < 100000; round++) {
-        uint64_t ticks = (uint64_t)random() << 9 >> round % 41;
-        unsigned bucket = trace_bucket(ticks);
-        assert_in_range(ticks, trace_bucket_start(bucket), trace_bucket_start(bucket + 1) - 1);
-        assert_true(trace_bucket_start(bucket + 1) - trace_bucket_start(bucket) <=
-                    MAX(ticks / 8, 1));
-    }
-}
-
 TEST(only_printable_text_survives)
 {
     assert_string_equal(text_clean((char[]){"a\x1b[1m\n\xc2\x9b\xff caf\xc3\xa9 \xed\xa0\x80"}),
                         "a?[1m???? caf\xc3\xa9 ???");
-}
-
-TEST(names_are_demangled)
-{
-    static const char *const pairs[][2] = {
-        {"_ZN3foo3barEi", "foo::bar(int)"},
-        {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
-        {"_RNvCs1234_7mycrate3run", "mycrate::run"},
-        {"_Zbroken", "_Zbroken"},
-        {"i", "i"},
-    };
-    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
-        AUTO_FREE char *name = demangle(pairs[i][0]);
-        assert_string_equal(name, pairs[i][1]);
-    }
-}
-
-TEST(a_jit_map_is_read_however_it_was_saved)
-{
-    static const char *const lines[] = {
-        "1000 10 a b\n", "\uFEFF0x1000 0x10 a b\r\n", " 1000\t10\ta b ", "", "# title", "1000 10",
-        "1000"};
-    struct jit_map map = {0};
-    for (size_t i = 0; i < COUNT_OF(lines); i++) {
-        AUTO_FREE char *line = strdup(lines[i]);
-        jit_map_add_line(&map, line);
-    }
-    assert_int_equal(map.count, 3);
-    for (size_t i = 0; i < map.count; i++) {
-        assert_string_equal(map.entries[i].name, "a b");
-        assert_int_equal(map.entries[i].range.end, 0x1010);
-    }
-    jit_map_free(&map);
 }
 
 int main(void)
@@ -181,10 +128,7 @@ int main(void)
         cmocka_unit_test(an_unknown_argument_never_makes_a_filter_look_milder),
         cmocka_unit_test(each_denial_names_its_cause),
         cmocka_unit_test(the_table_matches_a_model),
-        cmocka_unit_test(a_latency_lies_inside_its_bucket),
         cmocka_unit_test(only_printable_text_survives),
-        cmocka_unit_test(names_are_demangled),
-        cmocka_unit_test(a_jit_map_is_read_however_it_was_saved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

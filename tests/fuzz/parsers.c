@@ -1,15 +1,11 @@
 /* Feeds the parsers that read from a target. An input's first byte picks one. */
 #include "attach/channel.h"
-#include "collect/catalog.h"
-#include "collect/ring_reader.h"
+#include "fuzz/fuzz.h"
 #include "process/bpf.h"
 #include "process/cfi.h"
 #include "process/modules.h"
-#include "stacks/jit_map.h"
 
 #define BASE UINT64_C(0x10000)
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* The input as a process's memory, at BASE. */
 struct input {
@@ -31,14 +27,11 @@ static size_t read_input(const struct space *space, uint64_t address, void *buff
 static void fuzz_text(const struct input *input)
 {
     struct maps maps;
-    struct jit_map map = {0};
     AUTO_FREE char *line = strndup((const char *)input->bytes, input->size);
     if (error_discard(maps_parse(&maps, strdup(line))))
         for (size_t i = 0; i < maps.count; i++)
             maps_find_file_start(&maps, maps.items[i].range.end - 1);
     maps_free(&maps);
-    jit_map_add_line(&map, line);
-    jit_map_free(&map);
 }
 
 static void fuzz_modules(const struct input *input)
@@ -93,36 +86,11 @@ static void fuzz_channel(const struct input *input)
     channel_deliver_messages(&(struct channel){.control = control, .on_message = take_message});
 }
 
-static void take_record(void *sum, const struct record *record, const struct snapshot *snapshot)
-{
-    *(uint64_t *)sum =
-        snapshot ? hash_bytes(record->amount, snapshot->stack, snapshot->stack_size) : 0;
-}
-
-static void fuzz_ring(const struct input *input)
-{
-    enum { SIZE = 65536 };
-    struct ring ring = {0};
-    uint64_t sum;
-    AUTO_FREE unsigned char *bytes = memset(must_have(aligned_alloc(SIZE, SIZE)), 0, SIZE);
-    memcpy(bytes, input->bytes, MIN(input->size, SIZE));
-    ring_read(&(struct ring_reader){&ring, bytes, .size = SIZE}, take_record, &sum);
-}
-
-static void fuzz_catalog(const struct input *input)
-{
-    static struct trace_stream stream;
-    stream.catalog_size = (uint32_t)MIN(input->size, sizeof stream.catalog);
-    memcpy(stream.catalog, input->bytes, stream.catalog_size);
-    error_discard(catalog_check(&stream, 1, (const char *[]){"read*@libc", NULL}, ""));
-    error_discard(catalog_check(&stream, 1, NULL, ""));
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const parsers[])(const struct input *) = {
-        fuzz_text,    fuzz_modules, fuzz_unwind_table, fuzz_filter,
-        fuzz_channel, fuzz_ring,    fuzz_catalog};
+        fuzz_text, fuzz_modules, fuzz_unwind_table, fuzz_filter, fuzz_channel,
+    };
     if (size && data[0] < COUNT_OF(parsers))
         parsers[data[0]](&(struct input){{read_input}, data + 1, size - 1});
     return 0;

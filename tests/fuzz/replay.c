@@ -1,9 +1,8 @@
 /* Stands in for libFuzzer: replays each file, and seeded mutations of it. */
+#include "fuzz/fuzz.h"
 #include "process/procfs.h"
 
 #include <stdio.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int main(int argc, char **argv)
 {

@@ -3,6 +3,7 @@
 #define PERCH_TARGET_COMMON_SAMPLING_H
 
 #include "target/common/tool.h"
+#include "wire/ring.h"
 
 #pragma GCC visibility push(hidden)
 

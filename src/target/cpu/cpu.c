@@ -3,6 +3,7 @@
  * only while its thread runs, so it interrupts no sleep. The attacher picks the signal and threads.
  */
 #include "target/common/sampling.h"
+#include "wire/timer.h"
 
 #include <errno.h>
 #include <signal.h>

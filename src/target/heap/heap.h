@@ -3,6 +3,7 @@
 #define PERCH_TARGET_HEAP_HEAP_H
 
 #include "target/common/tool.h"
+#include "wire/heap.h"
 
 #pragma GCC visibility push(hidden)
 

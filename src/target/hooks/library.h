@@ -3,6 +3,7 @@
 #define PERCH_TARGET_HOOKS_LIBRARY_H
 
 #include "target/common/tool.h"
+#include "wire/trace.h"
 
 #include <link.h>
 

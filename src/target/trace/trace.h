@@ -3,6 +3,7 @@
 #define PERCH_TARGET_TRACE_TRACE_H
 
 #include "target/common/tool.h"
+#include "wire/trace.h"
 
 #pragma GCC visibility push(hidden)
 

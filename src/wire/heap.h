@@ -1,0 +1,17 @@
+/* The heap tool's stream. */
+#ifndef PERCH_WIRE_HEAP_H
+#define PERCH_WIRE_HEAP_H
+
+#include "wire/ring.h"
+
+enum { HEAP_RING_BYTES = 256 << 20, HEAP_BUCKET_BITS = 16, HEAP_BUCKET_SIZE = 8 };
+
+struct heap_stream {
+    unsigned char bytes[HEAP_RING_BYTES];
+    struct ring ring;
+    _Atomic uint64_t dropped_frees;
+    /* The sampled blocks that are live. It stays right even when the ring drops a free. */
+    _Alignas(64) _Atomic uint64_t live[1 << HEAP_BUCKET_BITS][HEAP_BUCKET_SIZE];
+};
+
+#endif

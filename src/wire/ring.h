@@ -1,0 +1,36 @@
+/* A ring of records, from many threads of the target to the attacher. */
+#ifndef PERCH_WIRE_RING_H
+#define PERCH_WIRE_RING_H
+
+#include "wire/stream.h"
+
+enum { SAMPLE_STACK_BYTES = 63 << 10, RECORD_ALIGNMENT = 32 };
+
+enum record_kind { RECORD_PADDING, RECORD_SAMPLE, RECORD_FREE, RECORD_UNFREE };
+
+struct record {
+    _Atomic uint32_t size; /* 0 until the record is whole */
+    uint32_t kind;
+    int32_t tid;
+    uint32_t stack_size;
+    uint64_t address;
+    uint64_t amount; /* bytes allocated, or timer periods */
+};
+
+struct sample {
+    struct record record;
+    uint64_t registers[MACHINE_REGISTERS]; /* by DWARF number */
+    unsigned char stack[];
+};
+
+/*
+ * The attacher zeroes what it has read, before it moves `tail`. It does so by whole pages, so the
+ * bytes come first in their stream.
+ */
+struct ring {
+    _Alignas(64) _Atomic uint64_t head;
+    _Alignas(64) _Atomic uint64_t tail;
+    _Alignas(64) _Atomic uint64_t dropped;
+};
+
+#endif

@@ -1,0 +1,100 @@
+/* The trace tool's stream: counters that the attacher reads in place. */
+#ifndef PERCH_WIRE_TRACE_H
+#define PERCH_WIRE_TRACE_H
+
+#include "wire/stream.h"
+
+enum {
+    TRACE_PATTERNS = 256,
+    TRACE_PATTERN_BYTES = 65536,
+    TRACE_THREADS = 4096,
+    TRACE_DEPTH = 126,
+    TRACE_CELLS = 16384,
+    TRACE_CELL_INDEX = 4 * TRACE_CELLS,
+    TRACE_BUCKETS = 315,
+    TRACE_CHUNKS = 4096,
+    TRACE_CHUNK_EVENTS = 1024,
+    TRACE_CATALOG_BYTES = 16 << 20,
+};
+
+/* The catalog lists imports: one of these letters, the name, a NUL, the library, a NUL. */
+enum verdict {
+    VERDICT_TRACED = 'T',
+    VERDICT_UNSELECTED = 'U',
+    VERDICT_UNSAFE = 'S',
+    VERDICT_ADDRESS_TAKEN = 'A',
+    VERDICT_OTHER_TOOL = 'O',
+    VERDICT_NO_ROOM = 'F',
+    VERDICT_SEALED = 'P',
+    VERDICT_UNBOUND = 'B',
+};
+
+/* One function's calls on one thread. Times are in ticks of machine_ticks. */
+struct trace_cell {
+    _Atomic uint32_t function; /* plus one; set last */
+    int32_t tid;               /* 0 once several threads have had to share it */
+    uint64_t calls, total, self, longest;
+    uint64_t buckets[TRACE_BUCKETS];
+};
+
+/* Eight buckets to each power of two. */
+static inline unsigned trace_bucket(uint64_t ticks)
+{
+    unsigned shift = 60 - (unsigned)__builtin_clzll(ticks | 8);
+    unsigned bucket = shift * 8 + (unsigned)(ticks >> shift);
+    return bucket < TRACE_BUCKETS ? bucket : TRACE_BUCKETS - 1;
+}
+
+static inline uint64_t trace_bucket_start(unsigned bucket)
+{
+    return bucket < 16 ? bucket : (uint64_t)(8 + bucket % 8) << (bucket / 8 - 1);
+}
+
+struct trace_frame {
+    uint64_t place; /* the caller's stack pointer, which identifies the call */
+    uint64_t start, accounted;
+    uint32_t cell;
+    uint32_t left; /* the thread has since run above it: unwound, or a suspended coroutine */
+};
+
+struct trace_thread {
+    _Atomic uint64_t pointer;
+    uint64_t busy;      /* the place of the call that is being booked, to spot a signal handler */
+    uint64_t accounted; /* the sum of all self times, from which a call's children follow */
+    int32_t tid;
+    uint32_t depth;
+    uint32_t chunk; /* plus one */
+    uint32_t unused[7];
+    struct trace_frame frames[TRACE_DEPTH];
+};
+
+enum chunk_state { CHUNK_FREE, CHUNK_FILLING, CHUNK_FULL };
+
+struct trace_chunk {
+    _Alignas(64) _Atomic uint32_t state;
+    _Atomic uint32_t count;
+    int32_t tid;
+};
+
+struct trace_event {
+    uint64_t start;
+    uint64_t ticks : 48, function : 16;
+};
+
+struct trace_stream {
+    _Alignas(64) _Atomic uint32_t catalog_size, cell_count, thread_count, any_untimed;
+    uint32_t pattern_hits[TRACE_PATTERNS];
+    _Alignas(64) _Atomic uint64_t dropped_events;
+    _Atomic uint32_t chunk_cursor;
+    _Atomic uint32_t catalog_entry[TRACE_FUNCTIONS]; /* offsets, plus one */
+    _Atomic uint64_t untimed[TRACE_FUNCTIONS];       /* calls that found no cell */
+    uint32_t thread_list[TRACE_THREADS];
+    _Atomic uint64_t cell_index[TRACE_CELL_INDEX];
+    struct trace_chunk chunks[TRACE_CHUNKS];
+    _Alignas(4096) struct trace_thread threads[TRACE_THREADS];
+    struct trace_cell cells[TRACE_CELLS];
+    struct trace_event events[TRACE_CHUNKS][TRACE_CHUNK_EVENTS];
+    char catalog[TRACE_CATALOG_BYTES];
+};
+
+#endif

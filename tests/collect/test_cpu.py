@@ -1,0 +1,107 @@
+"""perch cpu, with either engine."""
+
+import os
+import re
+
+import pytest
+from harness import (
+    PERCH,
+    PROGRAMS,
+    PYTHON,
+    folded,
+    footprint,
+    need,
+    perch,
+    query,
+    run,
+    run_without,
+    share,
+)
+from profiling import perf_is_allowed, profile, workload
+
+
+@pytest.mark.core
+def test_a_split_of_75_to_25(lab, engine):
+    # With 1,500 samples, five points are more than four standard deviations.
+    stacks, text = profile(
+        lab,
+        "cpu",
+        workload(lab),
+        [("split", 3000), ("late-thread", 3000)],
+        "--engine",
+        engine,
+        "-F",
+        249,
+    )
+    assert f"{engine} engine" in text
+    assert abs(share(stacks, lambda stack: "heavy" in stack) - 0.75) < 0.05
+    assert abs(share(stacks, lambda stack: "light" in stack) - 0.25) < 0.05
+    assert 0.4 < share(stacks, lambda stack: "main" in stack) < 0.6
+    assert share(stacks, lambda stack: stack[-2:] == ["spin", "inlined_spin"]) > 0.8
+    assert query(
+        "p.db", "SELECT 1 FROM frames WHERE inlined AND line AND file LIKE '%workload.cpp'"
+    )
+
+
+def test_perf_serves_a_static_program(lab):
+    if not perf_is_allowed():
+        pytest.skip("perf_event_open is forbidden here")
+    target = lab.scenario("heap", program=PROGRAMS / "scenario-static")
+    perch("cpu", "-p", target.pid, "-d", "500ms", "-o", "p.folded")
+    assert share(folded("p.folded"), lambda stack: "use_heap" in stack) > 0.8
+    target.finish()
+
+
+def test_the_timer_takes_over_where_perf_is_forbidden(lab):
+    target = lab.scenario("heap")
+    result = run_without("perf_event_open", PERCH, "cpu", "-p", target.pid, "-d", "300ms")
+    assert "timer engine" in result.stdout and "use_heap" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["nap", "epoll", "waitpid", "registers", "fork", "reset-signals"])
+def test_the_timer_disturbs_nothing(lab, name):
+    target = lab.scenario(name)
+    perch("cpu", "-p", target.pid, "--engine", "timer", "-F", 1000, "-d", "300ms")
+    target.finish()
+
+
+def test_the_timer_names_a_thread_that_it_cannot_sample(lab):
+    _, text = profile(lab, "cpu", workload(lab), [("masked", 500)], "--engine", "timer")
+    assert re.search(r"not sampled.* deaf \(\d+\) blocks the signal", text)
+
+
+@pytest.mark.parametrize("command, function", [("cpu", "inlined_spin"), ("heap", "planted_leak")])
+def test_pprof_reads_the_profile(lab, command, function):
+    profile(lab, command, workload(lab), [("split", 300), ("leak", 20000)], "-o", "p.pb.gz")
+    top = run(
+        need("go"), "tool", "pprof", "-top", "p.pb.gz", env={**os.environ, "HOME": str(lab.folder)}
+    ).stdout
+    assert function in top.partition("cum%\n")[2].splitlines()[0]
+
+
+@pytest.mark.parametrize("program", ["python", "node", "redis"])
+def test_real_programs_are_left_clean(lab, program):
+    if program == "redis":
+        target, socket = lab.redis()
+        lab.start("redis-benchmark", "-s", socket, "-t", "lpush", "-n", 10**7, "-c", 1, "-k", 1)
+        target.while_alive(
+            lambda: "mylist" in run("redis-cli", "-s", socket, "keys", "*").stdout, ""
+        )
+    else:
+        command = {
+            "python": [PYTHON, "-uc", "print('done')\nwhile 1: assert not any(bytes(9999))"],
+            "node": ["node", "-e", "console.log('done'); for (;;) Buffer.alloc(99999)"],
+        }
+        need(command[program][0])
+        target = lab.obedient(PERCH, "allow", *command[program])
+    before = footprint(target.pid)
+    for words in (
+        ["heap", "--interval", {"redis": "4KiB", "python": "128KiB", "node": "8MiB"}[program]],
+        ["cpu"],
+        ["cpu", "--engine", "timer"],
+    ):
+        perch(*words, "-p", target.pid, "-d", "400ms", "-o", "p.db")
+        assert query("p.db", "SELECT count(*) > 0 FROM samples") == [(1,)]
+    after = footprint(target.pid)
+    assert {**after, "descriptors": 0} == {**before, "descriptors": 0}
+    assert set(after["descriptors"]) <= set(before["descriptors"])

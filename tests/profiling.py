@@ -1,0 +1,25 @@
+"""Recording a profile of the workload program."""
+
+import functools
+
+from harness import PROGRAMS, folded, footprint, perch, system_library
+
+
+@functools.cache
+def perf_is_allowed():
+    result = perch("cpu", "--engine", "perf", "-o", "probe.db", "--", "true", status=None)
+    return "forbidden" not in result.stderr
+
+
+def workload(lab, preload="", program=PROGRAMS / "workload"):
+    return lab.obedient(program, env={"LD_PRELOAD": preload and str(system_library(preload))})
+
+
+def profile(lab, command, target, orders, *words, **options):
+    before = footprint(target.pid)
+    with lab.recording(command, target, "-o", "p.db", "-o", "p.folded", *words, **options) as job:
+        for order in orders:
+            target.do(*order)
+    assert footprint(target.pid) == before
+    print(job.output())
+    return folded("p.folded"), job.output()

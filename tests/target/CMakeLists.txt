@@ -1,0 +1,1 @@
+perch_add_fuzzer(catalog fuzz_catalog.c seeds/catalog perch-collect)

@@ -1,0 +1,49 @@
+"""perch heap."""
+
+import signal
+
+import pytest
+from harness import csv_rows, perch, query
+from profiling import profile, workload
+
+ALLOCATORS = [
+    pytest.param("", marks=pytest.mark.core),
+    "libjemalloc.so.2",
+    "libtcmalloc_minimal.so.4",
+]
+
+
+@pytest.mark.parametrize("preload", ALLOCATORS)
+def test_a_planted_leak(lab, preload):
+    target = workload(lab, preload)
+    # 400 samples are expected, so 20% is four standard deviations.
+    stacks, text = profile(lab, "heap", target, [("free-earlier", 0), ("leak", 210000)])
+    stack, size = max(stacks, key=lambda entry: entry[1])
+    assert stack[-1] == "planted_leak" and "main" in stack and abs(size / 210e6 - 1) < 0.2
+    assert "still live" in text and "leaked" not in text
+    stacks, _ = profile(
+        lab, "heap", target, [("leak", 3000), ("every", 0), ("every", 1)], "--exact", "-o", "p.csv"
+    )
+    assert {stack[-1]: size for stack, size in stacks}["planted_leak"] == 3000 * 1000
+    assert sum(size for stack, size in stacks if "every_function" in stack) == 7 * 4096
+    rows = {row["function"]: row for row in csv_rows("p.csv")}
+    assert (rows["churn"]["self_bytes"], rows["churn"]["self_live_bytes"]) == ("15000000", "0")
+    assert query("p.db", "SELECT max(live_bytes) >= 3e6 FROM heap_sizes") == [(1,)]
+
+
+def test_a_thread_that_allocates_during_the_attach_is_sampled(lab):
+    target = lab.scenario("heap")
+    for _ in range(10):
+        perch("heap", "-p", target.pid, "-d", "100ms", "-o", "p.db")
+        assert query("p.db", "SELECT sum(weight) > 0 FROM samples") == [(1,)]
+
+
+@pytest.mark.parametrize("words, status", [(["--interval", "1KiB"], 0), (["--exact"], 1)])
+def test_dropped_events_never_look_like_a_leak(lab, words, status):
+    target = workload(lab)
+    with lab.recording("heap", target, "-o", "p.db", *words, status=status) as recorder:
+        recorder.signal(signal.SIGSTOP)
+        target.do("churn", 600000)
+        recorder.signal(signal.SIGCONT)
+    assert "dropped" in recorder.output()
+    assert query("p.db", "SELECT sum(live_weight) < 5000, sum(weight) > 0 FROM samples") == [(1, 1)]

@@ -1,0 +1,1 @@
+perch_add_unit_test(wire wire_test.c perch-stacks)
