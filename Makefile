@@ -8,7 +8,7 @@ MAKEFLAGS += --no-print-directory
 # $(call compile,FOLDER,CMAKE OPTIONS,TARGETS)
 compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && cmake --build $(1) -j $(JOBS) $(3)
 
-.PHONY: all with-tests test test-arm64 test-slurm test-sanitized demo fuzz soak bench lint install package clean
+.PHONY: all with-tests test test-full test-arm64 test-slurm test-sanitized demo fuzz soak bench lint install package clean
 
 all:
 	@scripts/need build
@@ -25,6 +25,11 @@ test: with-tests
 	        scripts/fetch-debian $$suite $$(dpkg --print-architecture) build/roots/$$suite dash || true; \
 	    done; fi
 	ctest --test-dir build -j 2 --output-on-failure
+
+# Big programs, some of them from conda-forge. Those tests skip without micromamba.
+test-full: with-tests
+	@scripts/need full
+	PYTHONDONTWRITEBYTECODE=1 pytest-3 $(wildcard tests/*/full_*.py)
 
 test-sanitized:
 	@scripts/need build test
