@@ -1,6 +1,6 @@
 /* Attaching, checking and calling: deciding what a tool is, and ordering the work. */
-#include "attach/order.h"
-#include "attach/rocm.h"
+#include "attach/agent_request.h"
+#include "attach/rocm/rocm.h"
 
 #include <sys/auxv.h>
 

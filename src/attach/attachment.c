@@ -1,7 +1,7 @@
 /* An attachment's handle: making, polling, detaching and freeing it. */
 #include "attach/attachment.h"
 
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 #include "base/text.h"
 #include "process/access.h"
 

@@ -1,6 +1,6 @@
 #include "attach/channel.h"
 
-#include "attach/keeper.h"
+#include "attach/robust_futex.h"
 #include "base/text.h"
 #include "process/access.h"
 #include "session/tracer.h"

@@ -2,7 +2,7 @@
 
 #include "attach/agent_calls.h"
 #include "base/log.h"
-#include "session/newborn.h"
+#include "session/cloned_thread.h"
 #include "session/picker.h"
 #include "session/remote.h"
 

@@ -2,7 +2,7 @@
 
 #include "cli/console.h"
 #include "collect/collector.h"
-#include "process/launcher.h"
+#include "process/job.h"
 
 #include <sys/stat.h>
 #include <time.h>

@@ -3,7 +3,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "cli/console.h"
-#include "process/launcher.h"
+#include "process/job.h"
 #include "process/tree.h"
 
 #include <signal.h>

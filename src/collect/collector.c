@@ -1,7 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/text.h"
-#include "process/launcher.h"
+#include "process/job.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* librocprofv3-attach, the library of ROCm 7.1 and 7.2: one target at a time. */
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 #include "rocattach/bridge.h"
 
 /* Values of rocprofiler_status_t. */

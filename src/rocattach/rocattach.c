@@ -1,7 +1,7 @@
 /* The attach and detach functions of librocprofiler-sdk-rocattach: a record for each process. */
 #include <rocprofiler-sdk-rocattach/rocattach.h>
 
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 #include "base/parallel.h"
 #include "process/tree.h"
 #include "rocattach/bridge.h"

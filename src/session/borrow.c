@@ -1,7 +1,7 @@
 #include "session/borrow.h"
 
+#include "session/frame_space.h"
 #include "session/gadgets.h"
-#include "session/landing.h"
 #include "session/syscalls.h"
 
 #include <sys/ptrace.h>

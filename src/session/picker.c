@@ -1,7 +1,7 @@
 #include "session/picker.h"
 
 #include "process/access.h"
-#include "session/landing.h"
+#include "session/frame_space.h"
 #include "session/syscalls.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* Running a function on a borrowed thread, through the trampoline. */
-#include "session/newborn.h"
+#include "session/cloned_thread.h"
 #include "session/remote.h"
 #include "session/stops.h"
 

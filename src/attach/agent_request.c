@@ -1,4 +1,4 @@
-#include "attach/order.h"
+#include "attach/agent_request.h"
 
 #include "attach/guard.h"
 

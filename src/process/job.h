@@ -1,6 +1,6 @@
 /* What a job's launcher has left in the environment of its processes. */
-#ifndef PERCH_PROCESS_LAUNCHER_H
-#define PERCH_PROCESS_LAUNCHER_H
+#ifndef PERCH_PROCESS_JOB_H
+#define PERCH_PROCESS_JOB_H
 
 #include "process/procfs.h"
 

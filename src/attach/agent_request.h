@@ -1,6 +1,6 @@
 /* One piece of work for a new agent thread, from its start to the end of the attach hook. */
-#ifndef PERCH_ATTACH_ORDER_H
-#define PERCH_ATTACH_ORDER_H
+#ifndef PERCH_ATTACH_AGENT_REQUEST_H
+#define PERCH_ATTACH_AGENT_REQUEST_H
 
 #include "attach/attachment.h"
 #include "attach/tool_file.h"

@@ -1,4 +1,4 @@
-#include "attach/keeper.h"
+#include "attach/robust_futex.h"
 
 #include "base/wait.h"
 

@@ -2,8 +2,8 @@
  * Makes the kernel tell every agent when this process dies. A thread has one list of robust
  * futexes, which libc uses on the program's own threads, so one thread exists just to own ours.
  */
-#ifndef PERCH_ATTACH_KEEPER_H
-#define PERCH_ATTACH_KEEPER_H
+#ifndef PERCH_ATTACH_ROBUST_FUTEX_H
+#define PERCH_ATTACH_ROBUST_FUTEX_H
 
 #include "base/error.h"
 #include "wire/control.h"

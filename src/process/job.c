@@ -1,4 +1,4 @@
-#include "process/launcher.h"
+#include "process/job.h"
 
 #include <errno.h>
 #include <limits.h>

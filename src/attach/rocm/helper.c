@@ -1,5 +1,5 @@
 /* A ROCm tool on ROCm's helper thread, and the record that it leaves in the target. */
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "session/picker.h"

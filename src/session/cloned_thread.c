@@ -1,4 +1,4 @@
-#include "session/newborn.h"
+#include "session/cloned_thread.h"
 
 #include <sched.h>
 #include <sys/ptrace.h>

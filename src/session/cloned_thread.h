@@ -2,8 +2,8 @@
  * A thread that a borrowed thread has just started. The kernel holds it under ptrace until it is
  * released, or until the tracer's thread exits.
  */
-#ifndef PERCH_SESSION_NEWBORN_H
-#define PERCH_SESSION_NEWBORN_H
+#ifndef PERCH_SESSION_CLONED_THREAD_H
+#define PERCH_SESSION_CLONED_THREAD_H
 
 #include "session/tracee.h"
 

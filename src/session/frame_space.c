@@ -1,4 +1,4 @@
-#include "session/landing.h"
+#include "session/frame_space.h"
 
 enum {
     RED_ZONE = 256,

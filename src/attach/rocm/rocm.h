@@ -2,10 +2,10 @@
  * ROCm's attach protocol: two functions of librocprofiler-register in the target, called on ROCm's
  * own helper thread, or on an agent's thread where there is none.
  */
-#ifndef PERCH_ATTACH_ROCM_H
-#define PERCH_ATTACH_ROCM_H
+#ifndef PERCH_ATTACH_ROCM_ROCM_H
+#define PERCH_ATTACH_ROCM_ROCM_H
 
-#include "attach/order.h"
+#include "attach/agent_request.h"
 
 struct rocm_host {
     uint64_t attach, detach, errno_function;

@@ -1,6 +1,6 @@
 /* Finding the tools that are in a process, whoever attached them. */
 #include "attach/attachment.h"
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 
 struct survey {
     const struct process *process;

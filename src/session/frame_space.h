@@ -1,6 +1,6 @@
 /* A place for the signal frame that takes a borrowed thread home. */
-#ifndef PERCH_SESSION_LANDING_H
-#define PERCH_SESSION_LANDING_H
+#ifndef PERCH_SESSION_FRAME_SPACE_H
+#define PERCH_SESSION_FRAME_SPACE_H
 
 #include "process/target.h"
 #include "session/tracee.h"

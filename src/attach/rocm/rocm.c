@@ -1,5 +1,5 @@
 /* Attaching a ROCm tool: whether the target can host one, and on which thread. */
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 
 #include "session/picker.h"
 

@@ -1,5 +1,5 @@
 /* What is said to ROCm's register library, and what its answers mean. */
-#include "attach/rocm.h"
+#include "attach/rocm/rocm.h"
 
 #include "base/log.h"
 
