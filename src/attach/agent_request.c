@@ -7,18 +7,18 @@
 
 #define PAYLOAD_AT align_up(sizeof(struct control), 16)
 
-uint64_t order_add(struct order *order, const void *bytes, size_t size)
+uint64_t agent_request_add(struct agent_request *request, const void *bytes, size_t size)
 {
-    size_t at = align_up(order->payload_size, 16);
-    char *grown = realloc(order->payload, at + size + 1);
+    size_t at = align_up(request->payload_size, 16);
+    char *grown = realloc(request->payload, at + size + 1);
     if (!grown) {
-        order->out_of_memory = true;
+        request->out_of_memory = true;
         return 0;
     }
-    memset(grown + order->payload_size, 0, at - order->payload_size);
+    memset(grown + request->payload_size, 0, at - request->payload_size);
     memcpy(grown + at, bytes, size);
-    order->payload = grown;
-    order->payload_size = at + size;
+    request->payload = grown;
+    request->payload_size = at + size;
     return PAYLOAD_AT + at;
 }
 
@@ -86,73 +86,73 @@ static perch_error *await_turn(perch_attachment *attachment, uint64_t identity, 
 }
 
 /* Completes the request, and returns how much shared memory it takes. */
-static size_t lay_out(struct order *order)
+static size_t lay_out(struct agent_request *request)
 {
-    size_t size = align_up(PAYLOAD_AT + order->payload_size, page_size());
-    if (order->copy) {
-        order->request.image_at = size;
-        order->request.image_size = order->copy->size;
-        size += align_up(order->copy->size, page_size());
+    size_t size = align_up(PAYLOAD_AT + request->payload_size, page_size());
+    if (request->copy) {
+        request->wire.image_at = size;
+        request->wire.image_size = request->copy->size;
+        size += align_up(request->copy->size, page_size());
     }
-    if (order->extras.stream_size)
-        order->request.stream_at = size;
-    return size + align_up(order->extras.stream_size, page_size());
+    if (request->extras.stream_size)
+        request->wire.stream_at = size;
+    return size + align_up(request->extras.stream_size, page_size());
 }
 
-static perch_error *fill(const struct order *order, const perch_attachment *attachment)
+static perch_error *fill(const struct agent_request *request, const perch_attachment *attachment)
 {
     struct control *control = attachment->channel.control;
     control->head.version = CONTROL_VERSION;
-    control->head.kind = order->kind;
+    control->head.kind = request->kind;
     control->head.since = attachment->info.since;
     control->head.attacher_pid = attachment->info.attacher_pid;
     control->head.attacher_uid = attachment->info.attacher_uid;
     snprintf(control->tool, sizeof control->tool, "%s", attachment->tool);
-    control->request = order->request;
-    if (order->payload)
-        memcpy((char *)control + PAYLOAD_AT, order->payload, order->payload_size);
+    control->request = request->wire;
+    if (request->payload)
+        memcpy((char *)control + PAYLOAD_AT, request->payload, request->payload_size);
     atomic_thread_fence(memory_order_release);
     control->head.magic = CONTROL_MAGIC;
-    return order->copy ? tool_file_copy(order->copy, (char *)control + order->request.image_at)
-                       : NULL;
+    return request->copy ? tool_file_copy(request->copy, (char *)control + request->wire.image_at)
+                         : NULL;
 }
 
-static perch_error *start_agent(struct order *order, perch_attachment *attachment)
+static perch_error *start_agent(struct agent_request *request, perch_attachment *attachment)
 {
     struct injection injection = {
-        .shared_size = lay_out(order),
+        .shared_size = lay_out(request),
         .allow_seccomp =
-            attachment->options.flags & PERCH_ALLOW_SECCOMP || order->kind == REQUEST_ROCM,
-        .dry_run = order->dry_run,
-        .extra_calls = order->extras.calls,
-        .extra_call_count = order->extras.call_count,
-        .held = order->extras.held,
+            attachment->options.flags & PERCH_ALLOW_SECCOMP || request->kind == REQUEST_ROCM,
+        .dry_run = request->dry_run,
+        .extra_calls = request->extras.calls,
+        .extra_call_count = request->extras.call_count,
+        .held = request->extras.held,
     };
     perch_error *error = inject_agent(&attachment->target, &attachment->timeouts, &injection);
     attachment->pause_ns = injection.pause_ns;
-    if (error || order->dry_run)
+    if (error || request->dry_run)
         return error;
     attachment->channel.agent_tid = injection.agent_tid;
     return channel_map(&attachment->channel, &injection.ticket, injection.shared_size,
                        attachment->info.background);
 }
 
-static perch_error *carry_out(struct order *order, perch_attachment *attachment)
+static perch_error *carry_out(struct agent_request *request, perch_attachment *attachment)
 {
     struct channel *channel = &attachment->channel;
     const struct timeouts *timeouts = &attachment->timeouts;
-    perch_error *error = fill(order, attachment);
-    if (error || (error = await_turn(attachment, order->identity, SECOND / 2)))
+    perch_error *error = fill(request, attachment);
+    if (error || (error = await_turn(attachment, request->identity, SECOND / 2)))
         return error;
-    bool is_function = order->kind == REQUEST_CALL || order->kind == REQUEST_ROCM;
+    bool is_function = request->kind == REQUEST_CALL || request->kind == REQUEST_ROCM;
     struct wait wait = wait_begin(timeouts, timeouts->hook_ns,
-                                  order->kind == REQUEST_CALL ? "the function to return"
-                                                              : "the tool to load and attach");
+                                  request->kind == REQUEST_CALL ? "the function to return"
+                                                                : "the tool to load and attach");
     struct control_head head;
     error = is_function ? guard_submit(channel, &wait) : channel_submit(channel);
     if (error || (error = channel_await(channel, PHASE_ATTACHED, &wait, &head)))
         return error;
-    order->result = (uint64_t)head.value;
+    request->result = (uint64_t)head.value;
     /* Somebody may have detached it already, which does not undo the attach's success. */
     return head.outcome == OUTCOME_DETACH_FAILED ? NULL : attachment_outcome(attachment, &head);
 }
@@ -168,31 +168,31 @@ static void withdraw(perch_attachment *attachment, const perch_error *cause)
         error_discard(channel_await_exit(channel, &attachment->timeouts));
 }
 
-static perch_error *run(struct order *order, perch_attachment *attachment)
+static perch_error *run(struct agent_request *request, perch_attachment *attachment)
 {
-    if (order->out_of_memory)
+    if (request->out_of_memory)
         return error_no_memory();
     perch_error *error =
-        error_as_refusal(await_turn(attachment, order->identity, attachment->timeouts.step_ns));
+        error_as_refusal(await_turn(attachment, request->identity, attachment->timeouts.step_ns));
     if (!error)
-        error = start_agent(order, attachment);
-    if (!error && !order->dry_run)
-        error = carry_out(order, attachment);
+        error = start_agent(request, attachment);
+    if (!error && !request->dry_run)
+        error = carry_out(request, attachment);
     char *shared = (char *)attachment->channel.control;
     if (error && shared)
         withdraw(attachment, error);
     if (error || !shared)
         return process_explain(&attachment->target.process, error);
-    if (order->copy)
-        madvise(shared + order->request.image_at, order->copy->size, MADV_REMOVE);
-    if (order->request.stream_at)
-        attachment->stream = shared + order->request.stream_at;
+    if (request->copy)
+        madvise(shared + request->wire.image_at, request->copy->size, MADV_REMOVE);
+    if (request->wire.stream_at)
+        attachment->stream = shared + request->wire.stream_at;
     return NULL;
 }
 
-perch_error *order_run(struct order *order, perch_attachment *attachment)
+perch_error *agent_request_run(struct agent_request *request, perch_attachment *attachment)
 {
-    perch_error *error = run(order, attachment);
-    free(order->payload);
+    perch_error *error = run(request, attachment);
+    free(request->payload);
     return error;
 }

@@ -5,10 +5,10 @@
 #include "attach/attachment.h"
 #include "attach/tool_file.h"
 
-struct order {
+struct agent_request {
     enum request_kind kind;
-    uint64_t identity; /* 0 if any number of these may run at once */
-    struct request request;
+    uint64_t identity;            /* 0 if any number of these may run at once */
+    struct request wire;          /* what the agent is sent */
     const struct tool_file *copy; /* a file to hand over */
     struct attach_extras extras;
     bool dry_run;
@@ -19,14 +19,15 @@ struct order {
 };
 
 /* Adds bytes to what the agent is sent, and returns their offset for the request. */
-uint64_t order_add(struct order *order, const void *bytes, size_t size);
+uint64_t agent_request_add(struct agent_request *request, const void *bytes, size_t size);
 
-static inline uint64_t order_add_text(struct order *order, const char *text)
+static inline uint64_t agent_request_add_text(struct agent_request *request, const char *text)
 {
-    return order_add(order, text, strlen(text) + 1);
+    return agent_request_add(request, text, strlen(text) + 1);
 }
 
 /* Returns with the tool attached, or with nothing left. Frees the payload. */
-MUST_CHECK perch_error *order_run(struct order *order, perch_attachment *attachment);
+MUST_CHECK perch_error *agent_request_run(struct agent_request *request,
+                                          perch_attachment *attachment);
 
 #endif

@@ -1,4 +1,4 @@
-/* Attaching, checking and calling: deciding what a tool is, and ordering the work. */
+/* Attaching, checking and calling: deciding what a tool is, and asking the agent to run it. */
 #include "attach/agent_request.h"
 #include "attach/rocm/rocm.h"
 
@@ -22,26 +22,26 @@ static perch_error *check_options(const char *const *options)
     return NULL;
 }
 
-static uint64_t add_options(struct order *order, const char *const *options)
+static uint64_t add_options(struct agent_request *request, const char *const *options)
 {
     size_t size = 1;
     for (const char *const *option = options; option && *option; option++)
         size += strlen(*option) + 1;
     AUTO_FREE char *block = calloc(1, size);
     if (!block) {
-        order->out_of_memory = true;
+        request->out_of_memory = true;
         return 0;
     }
     for (char *next = block; options && *options; options++)
         next = stpcpy(next, *options) + 1;
-    return order_add(order, block, size);
+    return agent_request_add(request, block, size);
 }
 
 /*
  * A sealed copy is the rule, because a mapped file that is later overwritten crashes the target,
  * even long after the detach.
  */
-static perch_error *plan_delivery(struct order *order, const perch_attachment *attachment,
+static perch_error *plan_delivery(struct agent_request *request, const perch_attachment *attachment,
                                   const struct tool_file *file)
 {
     const struct target *target = &attachment->target;
@@ -54,16 +54,16 @@ static perch_error *plan_delivery(struct order *order, const perch_attachment *a
             "process %d cannot see %s, so it cannot load it in place; let perch copy it",
             target->process.pid, file->path);
     if (loaded)
-        order->request.loaded_name_at = order_add_text(order, loaded->name);
+        request->wire.loaded_name_at = agent_request_add_text(request, loaded->name);
     if (visible)
-        order->request.path_at = order_add_text(order, file->path);
+        request->wire.path_at = agent_request_add_text(request, file->path);
     if (!in_place && !(visible && tool_file_needs_its_folder(file)))
-        order->copy = file;
+        request->copy = file;
     return NULL;
 }
 
 static perch_error *attach_native(perch_attachment *attachment, const struct tool_file *file,
-                                  struct order *order)
+                                  struct agent_request *request)
 {
     bool load_only = attachment->options.flags & PERCH_LOAD_ONLY;
     if (!load_only && !tool_file_exports(file, "perch_tool_attach"))
@@ -72,32 +72,32 @@ static perch_error *attach_native(perch_attachment *attachment, const struct too
                                           "hook, or pass --load-only to run just its constructors",
                                           file->path));
     perch_error *error = tool_file_check(file, &attachment->target);
-    if (error || (error = plan_delivery(order, attachment, file)))
+    if (error || (error = plan_delivery(request, attachment, file)))
         return error_as_refusal(error);
     attachment_describe(attachment, file->path, false);
     /* With no hook to run, there is nothing for a thread to stay for. */
     attachment->info.background &= !load_only;
-    order->kind = load_only ? REQUEST_LOAD : REQUEST_TOOL;
-    order->identity = file->identity;
-    order->request.options_at = add_options(order, attachment->options.tool_options);
-    return order_run(order, attachment);
+    request->kind = load_only ? REQUEST_LOAD : REQUEST_TOOL;
+    request->identity = file->identity;
+    request->wire.options_at = add_options(request, attachment->options.tool_options);
+    return agent_request_run(request, attachment);
 }
 
-static bool is_for_rocm(const perch_attachment *attachment, const struct order *order,
+static bool is_for_rocm(const perch_attachment *attachment, const struct agent_request *request,
                         const struct tool_file *file, const perch_error *open_error)
 {
     if (attachment->options.flags & PERCH_LOAD_ONLY)
         return false;
     if (open_error)
-        return order->extras.assume_rocm ||
+        return request->extras.assume_rocm ||
                (perch_error_code(open_error) == PERCH_ERROR_NOT_FOUND &&
                 rocm_is_present(&attachment->target));
     return !tool_file_exports(file, "perch_tool_attach") &&
-           (order->extras.assume_rocm || tool_file_exports(file, "rocprofiler_configure"));
+           (request->extras.assume_rocm || tool_file_exports(file, "rocprofiler_configure"));
 }
 
 static perch_error *attach_named(perch_attachment *attachment, const char *tool,
-                                 struct order *order)
+                                 struct agent_request *request)
 {
     perch_error *error = check_options(attachment->options.tool_options);
     if (!error && (!*tool || strlen(tool) >= NAME_SIZE))
@@ -107,11 +107,11 @@ static perch_error *attach_named(perch_attachment *attachment, const char *tool,
         return error_as_refusal(error);
     struct tool_file file;
     error = tool_file_open(&file, tool);
-    if (is_for_rocm(attachment, order, &file, error)) {
+    if (is_for_rocm(attachment, request, &file, error)) {
         perch_error_free(error);
-        error = rocm_attach(attachment, tool, order);
+        error = rocm_attach(attachment, tool, request);
     } else {
-        error = error ? error_as_refusal(error) : attach_native(attachment, &file, order);
+        error = error ? error_as_refusal(error) : attach_native(attachment, &file, request);
     }
     tool_file_close(&file);
     return error;
@@ -126,7 +126,7 @@ perch_error *attach_tool(pid_t pid, const char *tool, const struct perch_attach_
     perch_error *error = attachment_open(pid, options, &attachment);
     if (error)
         return error;
-    error = attach_named(attachment, tool, &(struct order){.extras = *extras});
+    error = attach_named(attachment, tool, &(struct agent_request){.extras = *extras});
     attachment->options.tool_options = NULL;
     if (error) {
         attachment->detached = true;
@@ -151,15 +151,17 @@ perch_error *perch_check(pid_t pid, const char *tool, const struct perch_attach_
     perch_error *error = attachment_open(pid, options, &attachment);
     if (error)
         return error;
-    struct order order = {.dry_run = true};
-    error = tool ? attach_named(attachment, tool, &order) : order_run(&order, attachment);
+    struct agent_request request = {.dry_run = true};
+    error =
+        tool ? attach_named(attachment, tool, &request) : agent_request_run(&request, attachment);
     attachment->detached = true;
     perch_attachment_free(attachment);
     return error_as_refusal(error);
 }
 
-static perch_error *order_call(struct order *order, const struct target *target, const char *name,
-                               const struct perch_argument *arguments, size_t count)
+static perch_error *describe_call(struct agent_request *request, const struct target *target,
+                                  const char *name, const struct perch_argument *arguments,
+                                  size_t count)
 {
     struct symbol symbol;
     perch_error *error = modules_resolve(&target->modules, name, &symbol);
@@ -171,15 +173,15 @@ static perch_error *order_call(struct order *order, const struct target *target,
         if (arguments[i].data && arguments[i].size > LARGEST_PAYLOAD)
             return error_new(PERCH_ERROR_ARGUMENT, "argument %zu exceeds the limit of 1 MiB",
                              i + 1);
-    struct request *request = &order->request;
-    request->function = symbol.address;
-    request->is_resolver = symbol.type == STT_GNU_IFUNC;
-    request->hardware_capabilities = getauxval(AT_HWCAP);
+    struct request *wire = &request->wire;
+    wire->function = symbol.address;
+    wire->is_resolver = symbol.type == STT_GNU_IFUNC;
+    wire->hardware_capabilities = getauxval(AT_HWCAP);
     for (size_t i = 0; i < count; i++) {
         const void *data = arguments[i].data;
-        request->arguments[i] =
-            data ? order_add(order, data, arguments[i].size) : arguments[i].value;
-        request->offset_arguments |= (data ? 1U : 0U) << i;
+        wire->arguments[i] =
+            data ? agent_request_add(request, data, arguments[i].size) : arguments[i].value;
+        wire->offset_arguments |= (data ? 1U : 0U) << i;
     }
     return NULL;
 }
@@ -195,13 +197,14 @@ perch_error *perch_call(pid_t pid, const char *function, const struct perch_argu
     perch_error *error = attachment_open(pid, options, &attachment);
     if (error)
         return error;
-    struct order order = {.kind = REQUEST_CALL};
+    struct agent_request request = {.kind = REQUEST_CALL};
     attachment->options.flags &= PERCH_ALLOW_SECCOMP;
     attachment_describe(attachment, function, false);
-    error = error_as_refusal(order_call(&order, &attachment->target, function, arguments, count));
-    if (!error && !(error = order_run(&order, attachment))) {
+    error =
+        error_as_refusal(describe_call(&request, &attachment->target, function, arguments, count));
+    if (!error && !(error = agent_request_run(&request, attachment))) {
         if (result)
-            *result = order.result;
+            *result = request.result;
         error = perch_detach(attachment);
     }
     perch_attachment_free(attachment);

@@ -70,14 +70,14 @@ perch_error *channel_map(struct channel *channel, const struct ticket *ticket, s
     if (background)
         channel->control->head.owner = OWNER_NOBODY;
     else
-        channel->kept = !(error = keeper_add(channel->control));
+        channel->kept = !(error = robust_futex_add(channel->control));
     return error;
 }
 
 void channel_close(struct channel *channel)
 {
     if (channel->kept)
-        keeper_remove(channel->control);
+        robust_futex_remove(channel->control);
     if (channel->control)
         munmap((char *)channel->control - page_size(), page_size() + channel->size);
     channel->control = NULL;

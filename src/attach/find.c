@@ -2,7 +2,7 @@
 #include "attach/attachment.h"
 #include "attach/rocm/rocm.h"
 
-struct survey {
+struct search {
     const struct process *process;
     const struct perch_attach_options *options;
     perch_attachment **found;
@@ -11,28 +11,28 @@ struct survey {
 
 enum { MOST_ATTACHMENTS = 256 };
 
-static perch_error *add_handle(struct survey *survey, perch_attachment **result)
+static perch_error *add_handle(struct search *search, perch_attachment **result)
 {
-    if (survey->count == MOST_ATTACHMENTS)
+    if (search->count == MOST_ATTACHMENTS)
         return error_new(PERCH_ERROR_UNSUPPORTED, "process %d claims to have more than %d tools",
-                         survey->process->pid, MOST_ATTACHMENTS);
-    perch_error *error = attachment_new(survey->options, result);
+                         search->process->pid, MOST_ATTACHMENTS);
+    perch_error *error = attachment_new(search->options, result);
     if (error)
         return error;
-    perch_attachment **slot = array_append(&survey->found, &survey->count, sizeof(void *));
+    perch_attachment **slot = array_append(&search->found, &search->count, sizeof(void *));
     if (!slot) {
         perch_attachment_free(*result);
         return error_no_memory();
     }
     *slot = *result;
-    return process_open(&(*result)->target.process, survey->process->pid);
+    return process_open(&(*result)->target.process, search->process->pid);
 }
 
-static perch_error *add_if_agent(struct survey *survey, const struct mapping *mapping)
+static perch_error *add_if_agent(struct search *search, const struct mapping *mapping)
 {
     struct control_head head;
-    pid_t pid = survey->process->pid, tid;
-    if (!channel_peek(survey->process, mapping, &head) || head.phase == PHASE_NEW ||
+    pid_t pid = search->process->pid, tid;
+    if (!channel_peek(search->process, mapping, &head) || head.phase == PHASE_NEW ||
         head.phase >= PHASE_DONE || !(tid = procfs_thread_by_inner_id(pid, head.agent_tid)))
         return NULL;
     if (head.version != CONTROL_VERSION)
@@ -42,7 +42,7 @@ static perch_error *add_if_agent(struct survey *survey, const struct mapping *ma
             "this one speaks %d; use that release",
             pid, head.version, CONTROL_VERSION);
     perch_attachment *attachment = NULL;
-    perch_error *error = add_handle(survey, &attachment);
+    perch_error *error = add_handle(search, &attachment);
     if (error)
         return error;
     attachment->channel.address = mapping->range.start;
@@ -61,14 +61,14 @@ static perch_error *add_if_agent(struct survey *survey, const struct mapping *ma
     return NULL;
 }
 
-static perch_error *search(struct survey *survey, const struct maps *maps)
+static perch_error *search_maps(struct search *search, const struct maps *maps)
 {
     perch_error *error = NULL;
     for (size_t i = 0; !error && i < maps->count; i++)
-        error = add_if_agent(survey, &maps->items[i]);
-    uint64_t record = error ? 0 : rocm_find_record(survey->process, maps);
+        error = add_if_agent(search, &maps->items[i]);
+    uint64_t record = error ? 0 : rocm_find_record(search->process, maps);
     perch_attachment *attachment = NULL;
-    if (record && !(error = add_handle(survey, &attachment)))
+    if (record && !(error = add_handle(search, &attachment)))
         error = rocm_adopt(attachment, record);
     return error;
 }
@@ -80,17 +80,17 @@ perch_error *perch_find_attachments(pid_t pid, const struct perch_attach_options
         return error_new(PERCH_ERROR_ARGUMENT, "a required argument is NULL");
     struct process process;
     struct maps maps = {0};
-    struct survey survey = {.process = &process, .options = options};
+    struct search search = {.process = &process, .options = options};
     perch_error *error = process_open(&process, pid);
     if (!error && !(error = maps_read(&maps, pid)))
-        error = search(&survey, &maps);
+        error = search_maps(&search, &maps);
     maps_free(&maps);
     process_close(&process);
-    while (error && survey.count)
-        perch_attachment_free(survey.found[--survey.count]);
+    while (error && search.count)
+        perch_attachment_free(search.found[--search.count]);
     if (error)
-        free(survey.found);
-    *attachments = error ? NULL : survey.found;
-    *count = survey.count;
+        free(search.found);
+    *attachments = error ? NULL : search.found;
+    *count = search.count;
     return error_as_refusal(error);
 }

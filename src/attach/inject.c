@@ -128,7 +128,7 @@ static perch_error *start_thread(struct job *job)
 static void release_agent_thread(const struct job *job)
 {
     struct wait wait = wait_begin(job->borrow->timeouts, SECOND, "the agent's thread");
-    while (!newborn_release(job->injection->agent_tid) && job->injection->held &&
+    while (!cloned_thread_release(job->injection->agent_tid) && job->injection->held &&
            error_discard(wait_nap(&wait)))
         continue;
 }

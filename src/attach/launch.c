@@ -120,7 +120,7 @@ static perch_error *hold_job(void *argument)
         return error;
     borrow->gadgets = gadgets_find(&launch->target);
     borrow->timed_call = -1;
-    const char *obstacle = borrow_survey(borrow);
+    const char *obstacle = borrow_inspect(borrow);
     return obstacle ? error_new(PERCH_ERROR_UNSUPPORTED, "the command %s", obstacle) : NULL;
 }
 

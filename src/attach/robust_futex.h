@@ -9,10 +9,10 @@
 #include "wire/control.h"
 
 /*
- * Writes the keeper's id to the owner word. The page before `control` must be private memory: it
+ * Writes that thread's id to the owner word. The page before `control` must be private memory: it
  * holds the list's link, out of the target's reach.
  */
-MUST_CHECK perch_error *keeper_add(struct control *control);
-void keeper_remove(struct control *control);
+MUST_CHECK perch_error *robust_futex_add(struct control *control);
+void robust_futex_remove(struct control *control);
 
 #endif

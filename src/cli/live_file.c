@@ -15,7 +15,7 @@ static perch_error *check_writable(const char *pattern, const struct targets *ta
     *single = true;
     for (size_t i = 0; i < targets->count; i++) {
         pid_t pid = targets->members[i].pid;
-        output_expand(pattern, host_name(), pid, strstr(pattern, "%r") ? launcher_rank_of(pid) : -1,
+        output_expand(pattern, host_name(), pid, strstr(pattern, "%r") ? job_rank_of(pid) : -1,
                       path);
         if (strcmp(path, previous) == 0)
             continue;

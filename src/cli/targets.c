@@ -17,7 +17,7 @@ perch_error *targets_find(struct targets *targets, const struct arguments *argum
         enough_memory &= pid_list_add(&pids, arguments->pids.ids[i]);
     perch_error *error = enough_memory ? NULL : error_no_memory();
     if (!error && arguments->slurm_job)
-        error = launcher_add_slurm_job(&pids, arguments->slurm_job);
+        error = job_add_slurm_processes(&pids, arguments->slurm_job);
     if (!error && arguments->tree)
         error = tree_add_descendants(&pids);
     if (!error && !(targets->members = calloc(pids.count + 1, sizeof *targets->members)))

@@ -41,7 +41,7 @@ perch_error *collector_start(const struct collector_kind *kind, pid_t pid,
     struct task_stat stat = {0};
     procfs_stat(pid, &stat);
     collector->start_time = stat.start_time;
-    collector->rank = launcher_rank_of(pid);
+    collector->rank = job_rank_of(pid);
     read_command(collector);
     collector->started_at = now_ns();
     collector->started_unix = unix_time_ns();

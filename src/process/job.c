@@ -49,7 +49,7 @@ static bool belongs_to_job(pid_t pid, const char *job)
     return !same_text(name, "srun") && !same_text(name, "slurmstepd");
 }
 
-perch_error *launcher_add_slurm_job(struct pid_list *list, const char *job)
+perch_error *job_add_slurm_processes(struct pid_list *list, const char *job)
 {
     struct pid_list all;
     if (!procfs_list(&all, "/proc"))
@@ -68,7 +68,7 @@ perch_error *launcher_add_slurm_job(struct pid_list *list, const char *job)
                      job, job);
 }
 
-long launcher_rank_of(pid_t pid)
+long job_rank_of(pid_t pid)
 {
     /* The innermost launcher first: torchrun may run under mpirun, and mpirun under Slurm. */
     static const char *const names[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",

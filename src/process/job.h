@@ -5,9 +5,9 @@
 #include "process/procfs.h"
 
 /* Appends this node's processes of a Slurm job, leaving out Slurm's own and those of our step. */
-MUST_CHECK perch_error *launcher_add_slurm_job(struct pid_list *list, const char *job);
+MUST_CHECK perch_error *job_add_slurm_processes(struct pid_list *list, const char *job);
 
 /* The rank that a launcher gave the process, or -1. */
-long launcher_rank_of(pid_t pid);
+long job_rank_of(pid_t pid);
 
 #endif

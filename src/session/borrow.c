@@ -34,7 +34,7 @@ struct borrow *borrow_new(struct target *target, const struct timeouts *timeouts
     return borrow;
 }
 
-const char *borrow_survey(struct borrow *borrow)
+const char *borrow_inspect(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);
     struct saved_thread *saved = &borrow->saved;
@@ -52,9 +52,10 @@ const char *borrow_survey(struct borrow *borrow)
         return obstacle;
     saved->registers = tracee->registers;
     borrow->restart_block_lost = false;
-    borrow->landing_size =
+    borrow->frame_space_size =
         align_up(arch_frame_size(&saved->extended), 64) + sizeof(struct call_block);
-    borrow->frame = landing_find(borrow->target, tracee, borrow->displaced, borrow->landing_size);
+    borrow->frame =
+        frame_space_find(borrow->target, tracee, borrow->displaced, borrow->frame_space_size);
     return borrow->frame ? NULL : "has no room on its stack that is known to be free";
 }
 
@@ -76,7 +77,7 @@ static perch_error *lay_way_home(struct borrow *borrow)
                          "process %d has no code that returns from a signal handler, which perch "
                          "needs to borrow a thread safely",
                          borrow->target->process.pid);
-    AUTO_FREE unsigned char *frame = calloc(1, borrow->landing_size);
+    AUTO_FREE unsigned char *frame = calloc(1, borrow->frame_space_size);
     if (!frame)
         return error_no_memory();
     /* rt_sigreturn wipes the restart block, so a timed wait that goes home alone starts over. */
@@ -85,7 +86,7 @@ static perch_error *lay_way_home(struct borrow *borrow)
     arch_frame_fill(frame, borrow->frame, &borrow->saved, &borrow->gadgets);
     borrow->saved.registers = exact;
     return process_write(&borrow->target->process, borrow->frame, frame,
-                         borrow->landing_size - sizeof(struct call_block));
+                         borrow->frame_space_size - sizeof(struct call_block));
 }
 
 perch_error *borrow_divert(struct borrow *borrow, const struct user_regs_struct *registers)
@@ -150,7 +151,8 @@ static perch_error *restore(struct borrow *borrow)
     }
     if (error)
         return error;
-    return process_write(tracee->process, borrow->frame, borrow->displaced, borrow->landing_size);
+    return process_write(tracee->process, borrow->frame, borrow->displaced,
+                         borrow->frame_space_size);
 }
 
 static void end_pause(struct borrow *borrow)

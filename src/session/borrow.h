@@ -15,7 +15,7 @@
 #include "session/sandbox.h"
 #include "session/tracer.h"
 
-enum { LARGEST_LANDING = sizeof(struct saved_thread) + 8 * KIB };
+enum { LARGEST_FRAME_SPACE = sizeof(struct saved_thread) + 8 * KIB };
 
 struct borrow {
     struct target *target;
@@ -31,7 +31,7 @@ struct borrow {
     long timed_call;      /* the call behind its restart block, or -1 */
     const char *obstacle; /* why it may make system calls only; NULL at a safe point */
     uint64_t frame;       /* the call block follows the frame */
-    size_t landing_size;
+    size_t frame_space_size;
     bool diverted;
     bool restart_block_lost;
     uint64_t signalled_at;     /* where libc's latest signal found it */
@@ -39,7 +39,7 @@ struct borrow {
     uint64_t stopped_at, longest_pause;
 
     struct saved_thread saved;
-    unsigned char displaced[LARGEST_LANDING];
+    unsigned char displaced[LARGEST_FRAME_SPACE];
 };
 
 /* Returns NULL if memory ran out. Free it with free, once its thread is released. */
@@ -51,7 +51,7 @@ static inline struct tracee *borrow_tracee(struct borrow *borrow)
 }
 
 /* Records a thread at an event stop. NULL, or why no way home can be laid for it. */
-const char *borrow_survey(struct borrow *borrow);
+const char *borrow_inspect(struct borrow *borrow);
 
 /* Fails unless the thread's sandbox allows these calls, and those of the way home. */
 MUST_CHECK perch_error *borrow_check_sandbox(struct borrow *borrow, bool allow_unreadable,
@@ -63,7 +63,7 @@ MUST_CHECK perch_error *borrow_divert(struct borrow *borrow,
 
 static inline uint64_t borrow_call_block(const struct borrow *borrow)
 {
-    return borrow->frame + borrow->landing_size - sizeof(struct call_block);
+    return borrow->frame + borrow->frame_space_size - sizeof(struct call_block);
 }
 
 /* Restores the thread exactly, and releases it, or lets it run but keeps it traced. */

@@ -18,7 +18,7 @@ static void move_to_our_processors(pid_t tid)
         sched_setaffinity(tid, sizeof ours, ours);
 }
 
-pid_t newborn_receive(const struct tracee *parent)
+pid_t cloned_thread_receive(const struct tracee *parent)
 {
     unsigned long message = 0;
     if (ptrace(PTRACE_GETEVENTMSG, parent->tid, 0, &message) != 0 || !message)
@@ -31,7 +31,7 @@ pid_t newborn_receive(const struct tracee *parent)
     return tid;
 }
 
-bool newborn_release(pid_t tid)
+bool cloned_thread_release(pid_t tid)
 {
     return !tid || ptrace(PTRACE_DETACH, tid, 0, 0) == 0;
 }

@@ -11,9 +11,9 @@
  * At a clone stop: returns the new thread's id. It has inherited its parent's processor and
  * real-time policy, where it would compete with a pinned thread, so this frees it of both.
  */
-pid_t newborn_receive(const struct tracee *parent);
+pid_t cloned_thread_receive(const struct tracee *parent);
 
 /* False if it has not reached its first stop yet. */
-bool newborn_release(pid_t tid);
+bool cloned_thread_release(pid_t tid);
 
 #endif

@@ -119,14 +119,14 @@ static uint64_t on_thread_stack(struct search *search, const struct target *targ
     return 0;
 }
 
-bool landing_is_away(const struct target *target, const struct tracee *tracee)
+bool frame_space_is_on_other_stack(const struct target *target, const struct tracee *tracee)
 {
     struct range stack = stack_of_thread(target, tracee);
     return stack.end && !range_has(stack, arch_sp(&tracee->registers));
 }
 
-uint64_t landing_find(const struct target *target, const struct tracee *tracee,
-                      unsigned char *displaced, size_t size)
+uint64_t frame_space_find(const struct target *target, const struct tracee *tracee,
+                          unsigned char *displaced, size_t size)
 {
     struct search search = {.process = &target->process, .displaced = displaced, .size = size};
     uint64_t address = tracee->tid == target->process.pid

@@ -10,10 +10,10 @@
  * pointer may lie another coroutine's data. Copies what is there to `displaced`. Returns 0 if
  * there is no such place.
  */
-uint64_t landing_find(const struct target *target, const struct tracee *tracee,
-                      unsigned char *displaced, size_t size);
+uint64_t frame_space_find(const struct target *target, const struct tracee *tracee,
+                          unsigned char *displaced, size_t size);
 
 /* Whether the thread is known to be on another stack than its own, as in an abandoned call. */
-bool landing_is_away(const struct target *target, const struct tracee *tracee);
+bool frame_space_is_on_other_stack(const struct target *target, const struct tracee *tracee);
 
 #endif

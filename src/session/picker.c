@@ -11,7 +11,7 @@
 /* How long to hope for a better thread before risking a short transfer or an unknown call. */
 #define RISK_DELAY (250 * MILLISECOND)
 /* Threads come and go, and so do their stacks and the libraries that they run. */
-#define SURVEY_INTERVAL (100 * MILLISECOND)
+#define RELIST_INTERVAL (100 * MILLISECOND)
 
 struct candidate {
     pid_t tid;
@@ -29,7 +29,7 @@ struct search {
     struct wait wait;
     struct candidate *candidates;
     size_t count;
-    uint64_t surveyed_at;
+    uint64_t listed_at;
     bool found;
     const char *obstacle;
     perch_error *rejection;
@@ -121,7 +121,8 @@ static perch_error *stop(struct search *search, struct candidate *candidate, boo
 static const char *judge(struct search *search, const struct candidate *candidate)
 {
     struct borrow *borrow = search->borrow;
-    if (search->pick->at_home && landing_is_away(borrow->target, borrow_tracee(borrow)))
+    if (search->pick->at_home &&
+        frame_space_is_on_other_stack(borrow->target, borrow_tracee(borrow)))
         return "is still inside an earlier attach or detach";
     bool was_blocked = candidate->blocked && candidate->number == borrow->site.number;
     borrow->obstacle = borrow->target->libc
@@ -130,7 +131,7 @@ static const char *judge(struct search *search, const struct candidate *candidat
                            : "belongs to a static program, where perch cannot tell what is safe";
     if (borrow->obstacle && borrow->target->libc && !search->pick->anywhere)
         return borrow->obstacle;
-    return borrow_survey(borrow);
+    return borrow_inspect(borrow);
 }
 
 static void reject(struct search *search, struct candidate *candidate, perch_error *error,
@@ -214,11 +215,11 @@ static perch_error *list_candidates(struct search *search)
     for (size_t i = 0, known = search->count; !error && i < threads.count; i++)
         error = add_candidate(search, threads.ids[i], known);
     pid_list_free(&threads);
-    search->surveyed_at = now_ns();
+    search->listed_at = now_ns();
     return error;
 }
 
-static perch_error *survey_again(struct search *search)
+static perch_error *list_threads_again(struct search *search)
 {
     struct borrow *borrow = search->borrow;
     perch_error *error = target_refresh(borrow->target, borrow->timeouts);
@@ -265,8 +266,8 @@ static perch_error *keep_looking(struct search *search)
         bool exited = perch_error_code(search->rejection) == PERCH_ERROR_EXITED;
         if (all_rejected(search) && (!exited || search->pick->thread))
             return give_up(search);
-        if (all_rejected(search) || now_ns() - search->surveyed_at > SURVEY_INTERVAL)
-            error = survey_again(search);
+        if (all_rejected(search) || now_ns() - search->listed_at > RELIST_INTERVAL)
+            error = list_threads_again(search);
         if (error)
             return error;
         /* An uneven step keeps the looks from locking on to one phase of the target's loop. */

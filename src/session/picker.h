@@ -18,7 +18,7 @@ struct pick {
     void *context;
 };
 
-/* Leaves one thread stopped and surveyed, or none. */
+/* Leaves one thread stopped and inspected, or none. */
 MUST_CHECK perch_error *pick_thread(struct borrow *borrow, const struct pick *pick);
 
 #endif

@@ -36,7 +36,7 @@ struct run {
     struct wait wait;
     unsigned signals;
     uint64_t cloned_at, moved_at;
-    pid_t newborn; /* a thread that it has started, which is still traced */
+    pid_t cloned; /* a thread that it has started, which is still traced */
     perch_error *fault;
 };
 
@@ -60,7 +60,7 @@ static perch_error *take_stop(struct run *run)
     struct borrow *borrow = run->borrow;
     struct tracee *tracee = borrow_tracee(borrow);
     if (tracee->state == TRACEE_AT_CLONE) {
-        run->call->new_thread = run->newborn = newborn_receive(tracee);
+        run->call->new_thread = run->cloned = cloned_thread_receive(tracee);
         run->cloned_at = now_ns();
         tracee_follow_clones(tracee, false);
     }
@@ -82,15 +82,16 @@ static uint64_t time_to_next_look(const struct run *run)
 }
 
 /* A sanitizer's pthread_create waits for the new thread. */
-static void release_late_newborn(struct run *run)
+static void release_late_clone(struct run *run)
 {
-    if (run->newborn && now_ns() - run->cloned_at > MILLISECOND && newborn_release(run->newborn))
-        run->newborn = 0;
+    if (run->cloned && now_ns() - run->cloned_at > MILLISECOND &&
+        cloned_thread_release(run->cloned))
+        run->cloned = 0;
 }
 
 static perch_error *look_at_running(struct run *run)
 {
-    release_late_newborn(run);
+    release_late_clone(run);
     return is_still_running(run->borrow) ? NULL : tracee_interrupt(borrow_tracee(run->borrow));
 }
 
@@ -116,7 +117,7 @@ static perch_error *finish_untraced(struct run *run)
         &borrow->target->process, borrow_call_block(borrow) + BLOCK_NAP, no_nap, sizeof no_nap);
     tracee_release(borrow_tracee(borrow), borrow->timeouts);
     while (!error && is_still_running(borrow)) {
-        release_late_newborn(run);
+        release_late_clone(run);
         error = wait_nap(&run->wait);
     }
     borrow_abandon(borrow);

@@ -36,14 +36,14 @@ perch_error *rocm_find_host(const struct target *target, struct rocm_host *host)
 }
 
 static perch_error *attach_on_agent(perch_attachment *attachment, const struct rocm_host *host,
-                                    struct order *order)
+                                    struct agent_request *request)
 {
-    order->kind = REQUEST_ROCM;
-    order->identity = ROCM_IDENTITY;
-    order->request.function = host->attach;
-    order->request.detach_function = host->detach;
-    order->request.offset_arguments = 1 << 0 | 1 << 1;
-    return order_run(order, attachment);
+    request->kind = REQUEST_ROCM;
+    request->identity = ROCM_IDENTITY;
+    request->wire.function = host->attach;
+    request->wire.detach_function = host->detach;
+    request->wire.offset_arguments = 1 << 0 | 1 << 1;
+    return agent_request_run(request, attachment);
 }
 
 static perch_error *check_host(const struct target *target, const char *tools,
@@ -58,7 +58,8 @@ static perch_error *check_host(const struct target *target, const char *tools,
     return error ? error : rocm_check_tools(pid, tools);
 }
 
-perch_error *rocm_attach(perch_attachment *attachment, const char *tools, struct order *order)
+perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
+                         struct agent_request *request)
 {
     struct rocm_host host = {0};
     perch_error *error = check_host(&attachment->target, tools, &host);
@@ -70,8 +71,8 @@ perch_error *rocm_attach(perch_attachment *attachment, const char *tools, struct
     if (!environment)
         return error_no_memory();
     if (host.thread)
-        return rocm_attach_on_helper(attachment, &host, tools, environment, size, order->dry_run);
-    order->request.arguments[0] = order_add(order, environment, size);
-    order->request.arguments[1] = order_add_text(order, tools);
-    return attach_on_agent(attachment, &host, order);
+        return rocm_attach_on_helper(attachment, &host, tools, environment, size, request->dry_run);
+    request->wire.arguments[0] = agent_request_add(request, environment, size);
+    request->wire.arguments[1] = agent_request_add_text(request, tools);
+    return attach_on_agent(attachment, &host, request);
 }

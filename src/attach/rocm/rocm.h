@@ -17,7 +17,7 @@ MUST_CHECK perch_error *rocm_find_host(const struct target *target, struct rocm_
 
 /* `tools` is passed on byte for byte. */
 MUST_CHECK perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
-                                    struct order *order);
+                                    struct agent_request *request);
 
 /* ---- rocm_helper.c ---- */
 
