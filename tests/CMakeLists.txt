@@ -12,7 +12,8 @@ add_compile_options(-O2 -g $<$<STREQUAL:${PERCH_ARCH},aarch64>:-mbranch-protecti
 
 # ---- Targets and tools ----
 
-set(scenario_files scenario.c waiting.c computing.c locking.c surroundings.c arch/${PERCH_ARCH}/registers.S)
+set(scenario_files scenario.c waiting.c computing.c locking.c handlers.c surroundings.c
+    arch/${PERCH_ARCH}/registers.S)
 list(TRANSFORM scenario_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/programs/)
 add_library(scenario-objects OBJECT ${scenario_files})
 foreach(name scenario scenario-static scenario-own-allocator)

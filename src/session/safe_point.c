@@ -1,19 +1,22 @@
 #include "session/safe_point.h"
 
+#include "session/signal_frame.h"
 #include "session/syscalls.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-enum { DEEPEST_STACK = 256, SCANNED_STACK = 64 * KIB };
+enum { DEEPEST_STACK = 256, DEEPEST_HANDLER = 16, SCANNED_STACK = 64 * KIB };
 enum { GET_SYSCALL_DISPATCH = 0x4211 };
 enum { CONTENDED = 2 }; /* the value of a lock that has waiters */
 
 static const char in_libc[] = "is inside the C library";
 static const char in_loader[] = "is inside the dynamic loader";
 static const char in_allocator[] = "is inside the allocator";
-static const char in_handler[] = "is in a signal handler";
+static const char in_handler[] = "is in a signal handler, and the code that the signal interrupted "
+                                 "may hold a lock of the C library or the allocator";
 
 static void add_functions(struct danger_map *map, const struct module *module,
                           const char *const *names)
@@ -64,6 +67,9 @@ void danger_map_build(struct danger_map *map, const struct target *target)
 
     struct symbol symbol;
     map->raw_syscall = function_range(target->libc, "syscall");
+    static const char *const signalling[] = {"pthread_sigmask", "sigprocmask", "kill"};
+    for (size_t i = 0; i < COUNT_OF(signalling); i++)
+        map->signalling[i] = function_range(target->libc, signalling[i]);
     map->barrier = function_range(target->threads, "pthread_barrier_wait");
     const struct module *allocator = modules_find(modules, "calloc", &symbol);
     if (allocator && allocator != target->libc) {
@@ -145,10 +151,46 @@ static bool is_waiting(const struct danger_map *map, uint64_t pc, const struct s
     return !(map->allocator_is_mixed && may_be_lock);
 }
 
+/* A signal that a thread sends to itself, or unblocks, arrives as that system call returns. */
+static bool let_signal_in(const struct danger_map *map, uint64_t pc,
+                          const struct syscall_site *site)
+{
+    for (size_t i = 0; i < COUNT_OF(map->signalling); i++)
+        if (range_has(map->signalling[i], pc))
+            return true;
+    /* musl does these under its own locks too, and has no unwind tables that would show when. */
+    return map->target->libc_kind == LIBC_GLIBC && site->phase == CALL_FINISHED &&
+           (site->number == SYS_tgkill || site->number == SYS_rt_sigprocmask ||
+            site->number == SYS_rt_sigqueueinfo);
+}
+
+/* Whether a signal found its thread in a system call during which libc holds no lock. */
+static bool was_at_rest(const struct danger_map *map, const struct space *space,
+                        const struct user_regs_struct *interrupted)
+{
+    uint64_t pc = arch_pc(interrupted);
+    struct syscall_site site = arch_interrupted_site(space, interrupted);
+    bool cut_short = site.phase == CALL_FINISHED && site.result == -EINTR;
+    if (cut_short) {
+        site.phase = CALL_WILL_RESTART;
+        /* Of all waits, only one on a futex can be libc's own, and its operation gives it away. */
+        if (site.number < 0 && (uint32_t)site.arguments[1] == FUTEX_WAIT_PRIVATE)
+            site.number = SYS_futex;
+    }
+    return is_waiting(map, pc, &site, cut_short) || let_signal_in(map, pc, &site);
+}
+
+static const char *obstacle_at(const struct danger_map *map, uint64_t pc)
+{
+    if (range_has(map->loader, pc))
+        return in_loader;
+    return range_has(map->allocator, pc) && !map->allocator_is_mixed ? in_allocator : NULL;
+}
+
 /*
- * Where unwinding ends early, look for signal frames above it. One that starts right there is
- * live. Any other may be left over from long ago, and matters only if it interrupted a lock's
- * owner.
+ * Where unwinding ends early, look for signal frames above it. One that starts right there is live,
+ * but is not known to be the kernel's. Any other may be left over from long ago, and matters only
+ * if it interrupted a lock's owner.
  */
 static const char *scan_for_handler(const struct danger_map *map, uint64_t sp)
 {
@@ -163,23 +205,27 @@ static const char *scan_for_handler(const struct danger_map *map, uint64_t sp)
         struct user_regs_struct interrupted;
         if (!arch_signal_context(bytes + at, &interrupted))
             continue;
-        if (at == ARCH_CONTEXT_OFFSET ||
-            (is_sensitive(map, arch_pc(&interrupted)) && !arch_was_waiting(space, &interrupted)))
+        uint64_t pc = arch_pc(&interrupted);
+        if (at == ARCH_CONTEXT_OFFSET || obstacle_at(map, pc) ||
+            (is_sensitive(map, pc) && !was_at_rest(map, space, &interrupted)))
             return in_handler;
     }
     return NULL;
 }
 
-static const char *obstacle_at(const struct danger_map *map, uint64_t pc)
+/*
+ * Judges the frames from `registers` up to the root, or up to a signal frame. In that case it sets
+ * `signal->address`, and the code that the signal interrupted has yet to be judged.
+ */
+static const char *walk_stack(const struct danger_map *map,
+                              const struct user_regs_struct *registers, bool at_rest,
+                              struct signal_frame *signal)
 {
-    if (range_has(map->loader, pc))
-        return in_loader;
-    return range_has(map->allocator, pc) && !map->allocator_is_mixed ? in_allocator : NULL;
-}
-
-static const char *walk_stack(const struct danger_map *map, const struct space *space,
-                              struct cfi_frame frame, bool waiting)
-{
+    const struct space *space = &map->cache.space;
+    struct cfi_frame frame = arch_first_frame(registers);
+    signal->address = 0;
+    if (map->allocator_is_mixed && !at_rest)
+        return "is computing, and the program's built-in allocator cannot be told from the rest";
     for (int depth = 0; depth < DEEPEST_STACK; depth++) {
         uint64_t pc = arch_plain_address(frame.pc) - (depth > 0);
         uint64_t sp = frame.registers[ARCH_STACK_REGISTER];
@@ -188,6 +234,8 @@ static const char *walk_stack(const struct danger_map *map, const struct space *
             return obstacle;
         const struct module *module = modules_at(&map->target->modules, pc);
         struct cfi_function function;
+        if (depth > 0 && signal_frame_read(space, pc + 1, sp, signal))
+            return NULL;
         enum cfi_step step = cfi_unwind(space, module ? module->image.unwind_index : 0, pc,
                                         ARCH_STACK_REGISTER, &frame, &function);
         if (is_locking(map, function.range))
@@ -195,7 +243,7 @@ static const char *walk_stack(const struct danger_map *map, const struct space *
         /* A leaf that the program called itself, such as memcpy, holds nothing. */
         bool called_leaf =
             step == CFI_CALLER && function.frameless && !is_libc(map, arch_plain_address(frame.pc));
-        if (depth == 0 && !waiting && is_libc(map, pc) && !called_leaf)
+        if (depth == 0 && !at_rest && is_libc(map, pc) && !called_leaf)
             return in_libc;
         if (step == CFI_OUTERMOST)
             return NULL;
@@ -206,21 +254,47 @@ static const char *walk_stack(const struct danger_map *map, const struct space *
     return scan_for_handler(map, frame.registers[ARCH_STACK_REGISTER]);
 }
 
+static bool has_other_threads(pid_t pid)
+{
+    struct pid_list threads = {0};
+    bool alone = procfs_list(&threads, "/proc/%d/task", pid) && threads.count == 1;
+    pid_list_free(&threads);
+    return !alone;
+}
+
+/* A handler is as safe as the code that it interrupted, which may be another handler. */
+static const char *judge_handlers(const struct danger_map *map, struct signal_frame signal)
+{
+    for (int depth = 0; signal.address; depth++) {
+        /*
+         * A borrowed thread leaves that stack, so the kernel takes it to be free. If another thread
+         * then called setuid, the handler of libc's own signal would overwrite the live frames.
+         */
+        if (signal.on_alternate_stack && has_other_threads(map->target->process.pid))
+            return "is in a signal handler on an alternate stack";
+        struct user_regs_struct interrupted = signal.interrupted;
+        if (depth == DEEPEST_HANDLER ||
+            walk_stack(map, &interrupted, was_at_rest(map, &map->cache.space, &interrupted),
+                       &signal))
+            return in_handler;
+    }
+    return NULL;
+}
+
 const char *safe_point_obstacle(struct danger_map *map, const struct tracee *tracee,
                                 const struct syscall_site *site, bool was_blocked)
 {
-    uint64_t pc = arch_pc(&tracee->registers);
     uint64_t mask = 0;
     /* musl blocks its own signal while it makes all threads wait for each other. */
     if (map->target->libc_kind == LIBC_MUSL &&
         (ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof mask, &mask) != 0 ||
          mask & libc_signal(map->target)))
         return in_libc;
-    bool waiting = is_waiting(map, pc, site, was_blocked);
-    if (map->allocator_is_mixed && !waiting)
-        return "is computing, and the program's built-in allocator cannot be told from the rest";
+    bool waiting = is_waiting(map, arch_pc(&tracee->registers), site, was_blocked);
     page_cache_init(&map->cache, &map->target->process.space);
-    return walk_stack(map, &map->cache.space, arch_first_frame(&tracee->registers), waiting);
+    struct signal_frame signal;
+    const char *obstacle = walk_stack(map, &tracee->registers, waiting, &signal);
+    return obstacle ? obstacle : judge_handlers(map, signal);
 }
 
 /* The kernel aborts such a sequence only if it finds the thread inside it on the way back. */

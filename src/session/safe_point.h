@@ -14,6 +14,7 @@ struct danger_map {
     struct range allocator;  /* the module that defines malloc, unless that is libc */
     bool allocator_is_mixed; /* that module has other code too, which cannot be told from it */
     struct range raw_syscall, barrier; /* functions of libc whose futexes are the program's own */
+    struct range signalling[3];        /* functions of libc that only let a signal in */
     uint64_t locking_functions[48];
     size_t locking_count;
     struct page_cache cache;

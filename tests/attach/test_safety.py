@@ -125,12 +125,6 @@ def test_a_thread_that_reads_the_clock_under_the_loaders_lock_is_refused(lab):
     target.finish()
 
 
-def test_a_thread_that_stays_in_a_handler_is_refused(lab):
-    target = lab.scenario("always-in-handler")
-    assert "signal handler" in attach(target, "--timeout", "300ms", status=3).stderr
-    target.finish()
-
-
 @pytest.mark.skipif(not X86, reason="the sequence is written for x86-64")
 def test_a_restartable_sequence_is_not_entered(lab):
     target = lab.scenario("sequence")

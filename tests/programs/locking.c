@@ -146,19 +146,6 @@ static void start_sleepy_alarm(void)
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
 }
 
-static void stay_in_handler(int number)
-{
-    (void)number;
-    for (;; finish_step())
-        nap();
-}
-
-static void enter_handler(void)
-{
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stay_in_handler}, NULL);
-    raise(SIGUSR1);
-}
-
 /* Queued signals carry 1, 2, 3 and so on; each hundredth goes to stdout. */
 static void check_order(int number, siginfo_t *info, void *context)
 {
@@ -191,7 +178,6 @@ const struct scenario locking[] = {
     {"fork", start_idlers, fork_and_load},
     {"thread-churn", NULL, churn_threads},
     {"sleepy-handler", start_sleepy_alarm, use_heap},
-    {"always-in-handler", enter_handler, NULL},
     {"queue", catch_queue, spin},
     {"threads", start_idlers, spin},
     {0},

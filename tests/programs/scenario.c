@@ -116,7 +116,8 @@ void finish_step(void)
 
 static const struct scenario *find(const char *name)
 {
-    const struct scenario *const lists[] = {waiting, computing, locking, surroundings, NULL};
+    const struct scenario *const lists[] = {waiting,  computing,    locking,
+                                            handlers, surroundings, NULL};
     for (size_t i = 0; lists[i]; i++)
         for (const struct scenario *scenario = lists[i]; scenario->name; scenario++)
             if (strcmp(scenario->name, name) == 0)

@@ -13,7 +13,7 @@ struct scenario {
 };
 
 /* Each list ends with an empty entry. */
-extern const struct scenario waiting[], computing[], locking[], surroundings[];
+extern const struct scenario waiting[], computing[], locking[], handlers[], surroundings[];
 
 /* The word after the scenario's name, and the same as a number. */
 extern const char *parameter_text;

@@ -1,6 +1,6 @@
 /*
  * All that a session must know about a processor. A port supplies cpu.h, cpu.c, frame.c and
- * trampoline.S in a folder of its own, and src/tools/arch has a matching one.
+ * trampoline.S in a folder of its own, and src/target/arch and src/wire/arch have matching ones.
  */
 #ifndef PERCH_SESSION_ARCH_H
 #define PERCH_SESSION_ARCH_H
@@ -68,8 +68,12 @@ long arch_coded_call(const struct space *space, const struct user_regs_struct *r
 /* Whether ARCH_CONTEXT_SIZE bytes look like the ucontext of a signal frame, and what it holds. */
 bool arch_signal_context(const unsigned char *bytes, struct user_regs_struct *interrupted);
 
-/* Whether a signal found the thread waiting in a system call. */
-bool arch_was_waiting(const struct space *space, const struct user_regs_struct *interrupted);
+/*
+ * The system call in which a signal found a thread, by the registers in its signal frame. The
+ * number is -1 where the call's result has replaced it.
+ */
+struct syscall_site arch_interrupted_site(const struct space *space,
+                                          const struct user_regs_struct *interrupted);
 
 /* ---- Changing registers ---- */
 

@@ -6,7 +6,6 @@
 
 #include "process/procfs.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -116,10 +115,10 @@ bool arch_signal_context(const unsigned char *bytes, struct user_regs_struct *in
     return true;
 }
 
-bool arch_was_waiting(const struct space *space, const struct user_regs_struct *interrupted)
+struct syscall_site arch_interrupted_site(const struct space *space,
+                                          const struct user_regs_struct *interrupted)
 {
-    return arch_result(interrupted) == -EINTR &&
-           instruction_at(space, interrupted->pc - ARCH_SYSCALL_SIZE) == SVC;
+    return arch_syscall_site(space, interrupted);
 }
 
 /* An EINTR that a handler has just returned to is the program's own. Its frame is still there. */

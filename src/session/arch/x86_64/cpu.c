@@ -1,6 +1,5 @@
 #include "session/arch/arch.h"
 
-#include <errno.h>
 #include <ucontext.h>
 
 enum { FLAG_TRAP = 0x100, FLAG_DIRECTION = 0x400, FLAG_ALIGNMENT_CHECK = 0x40000 };
@@ -102,17 +101,44 @@ bool arch_signal_context(const unsigned char *bytes, struct user_regs_struct *in
         return false;
     mcontext_t context;
     memcpy(&context, bytes + offsetof(ucontext_t, uc_mcontext), sizeof context);
-    *interrupted = (struct user_regs_struct){.rip = (uint64_t)context.gregs[REG_RIP],
-                                             .rsp = (uint64_t)context.gregs[REG_RSP],
-                                             .rax = (uint64_t)context.gregs[REG_RAX]};
+    const unsigned long long *r = (const unsigned long long *)context.gregs;
+    *interrupted = (struct user_regs_struct){
+        .rax = r[REG_RAX],
+        .rbx = r[REG_RBX],
+        .rcx = r[REG_RCX],
+        .rdx = r[REG_RDX],
+        .rsi = r[REG_RSI],
+        .rdi = r[REG_RDI],
+        .rbp = r[REG_RBP],
+        .rsp = r[REG_RSP],
+        .r8 = r[REG_R8],
+        .r9 = r[REG_R9],
+        .r10 = r[REG_R10],
+        .r11 = r[REG_R11],
+        .r12 = r[REG_R12],
+        .r13 = r[REG_R13],
+        .r14 = r[REG_R14],
+        .r15 = r[REG_R15],
+        .rip = r[REG_RIP],
+    };
     return (context.gregs[REG_CSGSFS] & 0xffff) == USER_CODE_SEGMENT && context.fpregs &&
            (uintptr_t)context.fpregs % 64 == 0;
 }
 
-bool arch_was_waiting(const struct space *space, const struct user_regs_struct *interrupted)
+/* For a handler with SA_RESTART, the kernel has pointed the thread back at the instruction. */
+struct syscall_site arch_interrupted_site(const struct space *space,
+                                          const struct user_regs_struct *r)
 {
-    return arch_result(interrupted) == -EINTR &&
-           is_syscall_at(space, interrupted->rip - ARCH_SYSCALL_SIZE);
+    struct syscall_site site = {.arguments = {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9}};
+    if (is_syscall_at(space, r->rip)) {
+        site.phase = CALL_WILL_RESTART;
+        site.number = (long)r->rax;
+    } else if (is_syscall_at(space, r->rip - ARCH_SYSCALL_SIZE)) {
+        site.phase = CALL_FINISHED;
+        site.number = arch_coded_call(space, r);
+        site.result = arch_result(r);
+    }
+    return site;
 }
 
 void arch_set_pc(struct user_regs_struct *registers, uint64_t pc)
