@@ -1,7 +1,7 @@
 #include "attach/attachment.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/run.h"
+#include "cli/course.h"
 
 /* A member's state is an array with a handle for each tool. */
 

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/live_file.h"
-#include "cli/run.h"
+#include "cli/course.h"
 
 #define SAVE_INTERVAL (400 * MILLISECOND)
 #define DRAIN_INTERVAL (20 * MILLISECOND)

@@ -1,4 +1,4 @@
-#include "cli/run.h"
+#include "cli/course.h"
 
 #include "cli/console.h"
 #include "process/tree.h"

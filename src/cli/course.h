@@ -1,6 +1,6 @@
 /* The course of attach, trace, cpu and heap: start on every target, wait, stop, finish. */
-#ifndef PERCH_CLI_RUN_H
-#define PERCH_CLI_RUN_H
+#ifndef PERCH_CLI_COURSE_H
+#define PERCH_CLI_COURSE_H
 
 #include "attach/launch.h"
 #include "cli/targets.h"
