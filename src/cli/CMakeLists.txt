@@ -1,8 +1,8 @@
 file(RELATIVE_PATH private_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/perch)
 
-add_library(perch-cli STATIC arguments.c console.c options.c own_files.c course.c targets.c)
+add_library(perch-cli STATIC arguments.c commands.c console.c course.c options.c own_files.c targets.c)
 target_compile_definitions(perch-cli PRIVATE PERCH_PRIVATE_FROM_BIN="${private_from_bin}")
-target_link_libraries(perch-cli PUBLIC perch-core)
+target_link_libraries(perch-cli PUBLIC perch-run)
 
 add_executable(perch main.c allow.c attach.c call.c check.c detach.c status.c)
 target_link_libraries(perch PRIVATE perch-cli)
@@ -10,7 +10,11 @@ set_target_properties(perch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY
 install(TARGETS perch)
 
 if(PERCH_BUILD_PROFILER)
-    add_executable(perch-profile profile_main.c cpu.c heap.c live_file.c outputs.c record.c report.c trace.c)
+    add_executable(perch-profile profile_main.c live_file.c outputs.c record.c
+        cpu.c
+        heap.c
+        report.c
+        trace.c)
     target_link_libraries(perch-profile PRIVATE perch-cli perch-collect perch-report)
     set_target_properties(perch-profile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD})
     install(TARGETS perch-profile DESTINATION ${PERCH_PRIVATE_INSTALL})

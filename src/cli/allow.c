@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/prctl.h>
 
-int command_allow(const struct arguments *arguments)
+static int run_allow(const struct arguments *arguments)
 {
     if (!arguments->program)
         return usage_error(arguments, "name a command, after --");
@@ -17,3 +17,11 @@ int command_allow(const struct arguments *arguments)
     execvp(arguments->program[0], arguments->program);
     return report_error(error_system(errno, "cannot run %s", arguments->program[0]));
 }
+
+const struct command allow_command = {
+    .run = run_allow,
+    .traits = BECOMES_PROGRAM,
+    .details =
+        "Lets every process that passes the kernel's other checks (the same user) debug COMMAND.\n"
+        "Children do not inherit this, so put it inside the launcher: mpirun perch allow -- app",
+};

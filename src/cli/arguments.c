@@ -2,11 +2,49 @@
 
 #include "base/text.h"
 #include "base/wait.h"
-#include "cli/options.h"
+#include "cli/commands.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <stdarg.h>
+
+#define ABOUT_OUTPUTS "; repeatable;\n%p, %h and %r are the pid, host and rank"
+
+static struct arguments parsed = {.duration_ns = FOREVER, .timeout_ns = FOREVER};
+
+/* In the help, a command's own options follow these first ones, which name the targets. */
+enum { TARGET_OPTIONS = 4 };
+
+static const struct {
+    unsigned traits; /* a command with any of these takes it */
+    struct option_entry entry;
+} shared_options[] = {
+    {TAKES_TARGETS, {'p', "pid", "PID[,PID...]", PIDS, &parsed.pids, "the processes; repeatable"}},
+    {TAKES_TARGETS, {0, "tree", NULL, SWITCH, &parsed.tree, "also their present descendants"}},
+    {TAKES_TARGETS,
+     {0, "slurm-job", "ID", TEXT, &parsed.slurm_job, "this node's processes of a Slurm job"}},
+    {TAKES_TARGETS,
+     {0, "strict", NULL, SWITCH, &parsed.strict, "fail if any process has to be skipped"}},
+    {LASTS,
+     {'d', "duration", "TIME", DURATION, &parsed.duration_ns,
+      "such as 500ms, 10s, 2m or 0 (default: until Ctrl-C)"}},
+    {WRITES_STACKS,
+     {'o', "output", "FILE", WORDS, &parsed.outputs,
+      ".db .html .csv .json .folded .pb.gz" ABOUT_OUTPUTS}},
+    {WRITES_CALLS,
+     {'o', "output", "FILE", WORDS, &parsed.outputs, ".db .html .csv .json" ABOUT_OUTPUTS}},
+    {PRINTS_JSON, {0, "json", NULL, SWITCH, &parsed.json, "print JSON"}},
+    {TAKES_TARGETS,
+     {0, "timeout", "TIME", DURATION, &parsed.timeout_ns,
+      "bound each wait (default 10s a step, 30m a hook)"}},
+    {ATTACHES,
+     {0, "allow-seccomp", NULL, SWITCH, &parsed.allow_seccomp,
+      "go on when the target's seccomp filter cannot be read"}},
+    {TAKES_TARGETS | TAKES_OPERANDS,
+     {'v', "verbose", NULL, COUNTER, &parsed.verbosity, "say more; -vv for debugging"}},
+    {TAKES_TARGETS | TAKES_OPERANDS,
+     {'q', "quiet", NULL, SWITCH, &parsed.quiet, "print only results and errors"}},
+    {~0U, {'h', "help", NULL, SWITCH, &parsed.help, "show this help"}},
+};
 
 int usage_error(const struct arguments *arguments, const char *format, ...)
 {
@@ -15,173 +53,82 @@ int usage_error(const struct arguments *arguments, const char *format, ...)
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    fprintf(stderr, "perch: %s; see `perch %s%s--help`\n", text_clean(text),
-            arguments ? commands[arguments->command].name : "", arguments ? " " : "");
+    const char *name = arguments ? arguments->name : NULL;
+    fprintf(stderr, "perch: %s; see `perch %s%s--help`\n", text_clean(text), name ? name : "",
+            name ? " " : "");
     return STATUS_USAGE;
 }
 
-struct unit {
-    const char *name;
-    uint64_t factor;
-};
-
-static bool parse_quantity(const char *text, const struct unit *units, double most, uint64_t *value)
+/* The command's options in the order of its help, and then NULL. */
+static const struct option_entry *nth_option(const struct command *command, size_t index)
 {
-    size_t digits = strspn(text, "0123456789.");
-    char *end;
-    double number = strtod(text, &end);
-    if (!digits || end != text + digits)
-        return false;
-    for (; units->name; units++) {
-        if (strcmp(end, units->name) != 0)
-            continue;
-        number *= (double)units->factor;
-        if (number > most || (number > 0 && (number < 1 || !units->factor)))
-            return false;
-        *value = (uint64_t)number;
-        return true;
-    }
-    return false;
-}
-
-static bool parse_duration(const char *text, uint64_t *value)
-{
-    static const struct unit units[] = {
-        {"ms", MILLISECOND}, {"s", SECOND}, {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {0}};
-    *value = 0;
-    return strcmp(text, "0") == 0 || parse_quantity(text, units, 1000 * 3600e9, value);
-}
-
-static bool parse_size(const char *text, uint64_t *value)
-{
-    static const struct unit units[] = {
-        {"", 1},    {"B", 1},     {"k", KIB},       {"K", KIB},         {"KiB", KIB},
-        {"M", MIB}, {"MiB", MIB}, {"G", KIB * MIB}, {"GiB", KIB * MIB}, {0}};
-    return parse_quantity(text, units, (double)(KIB * MIB), value) && *value;
-}
-
-static bool parse_number(const char *text, uint64_t *value)
-{
-    static const struct unit units[] = {{"", 1}, {0}};
-    return !strchr(text, '.') && parse_quantity(text, units, INT_MAX, value) && *value;
-}
-
-/* Spaces and newlines separate too, so that the output of pgrep or pidof can be passed as it is. */
-static bool parse_pids(const char *text, struct pid_list *pids)
-{
-    static const char separators[] = ", \t\r\n";
-    AUTO_FREE char *copy = strdup(text);
-    bool any = false;
-    for (char *rest = copy, *word; (word = strsep(&rest, separators));) {
-        uint64_t pid;
-        if (!*word)
-            continue;
-        if (!parse_number(word, &pid) ||
-            !(pid_list_has(pids, (pid_t)pid) || pid_list_add(pids, (pid_t)pid)))
-            return false;
-        any = true;
-    }
-    return any;
-}
-
-static bool add_word(struct words *words, const char *word)
-{
-    const char **grown = reallocarray(words->items, words->count + 2, sizeof *grown);
-    if (!grown)
-        return false;
-    grown[words->count++] = word;
-    grown[words->count] = NULL;
-    words->items = grown;
-    return true;
-}
-
-/* NULL, or what the value should have been. */
-static const char *store(struct arguments *arguments, const struct option_entry *option,
-                         const char *value)
-{
-    void *member = (char *)arguments + option->offset;
-    switch (option->kind) {
-    case SWITCH:
-        *(bool *)member = true;
-        return NULL;
-    case COUNTER:
-        ++*(unsigned *)member;
-        return NULL;
-    case TEXT:
-        *(const char **)member = value;
-        return *value ? NULL : "a value";
-    case WORDS:
-        return *value && add_word(member, value) ? NULL : "a value";
-    case PIDS:
-        return parse_pids(value, member) ? NULL : "process ids, such as 1234 or 1234,1235";
-    case DURATION:
-        return parse_duration(value, member)
-                   ? NULL
-                   : "a duration with its unit, such as 500ms, 10s or 2m, of at most 1000h";
-    case NUMBER:
-        return parse_number(value, member) ? NULL : "a whole number above 0";
-    default:
-        return parse_size(value, member) ? NULL : "a size from 1 to 1GiB, such as 64KiB";
-    }
-}
-
-static const struct option_entry *find_option(const struct arguments *arguments, const char *name,
-                                              size_t length, bool is_long)
-{
-    for (const struct option_entry *option = option_table; option->name; option++) {
-        bool same = is_long ? strlen(option->name) == length && starts_with(name, option->name)
-                            : option->letter == *name;
-        if (same && option->commands & FOR(arguments->command))
-            return option;
+    for (size_t i = 0; i < COUNT_OF(shared_options); i++) {
+        const struct option_entry *own = i == TARGET_OPTIONS ? command->options : NULL;
+        for (; own && own->name; own++)
+            if (index-- == 0)
+                return own;
+        if (shared_options[i].traits & command->traits && index-- == 0)
+            return &shared_options[i].entry;
     }
     return NULL;
 }
 
+static const struct option_entry *find_option(const char *name, size_t length, bool is_long)
+{
+    const struct option_entry *option;
+    for (size_t i = 0; (option = nth_option(parsed.command, i)); i++)
+        if (is_long ? strlen(option->name) == length && starts_with(name, option->name)
+                    : option->letter == *name)
+            break;
+    return option;
+}
+
 /* Takes the option at `**next` with its value, or a run of letters such as -vv. */
-static int take_option(struct arguments *arguments, char ***next)
+static int take_option(char ***next)
 {
     const char *word = *(*next)++;
     bool is_long = word[1] == '-';
     for (const char *name = word + 1 + is_long; *name;) {
         size_t length = is_long ? strcspn(name, "=") : 1;
-        const struct option_entry *option = find_option(arguments, name, length, is_long);
+        const struct option_entry *option = find_option(name, length, is_long);
         if (!option)
-            return usage_error(arguments, "there is no option %s%.*s", is_long ? "--" : "-",
+            return usage_error(&parsed, "there is no option %s%.*s", is_long ? "--" : "-",
                                (int)length, name);
         name += length;
         if (!option->value_name && is_long && *name)
-            return usage_error(arguments, "--%s takes no value", option->name);
+            return usage_error(&parsed, "--%s takes no value", option->name);
         const char *value = "";
         if (option->value_name && !*name && !**next)
-            return usage_error(arguments, "%s needs a value, %s", word, option->value_name);
+            return usage_error(&parsed, "%s needs a value, %s", word, option->value_name);
         if (option->value_name) {
             value = *name ? name + is_long : *(*next)++;
             name = "";
         }
-        const char *wanted = store(arguments, option, value);
+        const char *wanted = option_store(option, value);
         if (wanted)
-            return usage_error(arguments, "--%s needs %s, not '%.200s'", option->name, wanted,
-                               value);
+            return usage_error(&parsed, "--%s needs %s, not '%.200s'", option->name, wanted, value);
     }
     return STATUS_DONE;
 }
 
-static int take_words(struct arguments *arguments, char **next)
+static int take_words(char **next)
 {
-    bool runs_program = FOR(arguments->command) & (FOR_LAUNCHERS | FOR(ALLOW)), literal = false;
+    unsigned traits = parsed.command->traits;
+    bool literal = false;
     while (*next) {
         const char *word = *next;
         bool is_option = !literal && word[0] == '-' && word[1] && !isdigit((unsigned char)word[1]);
         bool is_divider = is_option && strcmp(word, "--") == 0;
-        if (runs_program && (is_divider || (arguments->command == ALLOW && !is_option))) {
-            arguments->program = next + is_divider;
-            return *arguments->program ? STATUS_DONE : usage_error(arguments, "-- needs a command");
+        if ((is_divider && traits & (LASTS | BECOMES_PROGRAM)) ||
+            (!is_option && traits & BECOMES_PROGRAM)) {
+            parsed.program = next + is_divider;
+            return *parsed.program ? STATUS_DONE : usage_error(&parsed, "-- needs a command");
         }
         if (is_divider) {
             literal = true;
             next++;
-        } else if (is_option ? take_option(arguments, &next) != STATUS_DONE
-                             : !add_word(&arguments->operands, *next++)) {
+        } else if (is_option ? take_option(&next) != STATUS_DONE
+                             : !words_add(&parsed.operands, *next++)) {
             return STATUS_USAGE;
         }
     }
@@ -190,17 +137,17 @@ static int take_words(struct arguments *arguments, char **next)
 
 static int check_targets(const struct arguments *arguments)
 {
-    unsigned command = FOR(arguments->command);
-    if (arguments->operands.count && !(command & (FOR(CALL) | FOR(REPORT))))
+    unsigned traits = arguments->command->traits;
+    if (arguments->operands.count && !(traits & TAKES_OPERANDS))
         return usage_error(arguments, "unexpected '%.200s'; name a process with -p%s",
                            arguments->operands.items[0],
-                           command & FOR_LAUNCHERS ? ", or put -- before a command" : "");
-    if (!(command & FOR_TARGETS))
+                           traits & LASTS ? ", or put -- before a command" : "");
+    if (!(traits & TAKES_TARGETS))
         return STATUS_DONE;
     int ways = !!arguments->pids.count + !!arguments->slurm_job + !!arguments->program;
     if (ways != 1)
         return usage_error(arguments, "name the targets in %sone way: -p PID or --slurm-job ID%s",
-                           ways ? "only " : "", command & FOR_LAUNCHERS ? " or -- COMMAND" : "");
+                           ways ? "only " : "", traits & LASTS ? " or -- COMMAND" : "");
     if (arguments->program && arguments->tree)
         return usage_error(arguments, "--tree takes the descendants that exist now, and a new "
                                       "command has none; start it first, and pass its pid");
@@ -209,62 +156,43 @@ static int check_targets(const struct arguments *arguments)
     return STATUS_DONE;
 }
 
-static bool find_command(const char *name, enum command_id *id)
+static void print_help(const struct command_entry *entry)
 {
-    for (*id = 0; *id < COUNT_OF(commands); ++*id)
-        if (strcmp(commands[*id].name, name) == 0)
-            return true;
-    return false;
+    const struct command *command = entry->command;
+    printf("perch %s: %s\n\nUsage: perch %s %s\n", entry->name, entry->summary, entry->name,
+           entry->synopsis);
+    if (command->traits & TAKES_TARGETS)
+        printf("TARGETS is -p PID or --slurm-job ID%s.\n",
+               command->traits & LASTS ? ", or, at the end, -- COMMAND..." : "");
+    puts("\nOptions:");
+    const struct option_entry *option;
+    for (size_t i = 0; (option = nth_option(command, i)); i++)
+        option_print_help(option);
+    printf("\n%s\n", command->details);
 }
 
-static int answer_without_command(char **words)
+int arguments_parse_leading(char ***words)
 {
-    enum command_id id;
-    if (!*words) {
-        help_print_overview(stderr);
-        return STATUS_USAGE;
-    }
-    if (strcmp(*words, "--version") == 0 || strcmp(*words, "-V") == 0)
-        printf("perch %s\n", perch_version());
-    else if (strcmp(*words, "help") == 0 && words[1] && find_command(words[1], &id))
-        help_print_command(id);
-    else if (strcmp(*words, "help") == 0 || strcmp(*words, "--help") == 0 ||
-             strcmp(*words, "-h") == 0)
-        help_print_overview(stdout);
-    else
-        return usage_error(NULL, "there is no command '%.200s'", *words);
+    static const struct command any = {.traits = TAKES_OPERANDS};
+    parsed.command = &any;
+    while (**words && (starts_with(**words, "-v") || starts_with(**words, "-q") ||
+                       strcmp(**words, "--verbose") == 0 || strcmp(**words, "--quiet") == 0))
+        if (take_option(words) != STATUS_DONE)
+            return STATUS_USAGE;
     return STATUS_DONE;
 }
 
-bool arguments_parse(struct arguments *arguments, char **argv, int *status)
+const struct arguments *arguments_parse(const struct command_entry *entry, char **words,
+                                        int *status)
 {
-    *arguments = (struct arguments){.duration_ns = FOREVER, .timeout_ns = FOREVER};
-    /* Options of logging may also come before the command. */
-    char **next = argv + (*argv != NULL);
-    while (*next && (starts_with(*next, "-v") || starts_with(*next, "-q") ||
-                     strcmp(*next, "--verbose") == 0 || strcmp(*next, "--quiet") == 0))
-        if ((*status = take_option(arguments, &next)) != STATUS_DONE)
-            return false;
-    if (!*next || !find_command(*next, &arguments->command)) {
-        *status = answer_without_command(next);
-        return false;
-    }
-    *status = take_words(arguments, next + 1);
-    if (*status == STATUS_DONE && arguments->help) {
-        help_print_command(arguments->command);
-        return false;
+    parsed.name = entry->name;
+    parsed.command = entry->command;
+    *status = take_words(words);
+    if (*status == STATUS_DONE && parsed.help) {
+        print_help(entry);
+        return NULL;
     }
     if (*status == STATUS_DONE)
-        *status = check_targets(arguments);
-    return *status == STATUS_DONE;
-}
-
-void arguments_free(struct arguments *arguments)
-{
-    pid_list_free(&arguments->pids);
-    free(arguments->operands.items);
-    free(arguments->outputs.items);
-    free(arguments->tools.items);
-    free(arguments->tool_options.items);
-    free(arguments->patterns.items);
+        *status = check_targets(&parsed);
+    return *status == STATUS_DONE ? &parsed : NULL;
 }

@@ -54,7 +54,7 @@ static void print_json(const struct member *member)
     printf(", \"result\": %" PRId64 ", \"result_as_int\": %" PRId32, value, (int32_t)value);
 }
 
-int command_call(const struct arguments *arguments)
+static int run_call(const struct arguments *arguments)
 {
     const struct words *words = &arguments->operands;
     if (words->count < 1 || words->count > 1 + PERCH_MAX_ARGUMENTS)
@@ -64,5 +64,14 @@ int command_call(const struct arguments *arguments)
             return usage_error(arguments,
                                "'%.200s' is no 64-bit integer; write str: before a string",
                                words->items[i]);
-    return targets_query(arguments, &(struct query){call, print_result, print_json, NULL});
+    return targets_query(
+        arguments, &(struct query){.step = call, .print = print_result, .print_json = print_json});
 }
+
+const struct command call_command = {
+    .run = run_call,
+    .traits = TAKES_TARGETS | TAKES_OPERANDS | ATTACHES | PRINTS_JSON,
+    .details =
+        "Each of up to six ARGs is an integer, or else a string; write str:42 for the string 42.\n"
+        "Example: perch call -p 1234 malloc_trim 0",
+};

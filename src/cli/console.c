@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/wait.h"
+#include "cli/commands.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -108,7 +109,7 @@ void console_open(const struct arguments *arguments)
     struct sigaction hangup;
     sigemptyset(&stopping);
     /* A report has nothing to undo in a target, and may simply be killed. */
-    if (arguments->command != REPORT) {
+    if (arguments->command->traits & TAKES_TARGETS) {
         sigaddset(&stopping, SIGINT);
         sigaddset(&stopping, SIGTERM);
         if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
@@ -207,12 +208,8 @@ struct perch_attach_options console_attach_options(const struct arguments *argum
         arguments->timeout_ns == FOREVER ? 0 : arguments->timeout_ns / MILLISECOND;
     return (struct perch_attach_options){
         .size = sizeof(struct perch_attach_options),
-        .flags = (arguments->allow_seccomp ? PERCH_ALLOW_SECCOMP : 0) |
-                 (arguments->background ? PERCH_BACKGROUND : 0) |
-                 (arguments->load_only ? PERCH_LOAD_ONLY : 0) |
-                 (arguments->in_place ? PERCH_LOAD_IN_PLACE : 0),
+        .flags = arguments->allow_seccomp ? PERCH_ALLOW_SECCOMP : 0,
         .timeout_ms = (uint32_t)timeout_ms,
-        .tool_options = arguments->tool_options.items,
         .on_message = show_message,
         .on_wait = show_progress,
         .context = pid,

@@ -1,17 +1,31 @@
+#include "collect/cpu.h"
 #include "cli/commands.h"
 #include "cli/record.h"
 
 /* An odd rate does not fall into step with a program's own timers. */
 enum { DEFAULT_FREQUENCY = 99, HIGHEST_FREQUENCY = 10000 };
 
-int command_cpu(const struct arguments *arguments)
+static struct cpu_settings settings = {.frequency = DEFAULT_FREQUENCY};
+
+static const struct option_entry options[] = {
+    {'F', "frequency", "HZ", NUMBER, &settings.frequency, "samples per CPU second (default 99)"},
+    {0, "engine", "perf|timer", TEXT, &settings.engine, "how to sample (default: perf if allowed)"},
+    {0},
+};
+
+static int run_cpu(const struct arguments *arguments)
 {
-    const char *engine = arguments->engine;
+    const char *engine = settings.engine;
     if (engine && strcmp(engine, "perf") != 0 && strcmp(engine, "timer") != 0)
         return usage_error(arguments, "--engine is perf or timer, not '%.200s'", engine);
-    if (arguments->frequency > HIGHEST_FREQUENCY)
+    if (settings.frequency > HIGHEST_FREQUENCY)
         return usage_error(arguments, "-F can be at most %d", HIGHEST_FREQUENCY);
-    uint64_t frequency = arguments->frequency ? arguments->frequency : DEFAULT_FREQUENCY;
-    return record(arguments, &cpu_kind,
-                  (struct collector_settings){.frequency = frequency, .engine = engine});
+    return record(arguments, &(struct record_plan){.kind = &cpu_kind, .settings = &settings});
 }
+
+const struct command cpu_command = {
+    .run = run_cpu,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS,
+    .options = options,
+    .details = "Example: perch cpu -p 1234 -d 30s -o cpu.html",
+};

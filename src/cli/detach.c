@@ -2,6 +2,13 @@
 #include "cli/console.h"
 #include "cli/targets.h"
 
+static struct words tools;
+
+static const struct option_entry options[] = {
+    {0, "tool", "LIB", WORDS, &tools, "only this tool, by path or file name; repeatable"},
+    {0},
+};
+
 /* The file may have been rebuilt or removed since, so its name is all there is to go by. */
 static bool is_named(const char *attached, const char *name)
 {
@@ -14,24 +21,23 @@ static bool is_named(const char *attached, const char *name)
                                 : strcmp(file_name(attached), file_name(name)) == 0;
 }
 
-static bool is_selected(const struct words *tools, const char *attached)
+static bool is_selected(const char *attached)
 {
-    for (size_t i = 0; i < tools->count; i++)
-        if (is_named(attached, tools->items[i]))
+    for (size_t i = 0; i < tools.count; i++)
+        if (is_named(attached, tools.items[i]))
             return true;
-    return !tools->count;
+    return !tools.count;
 }
 
 static perch_error *detach_tools(const struct targets *targets, struct member *member)
 {
-    const struct words *tools = &targets->arguments->tools;
-    struct perch_attach_options options = console_attach_options(targets->arguments, &member->pid);
+    struct perch_attach_options attach = console_attach_options(targets->arguments, &member->pid);
     AUTO_FREE perch_attachment **attachments = NULL;
     size_t count = 0, selected = 0;
-    perch_error *error = perch_find_attachments(member->pid, &options, &attachments, &count);
+    perch_error *error = perch_find_attachments(member->pid, &attach, &attachments, &count);
     for (size_t i = 0; i < count; i++) {
         const char *tool = perch_attachment_get_info(attachments[i])->tool;
-        if (is_selected(tools, tool)) {
+        if (is_selected(tool)) {
             perch_error *failure = perch_detach(attachments[i]);
             if (!failure)
                 say("detached %s from process %d", file_name(tool), member->pid);
@@ -44,7 +50,7 @@ static perch_error *detach_tools(const struct targets *targets, struct member *m
         return error;
     return error_as_refusal(
         error_new(PERCH_ERROR_NOT_FOUND, "%s is attached to process %d; see `perch status -p %d`",
-                  tools->count ? "no such tool" : "no tool", member->pid, member->pid));
+                  tools.count ? "no such tool" : "no tool", member->pid, member->pid));
 }
 
 static void print_nothing(const struct targets *targets, const struct member *member)
@@ -52,7 +58,14 @@ static void print_nothing(const struct targets *targets, const struct member *me
     (void)targets, (void)member;
 }
 
-int command_detach(const struct arguments *arguments)
+static int run_detach(const struct arguments *arguments)
 {
     return targets_query(arguments, &(struct query){.step = detach_tools, .print = print_nothing});
 }
+
+const struct command detach_command = {
+    .run = run_detach,
+    .traits = TAKES_TARGETS,
+    .options = options,
+    .details = "With no --tool, detaches every tool.",
+};

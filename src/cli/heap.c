@@ -1,13 +1,32 @@
+#include "collect/heap.h"
 #include "cli/commands.h"
 #include "cli/record.h"
 
-int command_heap(const struct arguments *arguments)
+static struct heap_settings settings;
+static bool exact;
+
+static const struct option_entry options[] = {
+    {0, "interval", "SIZE", SIZE, &settings.interval,
+     "mean bytes between samples (default 512KiB)"},
+    {0, "exact", NULL, SWITCH, &exact, "record every allocation"},
+    {0},
+};
+
+static int run_heap(const struct arguments *arguments)
 {
-    if (arguments->exact && arguments->interval)
+    if (exact && settings.interval)
         return usage_error(arguments,
                            "--exact records every allocation, so it takes no --interval");
-    uint64_t interval = arguments->exact      ? 0
-                        : arguments->interval ? arguments->interval
-                                              : 512 * KIB;
-    return record(arguments, &heap_kind, (struct collector_settings){.interval = interval});
+    if (!exact && !settings.interval)
+        settings.interval = 512 * KIB;
+    struct record_plan plan = {.kind = &heap_kind, .settings = &settings, .strict = exact};
+    return record(arguments, &plan);
 }
+
+const struct command heap_command = {
+    .run = run_heap,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS,
+    .options = options,
+    .details = "Only blocks that are allocated while perch is attached are seen.\n"
+               "Example: perch heap -p 1234 -d 5m -o heap.html",
+};

@@ -40,9 +40,9 @@ static void make_fresh_name(const struct arguments *arguments, const char *besid
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
     int folder = starts_with(beside, "/dev/") ? 0 : (int)(file_name(beside) - beside);
     for (int attempt = 0; attempt == 0 || access(path, F_OK) == 0; attempt++)
-        snprintf(path, PATH_MAX, "%.*sperch-%s-%s-%s%s%d%.0d.db", folder, beside,
-                 commands[arguments->command].name, stamp, arguments->slurm_job ? host_name() : "",
-                 arguments->slurm_job ? "-" : "", getpid(), -attempt);
+        snprintf(path, PATH_MAX, "%.*sperch-%s-%s-%s%s%d%.0d.db", folder, beside, arguments->name,
+                 stamp, arguments->slurm_job ? host_name() : "", arguments->slurm_job ? "-" : "",
+                 getpid(), -attempt);
 }
 
 perch_error *live_file_create(struct live_file *file, const struct targets *targets)

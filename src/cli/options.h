@@ -1,29 +1,39 @@
-/* The table of options, from which both the parser and the help are made. */
+/* Options, from which both the parser and the help are made. */
 #ifndef PERCH_CLI_OPTIONS_H
 #define PERCH_CLI_OPTIONS_H
 
-#include "cli/arguments.h"
+#include "base/util.h"
 
-enum value_kind { SWITCH, COUNTER, TEXT, WORDS, PIDS, DURATION, NUMBER, SIZE };
+enum value_kind {
+    SWITCH,   /* bool */
+    COUNTER,  /* unsigned */
+    TEXT,     /* const char * */
+    WORDS,    /* struct words */
+    PIDS,     /* struct pid_list */
+    DURATION, /* uint64_t, in nanoseconds */
+    NUMBER,   /* uint64_t, above 0 */
+    SIZE,     /* uint64_t, in bytes */
+};
 
-#define FOR(command) (1U << (command))
-#define FOR_RECORDERS (FOR(TRACE) | FOR(CPU) | FOR(HEAP))
-#define FOR_LAUNCHERS (FOR_RECORDERS | FOR(ATTACH))
-#define FOR_TARGETS (FOR_LAUNCHERS | FOR(DETACH) | FOR(STATUS) | FOR(CHECK) | FOR(CALL))
+struct words {
+    const char **items; /* ends with NULL, unless there are none */
+    size_t count;
+};
 
+bool words_add(struct words *words, const char *word);
+
+/* A table of these ends with an entry that has no name. */
 struct option_entry {
     char letter;
     const char *name, *value_name;
     enum value_kind kind;
-    size_t offset; /* in struct arguments */
-    unsigned commands;
+    void *value;
     const char *help;
 };
 
-/* Ends with an entry that has no name. */
-extern const struct option_entry option_table[];
+/* Returns NULL, or what the text should have been. */
+const char *option_store(const struct option_entry *option, const char *text);
 
-void help_print_overview(FILE *file);
-void help_print_command(enum command_id id);
+void option_print_help(const struct option_entry *option);
 
 #endif

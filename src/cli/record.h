@@ -1,12 +1,21 @@
-/* What trace, cpu and heap share: a run that fills a recording, and then writes the outputs. */
+/* What the profiling commands share: a run that fills a recording, and then writes the outputs. */
 #ifndef PERCH_CLI_RECORD_H
 #define PERCH_CLI_RECORD_H
 
 #include "cli/arguments.h"
 #include "collect/collector.h"
 
-int record(const struct arguments *arguments, const struct collector_kind *kind,
-           struct collector_settings settings);
+struct record_plan {
+    const struct collector_kind *kind;
+    void *settings; /* the kind's own, shared by all processes */
+    bool strict;    /* one process's bad verdict fails the run */
+    bool one_look;  /* take once, and stop */
+    /* If set, nothing is recorded: each process is started, stopped, and then given to this. */
+    void (*print_instead)(struct collector *collector, FILE *file);
+};
+
+/* Returns the exit status. */
+int record(const struct arguments *arguments, const struct record_plan *plan);
 
 /* ---- outputs.c ---- */
 

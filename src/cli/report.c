@@ -17,7 +17,7 @@ static perch_error *merge_all(struct recording *sum, const struct arguments *arg
     return error;
 }
 
-int command_report(const struct arguments *arguments)
+static int run_report(const struct arguments *arguments)
 {
     if (!arguments->operands.count)
         return usage_error(arguments, "name a recording");
@@ -33,3 +33,9 @@ int command_report(const struct arguments *arguments)
     recording_close(&recording);
     return report_error(error);
 }
+
+const struct command report_command = {
+    .run = run_report,
+    .traits = TAKES_OPERANDS | WRITES_STACKS,
+    .details = "Example: perch report run.*.db -o job.html",
+};

@@ -96,7 +96,16 @@ static void release(struct member *member)
         free(listing->attachments);
 }
 
-int command_status(const struct arguments *arguments)
+static int run_status(const struct arguments *arguments)
 {
-    return targets_query(arguments, &(struct query){list_tools, print_text, print_json, release});
+    return targets_query(arguments, &(struct query){.step = list_tools,
+                                                    .print = print_text,
+                                                    .print_json = print_json,
+                                                    .release = release});
 }
+
+const struct command status_command = {
+    .run = run_status,
+    .traits = TAKES_TARGETS | PRINTS_JSON,
+    .details = "Shows a background tool's latest messages too, and with -v those of any tool.",
+};

@@ -1,12 +1,9 @@
 #include "cli/targets.h"
 
-#include "base/parallel.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "process/job.h"
 #include "process/tree.h"
-
-#include <signal.h>
 
 perch_error *targets_find(struct targets *targets, const struct arguments *arguments)
 {
@@ -52,16 +49,10 @@ static void run_one(void *context, size_t index)
 
 void targets_run(struct targets *targets, member_step *step)
 {
-    /* Suspended in the middle of a pause, perch would keep the target's thread stopped. */
-    sigset_t suspending, before;
-    sigemptyset(&suspending);
-    sigaddset(&suspending, SIGTSTP);
-    pthread_sigmask(SIG_BLOCK, &suspending, &before);
-    run_in_parallel(targets->count, run_one, &(struct round){targets, step});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    run_unsuspended(targets->count, run_one, &(struct round){targets, step});
 }
 
-int targets_status(const struct targets *targets)
+static int targets_status(const struct targets *targets, bool never_touched)
 {
     size_t failed = 0, refused = 0;
     for (size_t i = 0; i < targets->count; i++) {
@@ -70,7 +61,7 @@ int targets_status(const struct targets *targets)
     }
     if (!failed || (failed < targets->count && !targets->arguments->strict))
         return STATUS_DONE;
-    bool untouched = refused == targets->count || targets->arguments->command == CHECK;
+    bool untouched = refused == targets->count || never_touched;
     return untouched ? STATUS_REFUSED : STATUS_FAILED;
 }
 
@@ -83,7 +74,7 @@ int targets_report(const struct targets *targets)
         else if (member->error)
             complain("skipped %d: %s", member->pid, perch_error_message(member->error));
     }
-    return targets_status(targets);
+    return targets_status(targets, false);
 }
 
 static const char *code_name(enum perch_code code)
@@ -131,9 +122,9 @@ int targets_query(const struct arguments *arguments, const struct query *query)
         if (query->release)
             query->release(&targets.members[i]);
     }
-    /* For check, the errors are the results, and have been printed. */
-    status = arguments->json || arguments->command == CHECK ? targets_status(&targets)
-                                                            : targets_report(&targets);
+    status = arguments->json || query->errors_are_results
+                 ? targets_status(&targets, query->errors_are_results)
+                 : targets_report(&targets);
     targets_free(&targets);
     return status;
 }

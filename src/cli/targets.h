@@ -3,13 +3,7 @@
 #define PERCH_CLI_TARGETS_H
 
 #include "cli/arguments.h"
-
-struct member {
-    pid_t pid;
-    perch_error *error; /* of the latest step */
-    bool active;        /* started, and not yet ended */
-    void *state;        /* the command's own */
-};
+#include "collect/run.h"
 
 struct targets {
     const struct arguments *arguments;
@@ -28,10 +22,7 @@ void targets_free(struct targets *targets);
 /* Runs a step for all members concurrently, and keeps each one's error. */
 void targets_run(struct targets *targets, member_step *step);
 
-/* The exit status for those errors: one success is enough, unless --strict was given. */
-int targets_status(const struct targets *targets);
-
-/* The same, after printing each error. */
+/* Prints those errors, and returns their exit status: one success is enough, unless --strict. */
 int targets_report(const struct targets *targets);
 
 /* The whole of a command that runs one step, and then prints each member's result. */
@@ -40,6 +31,7 @@ struct query {
     void (*print)(const struct targets *targets, const struct member *member);
     void (*print_json)(const struct member *member); /* more members of its object */
     void (*release)(struct member *member);          /* may be NULL */
+    bool errors_are_results; /* `print` shows them, and nothing was touched */
 };
 
 int targets_query(const struct arguments *arguments, const struct query *query);

@@ -1,10 +1,24 @@
 #include "wire/trace.h"
 #include "cli/commands.h"
 #include "cli/record.h"
+#include "collect/trace.h"
 
-int command_trace(const struct arguments *arguments)
+static struct trace_settings settings;
+static struct words chosen_patterns;
+
+static const struct option_entry options[] = {
+    {'e', "function", "PATTERN", WORDS, &chosen_patterns,
+     "NAME, NAME@LIBRARY or !NAME, with globs; repeatable"},
+    {0, "list", NULL, SWITCH, &settings.list, "show what could be traced, and trace nothing"},
+    {0, "timeline", NULL, SWITCH, &settings.timeline, "keep every call; implied by -o FILE.json"},
+    {0, "pending", NULL, SWITCH, &settings.allow_unmatched,
+     "let a pattern wait for a library that is loaded later"},
+    {0},
+};
+
+static int run_trace(const struct arguments *arguments)
 {
-    const struct words *patterns = &arguments->patterns;
+    const struct words *patterns = &chosen_patterns;
     size_t size = 0;
     for (size_t i = 0; i < patterns->count; i++) {
         const char *pattern = patterns->items[i];
@@ -16,14 +30,22 @@ int command_trace(const struct arguments *arguments)
     if (patterns->count > TRACE_PATTERNS || size >= TRACE_PATTERN_BYTES)
         return usage_error(arguments, "the limit is %d patterns, of 64 KiB in all; use globs",
                            TRACE_PATTERNS);
-    if (arguments->list && arguments->outputs.count)
+    if (settings.list && arguments->outputs.count)
         return usage_error(arguments, "--list records nothing, so it takes no -o");
-    return record(arguments, &trace_kind,
-                  (struct collector_settings){
-                      .patterns = patterns->items,
-                      .list = arguments->list,
-                      .timeline = arguments->timeline || outputs_need_events(arguments, false),
-                      /* A new command has yet to load its plug-ins and extension modules. */
-                      .allow_unmatched = arguments->pending || arguments->program,
-                  });
+    settings.patterns = patterns->items;
+    settings.timeline |= outputs_need_events(arguments, false);
+    /* A new command has yet to load its plug-ins and extension modules. */
+    settings.allow_unmatched |= arguments->program != NULL;
+    return record(arguments, &(struct record_plan){.kind = &trace_kind,
+                                                   .settings = &settings,
+                                                   .print_instead =
+                                                       settings.list ? trace_print_catalog : NULL});
 }
+
+const struct command trace_command = {
+    .run = run_trace,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_CALLS,
+    .options = options,
+    .details = "With no -e, traces every call into a library other than the C and C++ runtimes.\n"
+               "Example: perch trace -p 1234 -e 'MPI_*' -e '!MPI_Wtime' -d 10s -o calls.html",
+};

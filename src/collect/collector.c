@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/text.h"
+#include "collect/writer.h"
 #include "process/job.h"
 
 #include <stdarg.h>
@@ -29,26 +30,151 @@ static void read_command(struct collector *collector)
     text_copy(collector->command, sizeof collector->command, words ? words : "", length);
 }
 
-perch_error *collector_start(const struct collector_kind *kind, pid_t pid,
-                             const struct collector_settings *settings, struct collector **result)
+static void describe_process(struct collector *collector)
 {
-    struct collector *collector = *result = must_have(calloc(1, kind->size));
-    *collector =
-        (struct collector){.kind = kind, .settings = *settings, .pid = pid, .engine = "hooks"};
-    perch_error *error = process_identify(pid);
-    if (error)
-        return error_as_refusal(error);
     struct task_stat stat = {0};
-    procfs_stat(pid, &stat);
+    procfs_stat(collector->pid, &stat);
     collector->start_time = stat.start_time;
-    collector->rank = job_rank_of(pid);
+    collector->parent = stat.parent;
+    collector->rank = job_rank_of(collector->pid);
     read_command(collector);
-    collector->started_at = now_ns();
-    collector->started_unix = unix_time_ns();
-    return kind->start(collector);
+    char link[64], path[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/%d/exe", procfs_live_thread(collector->pid));
+    ssize_t length = readlink(link, path, sizeof path);
+    collector->program = length > 0 ? must_have(strndup(path, (size_t)length)) : NULL;
 }
 
-perch_error *collector_attach(struct collector *collector, size_t stream_size,
+perch_error *collector_start(const struct collector_setup *setup, struct member *member,
+                             const struct perch_attach_options *options, struct borrow *held)
+{
+    perch_error *error = process_identify(member->pid);
+    if (error)
+        return error_as_refusal(error);
+    struct collector *collector = member->state = must_have(calloc(1, setup->kind->size));
+    *collector = (struct collector){.setup = setup,
+                                    .kind = setup->kind,
+                                    .pid = member->pid,
+                                    .options = *options,
+                                    .held = held,
+                                    .engine = "hooks",
+                                    .force = FORCE_READ};
+    describe_process(collector);
+    if ((error = collector->kind->start(collector))) {
+        error_discard(collector_stop(member->run, member));
+        collector_free(collector);
+        member->state = NULL;
+    }
+    return error;
+}
+
+/* It has a row even if it is never seen to do anything. */
+static void name_main_thread(struct collector *collector)
+{
+    char name[64];
+    if (procfs_read_line(name, sizeof name, "/proc/%d/comm", collector->pid))
+        collector_name_thread(collector, collector->pid, name);
+}
+
+void collector_open(struct run *run, struct member *member)
+{
+    (void)run;
+    struct collector *collector = member->state;
+    if (!collector->setup->writer)
+        return;
+    collector->opened_at = now_ns();
+    collector->unix_offset = unix_time_ns() - collector->opened_at;
+    writer_add(collector->setup->writer, collector);
+    name_main_thread(collector);
+    if (collector->kind->open)
+        collector->kind->open(collector);
+}
+
+uint64_t collector_take(struct run *run, struct member *member)
+{
+    (void)run;
+    struct collector *collector = member->state;
+    if (!collector->kind->take)
+        return SECOND;
+    return writer_is_swamped(collector->setup->writer) ? DRAIN_INTERVAL
+                                                       : collector->kind->take(collector);
+}
+
+static perch_error *note_end(struct collector *collector, perch_error *error)
+{
+    if (perch_error_code(error) == PERCH_ERROR_EXITED)
+        collector->end = END_EXIT;
+    if (perch_error_code(error) == PERCH_ERROR_EXECED)
+        collector->end = END_EXEC;
+    return error;
+}
+
+perch_error *collector_poll(struct run *run, struct member *member)
+{
+    (void)run;
+    struct collector *collector = member->state;
+    struct task_stat stat;
+    if (collector->attachment)
+        return note_end(collector, perch_attachment_poll(collector->attachment));
+    if (procfs_stat(collector->pid, &stat) && stat.start_time == collector->start_time &&
+        (!stat.exiting || procfs_live_thread(collector->pid)))
+        return NULL;
+    return note_end(collector,
+                    error_new(PERCH_ERROR_EXITED, "process %d has exited", collector->pid));
+}
+
+void collector_close(struct run *run, struct member *member)
+{
+    (void)run;
+    struct collector *collector = member->state;
+    if (collector->opened_at && collector->kind->close)
+        collector->kind->close(collector);
+    collector->closed_at = now_ns();
+}
+
+perch_error *collector_stop(struct run *run, struct member *member)
+{
+    (void)run;
+    const struct collector *collector = member->state;
+    return collector->attachment ? perch_detach(collector->attachment) : NULL;
+}
+
+/* A hostile target could keep refilling its buffers after the detach. */
+static void take_the_rest(struct collector *collector)
+{
+    enum { MOST_FINAL_TAKES = 2000 };
+    for (int round = 0; round < MOST_FINAL_TAKES && !collector->kind->take(collector); round++)
+        if (writer_is_swamped(collector->setup->writer))
+            error_discard(writer_flush(collector->setup->writer));
+}
+
+void collector_retire(struct member *member)
+{
+    struct collector *collector = member->state;
+    member->state = NULL;
+    if (!collector || !collector->opened_at) {
+        collector_free(collector);
+        return;
+    }
+    if (collector->kind->take)
+        take_the_rest(collector);
+    if (collector->kind->finish)
+        collector->kind->finish(collector);
+    writer_retire(collector->setup->writer, collector);
+}
+
+void collector_free(struct collector *collector)
+{
+    if (!collector)
+        return;
+    if (collector->kind->release)
+        collector->kind->release(collector);
+    perch_attachment_free(collector->attachment);
+    table_free(&collector->threads);
+    free(collector->program);
+    free(collector);
+}
+
+perch_error *collector_attach(struct collector *collector, const char *tool, size_t stream_size,
                               const char *const *tool_options)
 {
     enum { TIMER_CALLS = 4 };
@@ -58,12 +184,19 @@ perch_error *collector_attach(struct collector *collector, size_t stream_size,
         {NEEDS(rt_sigaction)},  {NEEDS(timer_create)},
         {NEEDS(timer_settime)}, {NEEDS(timer_delete)},
     };
-    size_t call_count = COUNT_OF(calls) - (collector->kind == &cpu_kind ? 0 : TIMER_CALLS);
-    struct perch_attach_options options = collector->settings.options;
+    size_t call_count = COUNT_OF(calls) - (strcmp(tool, "cpu") == 0 ? 0 : TIMER_CALLS);
+    struct perch_attach_options options = collector->options;
     options.tool_options = tool_options;
-    struct attach_extras extras = {stream_size, calls, call_count, collector->settings.held, false};
-    return attach_tool(collector->pid, collector->settings.tool, &options, &extras,
-                       &collector->attachment);
+    struct attach_extras extras = {stream_size, calls, call_count, collector->held, false};
+    char name[64], path[PATH_MAX];
+    snprintf(name, sizeof name, "libperch-%s.so", tool);
+    perch_error *error = collector->setup->find_tool(name, path);
+    if (error ||
+        (error = attach_tool(collector->pid, path, &options, &extras, &collector->attachment)))
+        return error;
+    collector->force = FORCE_LOAD;
+    collector->pause_ns = collector->attachment->pause_ns;
+    return NULL;
 }
 
 const char *collector_filter_option(const struct collector *collector)
@@ -73,61 +206,30 @@ const char *collector_filter_option(const struct collector *collector)
                                                                           : "unfiltered=0";
 }
 
-void collector_begin(struct collector *collector, struct recording *recording)
-{
-    collector->recording = recording;
-    uint64_t pause = collector->attachment ? collector->attachment->pause_ns : 0;
-    collector->process = db_run(
-        recording, "INSERT INTO processes VALUES (NULL,?,?,?,?,?,?,?,0,?,?,?,0,0)", "tttintiiii",
-        collector->kind->name, collector->engine, host_name(), (int64_t)collector->pid,
-        (int64_t)collector->rank, collector->command, collector->started_unix, pause,
-        collector->interval, (int64_t)collector->settings.timeline);
-    collector_thread(collector, collector->pid, false);
-}
-
-perch_error *collector_poll(struct collector *collector)
-{
-    struct task_stat stat;
-    perch_error *error = NULL;
-    if (collector->attachment)
-        error = perch_attachment_poll(collector->attachment);
-    else if (!procfs_stat(collector->pid, &stat) || stat.start_time != collector->start_time ||
-             !procfs_live_thread(collector->pid))
-        error = error_new(PERCH_ERROR_EXITED, "process %d has exited", collector->pid);
-    if (error && !collector->stopped_at)
-        collector->stopped_at = now_ns();
-    return error;
-}
-
-perch_error *collector_stop(struct collector *collector)
-{
-    if (collector->kind->stop)
-        collector->kind->stop(collector);
-    perch_error *error = collector->attachment ? perch_detach(collector->attachment) : NULL;
-    if (!collector->stopped_at)
-        collector->stopped_at = now_ns();
-    return error;
-}
-
-void collector_save(struct collector *collector, bool last)
-{
-    collector->kind->save(collector, last);
-    uint64_t end = collector->stopped_at ? collector->stopped_at : now_ns();
-    db_run(collector->recording,
-           "UPDATE processes SET duration_ns = ?, dropped = ?, complete = ? WHERE id = ?", "iiii",
-           end - collector->started_at, collector->dropped, (int64_t)last, collector->process);
-}
-
-void collector_release(struct collector *collector)
-{
-    collector->kind->release(collector);
-    perch_attachment_free(collector->attachment);
-    table_free(&collector->threads);
-}
-
 static uint64_t thread_key(pid_t tid, bool inner)
 {
     return (uint64_t)(uint32_t)tid << 2 | (uint64_t)inner << 1 | 1;
+}
+
+struct thread_name {
+    pid_t tid;
+    char text[64];
+};
+
+static void write_thread_name(struct collector *collector, const void *bytes, size_t size)
+{
+    (void)size;
+    const struct thread_name *name = bytes;
+    db_run(collector->recording,
+           "INSERT OR REPLACE INTO threads (process, tid, name) VALUES (?,?,?)", "iit",
+           collector->process, (int64_t)name->tid, name->text);
+}
+
+void collector_name_thread(struct collector *collector, pid_t tid, const char *text)
+{
+    struct thread_name name = {.tid = tid};
+    text_copy(name.text, sizeof name.text, text, strlen(text));
+    collector_post(collector, write_thread_name, &name, sizeof name);
 }
 
 static bool learn_thread(struct collector *collector, pid_t tid)
@@ -137,8 +239,7 @@ static bool learn_thread(struct collector *collector, pid_t tid)
         return false;
     table_add(&collector->threads, thread_key(tid, false))->value = (uint64_t)tid;
     table_add(&collector->threads, thread_key(status.inner_id, true))->value = (uint64_t)tid;
-    db_run(collector->recording, "INSERT OR REPLACE INTO threads VALUES (?,?,?)", "iit",
-           collector->process, (int64_t)tid, status.name);
+    collector_name_thread(collector, tid, status.name);
     return status.inner_id == tid;
 }
 
@@ -170,6 +271,13 @@ pid_t collector_thread(struct collector *collector, pid_t tid, bool inner)
     return (pid_t)entry->value;
 }
 
+static void write_note(struct collector *collector, const void *text, size_t size)
+{
+    (void)size;
+    db_run(collector->recording, "INSERT INTO notes (process, text) VALUES (?,?)", "it",
+           collector->process, text);
+}
+
 void collector_note(struct collector *collector, const char *format, ...)
 {
     char text[2048];
@@ -177,11 +285,16 @@ void collector_note(struct collector *collector, const char *format, ...)
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    db_run(collector->recording, "INSERT INTO notes VALUES (?,?)", "it", collector->process,
-           text_clean(text));
+    text_clean(text);
+    collector_post(collector, write_note, text, strlen(text) + 1);
 }
 
-uint64_t collector_unix_time(const struct collector *collector, uint64_t monotonic)
+void collector_post(struct collector *collector, writer_job *job, const void *bytes, size_t size)
 {
-    return collector->started_unix + (monotonic - collector->started_at);
+    writer_post(collector->setup->writer, collector, job, bytes, size);
+}
+
+int64_t collector_unix_time(const struct collector *collector, uint64_t monotonic)
+{
+    return (int64_t)(monotonic + collector->unix_offset);
 }

@@ -1,93 +1,132 @@
-/* Gathers one process's data into a recording. trace, cpu and heap each extend it. */
+/*
+ * One process in a recording. Each kind of source extends the struct, in a file of its own.
+ *
+ * Two threads share the work, so that taking never waits for naming or SQL. The run loop's thread
+ * takes samples and unwinds them. The writer's thread alone names frames and uses the recording.
+ */
 #ifndef PERCH_COLLECT_COLLECTOR_H
 #define PERCH_COLLECT_COLLECTOR_H
 
 #include "attach/attachment.h"
+#include "collect/run.h"
+#include "collect/sample.h"
 #include "recording/recording.h"
 
+#include <limits.h>
 #include <stdio.h>
 
-struct collector_settings {
-    const char *tool; /* the path of the bundled one */
-    struct perch_attach_options options;
-    struct borrow *held;
-    /* trace */
-    const char *const *patterns;
-    bool list, timeline, allow_unmatched;
-    /* cpu */
-    uint64_t frequency;
-    const char *engine; /* NULL for the best */
-    /* heap; 0 records every allocation */
-    uint64_t interval;
-};
+#define DRAIN_INTERVAL (20 * MILLISECOND)
 
 struct collector;
 
+/* All but `start` may be NULL. */
 struct collector_kind {
     const char *name;
     size_t size; /* of its extension of struct collector */
-    /* Runs beside those of other processes, so it must not touch the recording. */
+
+    /* On a thread of its own. It must leave the source closed: taking nothing yet. */
     perch_error *(*start)(struct collector *collector);
-    /* Empties the target's buffers. Returns true if it should be called again at once. */
-    bool (*drain)(struct collector *collector);
-    /* Writes the totals so far. */
-    void (*save)(struct collector *collector, bool last);
-    /* These may be NULL. `stop` is like `start`; `verdict` judges the finished run. */
-    void (*stop)(struct collector *collector);
-    perch_error *(*verdict)(struct collector *collector);
+
+    /* On the loop's thread. Data counts only from `open` to `close`. */
+    void (*open)(struct collector *collector);
+    void (*close)(struct collector *collector);
+    /*
+     * Empties the source's buffers, or takes a look. Returns the time until it wants the next call;
+     * 0 if it is behind. After the detach it is called again, until it returns more than 0.
+     */
+    uint64_t (*take)(struct collector *collector);
+    void (*finish)(struct collector *collector); /* after the last take: notes, and `dropped` */
+
+    /* On the writer's thread, for a kind whose data needs no unwinding. */
+    bool (*copy)(struct collector *collector);            /* often; true if it is behind */
+    void (*save)(struct collector *collector, bool last); /* before each commit */
+    perch_error *(*verdict)(struct collector *collector); /* judges the finished run */
+
+    /* On either thread, when the other has let go. Also after a failed start. */
     void (*release)(struct collector *collector);
 };
 
-extern const struct collector_kind trace_kind, cpu_kind, heap_kind;
-
-struct collector {
+/* What all the processes of a run share. */
+struct collector_setup {
     const struct collector_kind *kind;
-    struct collector_settings settings;
-    pid_t pid;
-    uint64_t start_time; /* tells the process from a successor with its pid */
-    long rank;
-    char command[512];
-    const char *engine;
-    uint64_t interval, dropped;
-    perch_attachment *attachment; /* NULL if nothing runs in the target */
-    uint64_t started_at, started_unix, stopped_at;
-
-    struct recording *recording;
-    int64_t process; /* its row */
-    struct table threads;
-    uint64_t threads_listed_at;
+    void *settings;       /* the kind's own */
+    size_t process_count; /* at the start of the run */
+    perch_error *(*find_tool)(const char *name, char path[PATH_MAX]);
+    struct writer *writer; /* NULL if nothing is recorded */
 };
 
-/* Even after an error, `*result` must be stopped and released. */
-MUST_CHECK perch_error *collector_start(const struct collector_kind *kind, pid_t pid,
-                                        const struct collector_settings *settings,
-                                        struct collector **result);
-void collector_begin(struct collector *collector, struct recording *recording);
-MUST_CHECK perch_error *collector_poll(struct collector *collector);
-MUST_CHECK perch_error *collector_stop(struct collector *collector);
-void collector_save(struct collector *collector, bool last);
+struct collector {
+    const struct collector_setup *setup;
+    const struct collector_kind *kind;
+    pid_t pid, parent;
+    uint64_t start_time; /* tells the process from a successor with its pid */
+    long rank;
+    char command[512], *program;
+    struct perch_attach_options options;
+    struct borrow *held;          /* the main thread of a command that has not begun */
+    perch_attachment *attachment; /* NULL if nothing runs in the target */
 
-/* Frees all but the struct itself. */
-void collector_release(struct collector *collector);
+    /* The kind's `start` sets these. */
+    const char *engine;
+    uint64_t interval;
+    bool has_timeline;
+
+    /* Both threads read these. The kind keeps the first three up to date. */
+    _Atomic uint64_t dropped, pause_ns;
+    _Atomic(enum force) force;
+    _Atomic uint64_t opened_at, closed_at; /* the window, as now_ns gives it; 0 until then */
+    _Atomic(enum process_end) end;
+
+    struct table threads;
+    uint64_t threads_listed_at;
+    uint64_t unix_offset; /* from now_ns to Unix time */
+
+    /* The writer's. */
+    struct recording *recording;
+    int64_t process; /* its row */
+};
+
+/* ---- Steps of the run loop. A member's state is its collector. ---- */
+
+MUST_CHECK perch_error *collector_start(const struct collector_setup *setup, struct member *member,
+                                        const struct perch_attach_options *options,
+                                        struct borrow *held);
+void collector_open(struct run *run, struct member *member);
+uint64_t collector_take(struct run *run, struct member *member);
+MUST_CHECK perch_error *collector_poll(struct run *run, struct member *member);
+void collector_close(struct run *run, struct member *member);
+MUST_CHECK perch_error *collector_stop(struct run *run, struct member *member);
+
+/* Takes the last samples, and hands the collector to the writer, which frees it. */
+void collector_retire(struct member *member);
+void collector_free(struct collector *collector);
 
 /* ---- For the kinds ---- */
 
-MUST_CHECK perch_error *collector_attach(struct collector *collector, size_t stream_size,
-                                         const char *const *tool_options);
+/* Attaches a bundled tool, such as "heap". */
+MUST_CHECK perch_error *collector_attach(struct collector *collector, const char *tool,
+                                         size_t stream_size, const char *const *tool_options);
 
 /* The option that lets a sampling tool make a system call from the program's own threads. */
 const char *collector_filter_option(const struct collector *collector);
 
-/* Records a thread's name, and returns its id as we see it. `inner` ids are the target's own. */
+/*
+ * Records a thread's name, and returns its id as we see it. `inner` ids are the target's own.
+ * A kind may call it on either thread, but not on both.
+ */
 pid_t collector_thread(struct collector *collector, pid_t tid, bool inner);
 
+/* On either thread, once the collector is open. A later name replaces an earlier one. */
+void collector_name_thread(struct collector *collector, pid_t tid, const char *name);
 PRINTF_LIKE(2) void collector_note(struct collector *collector, const char *format, ...);
 
-uint64_t collector_unix_time(const struct collector *collector, uint64_t monotonic);
+/* Has the writer's thread call `job` with a copy of the bytes, after all that was posted before. */
+typedef void writer_job(struct collector *collector, const void *bytes, size_t size);
+void collector_post(struct collector *collector, writer_job *job, const void *bytes, size_t size);
+
+/* From a time of now_ns to the recording's. */
+int64_t collector_unix_time(const struct collector *collector, uint64_t monotonic);
 
 const char *host_name(void);
-
-/* For `perch trace --list`. */
-void trace_print_catalog(struct collector *collector, FILE *file);
 
 #endif

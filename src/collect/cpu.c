@@ -1,4 +1,6 @@
 /* Counts CPU samples, from whichever engine can run. */
+#include "collect/cpu.h"
+
 #include "base/log.h"
 #include "collect/perf_engine.h"
 #include "collect/stacks.h"
@@ -25,8 +27,9 @@ static perch_error *start_perf(struct cpu_collector *cpu)
 static perch_error *start(struct collector *collector)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    const char *engine = collector->settings.engine;
-    collector->interval = SECOND / collector->settings.frequency;
+    const struct cpu_settings *settings = collector->setup->settings;
+    const char *engine = settings->engine;
+    collector->interval = SECOND / settings->frequency;
     bool use_timer = engine && strcmp(engine, "timer") == 0;
     perch_error *error = use_timer ? NULL : start_perf(cpu);
     if (error && !engine) {
@@ -73,7 +76,7 @@ static bool drain(struct collector *collector)
         perf_read(&cpu->perf, take_perf_sample, cpu);
         return false;
     }
-    if (!collector->stopped_at)
+    if (!collector->closed_at)
         timer_follow_threads(&cpu->timer);
     return ring_read(&cpu->timer.reader, take_timer_sample, cpu);
 }
@@ -108,7 +111,7 @@ static void release(struct collector *collector)
 const struct collector_kind cpu_kind = {.name = "cpu",
                                         .size = sizeof(struct cpu_collector),
                                         .start = start,
-                                        .drain = drain,
+                                        .copy = drain,
                                         .save = save,
-                                        .stop = stop,
+                                        .close = stop,
                                         .release = release};

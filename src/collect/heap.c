@@ -1,7 +1,9 @@
 /* Pairs the heap tool's allocations with their frees, and scales samples up to estimates. */
-#include "wire/heap.h"
+#include "collect/heap.h"
+
 #include "collect/ring_reader.h"
 #include "collect/stacks.h"
+#include "wire/heap.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -22,10 +24,10 @@ static perch_error *start(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
     char interval[48];
-    collector->interval = collector->settings.interval;
+    collector->interval = ((const struct heap_settings *)collector->setup->settings)->interval;
     snprintf(interval, sizeof interval, "interval=%" PRIu64, collector->interval);
     const char *options[] = {interval, collector_filter_option(collector), NULL};
-    perch_error *error = collector_attach(collector, sizeof *heap->stream, options);
+    perch_error *error = collector_attach(collector, "heap", sizeof *heap->stream, options);
     if (error)
         return error;
     heap->stream = collector->attachment->stream;
@@ -125,11 +127,11 @@ static bool drain(struct collector *collector)
     if (heap->stream->ring.head != heap->reader.tail)
         stacks_refresh(&heap->stacks);
     if (!heap->plotted_at)
-        plot(heap, collector->started_at);
+        plot(heap, collector->opened_at);
     bool more = ring_read(&heap->reader, take_record, heap);
     /* The points grow sparser as the run grows longer. */
-    uint64_t now = now_ns(), step = MAX(50 * MILLISECOND, (now - collector->started_at) / 500);
-    if (!collector->stopped_at && !heap->dropped_frees && now - heap->plotted_at > step)
+    uint64_t now = now_ns(), step = MAX(50 * MILLISECOND, (now - collector->opened_at) / 500);
+    if (!collector->closed_at && !heap->dropped_frees && now - heap->plotted_at > step)
         plot(heap, now);
     return more;
 }
@@ -146,7 +148,7 @@ static void save(struct collector *collector, bool last)
             forget(heap, &heap->live.entries[i]);
     collector->dropped = heap->stream->ring.dropped + heap->reader.corrupt;
     if (last || heap->dropped_frees)
-        plot(heap, collector->stopped_at ? collector->stopped_at : now_ns());
+        plot(heap, collector->closed_at ? collector->closed_at : now_ns());
     stacks_save(&heap->stacks);
     if (last && !heap->stacks.tally_count)
         collector_note(collector,
@@ -162,7 +164,7 @@ static perch_error *verdict(struct collector *collector)
         PERCH_ERROR_SYSTEM,
         "process %d allocated faster than perch could read, and %" PRIu64
         " events were dropped, so the result is not exact; sample instead, with --interval",
-        collector->pid, collector->dropped);
+        collector->pid, (uint64_t)collector->dropped);
 }
 
 static void release(struct collector *collector)
@@ -176,7 +178,7 @@ static void release(struct collector *collector)
 const struct collector_kind heap_kind = {.name = "heap",
                                          .size = sizeof(struct heap_collector),
                                          .start = start,
-                                         .drain = drain,
+                                         .copy = drain,
                                          .save = save,
                                          .verdict = verdict,
                                          .release = release};

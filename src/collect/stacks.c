@@ -1,6 +1,7 @@
 #include "collect/stacks.h"
 
 #include "base/text.h"
+#include "collect/heap.h"
 #include "stacks/symbols.h"
 
 #include <math.h>

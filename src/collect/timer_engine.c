@@ -42,7 +42,7 @@ perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
     snprintf(signal, sizeof signal, "signal=%d", timer->signal);
     snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
     const char *options[] = {signal, period, collector_filter_option(collector), NULL};
-    perch_error *error = collector_attach(collector, sizeof *timer->stream, options);
+    perch_error *error = collector_attach(collector, "cpu", sizeof *timer->stream, options);
     if (error)
         return error;
     timer->stream = collector->attachment->stream;

@@ -1,4 +1,6 @@
 /* Reads the trace tool's counters, calls in flight and timeline. */
+#include "collect/trace.h"
+
 #include "collect/catalog.h"
 
 /* With its own commits in between, a drain cannot put off a save or a Ctrl-C for long. */
@@ -48,23 +50,25 @@ static int64_t to_ns(const struct trace_collector *trace, uint64_t ticks)
 static uint64_t to_unix_time(const struct trace_collector *trace, uint64_t ticks)
 {
     uint64_t since = ticks > trace->origin.ticks ? ticks - trace->origin.ticks : 0;
-    return collector_unix_time(&trace->base, trace->origin.ns + (uint64_t)to_ns(trace, since));
+    return (uint64_t)collector_unix_time(&trace->base,
+                                         trace->origin.ns + (uint64_t)to_ns(trace, since));
 }
 
 static perch_error *start(struct collector *collector)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
-    const struct collector_settings *settings = &collector->settings;
+    const struct trace_settings *settings = collector->setup->settings;
     char patterns[TRACE_PATTERN_BYTES + 16], *end = stpcpy(patterns, "patterns=");
     for (const char *const *pattern = settings->patterns; pattern && *pattern; pattern++)
         end = stpcpy(stpcpy(end, *pattern), "\n");
     const char *options[] = {patterns, settings->list ? "list=1" : "list=0",
                              settings->timeline ? "timeline=1" : "timeline=0", NULL};
     trace->origin = read_both_clocks();
-    perch_error *error = collector_attach(collector, sizeof *trace->stream, options);
+    perch_error *error = collector_attach(collector, "trace", sizeof *trace->stream, options);
     if (error)
         return error;
     trace->stream = collector->attachment->stream;
+    collector->has_timeline = settings->timeline;
     if (settings->timeline)
         trace->events_read = must_have(calloc(TRACE_CHUNKS, sizeof *trace->events_read));
     if (settings->allow_unmatched)
@@ -75,7 +79,7 @@ static perch_error *start(struct collector *collector)
 
 static perch_error *verdict(struct collector *collector)
 {
-    const struct collector_settings *settings = &collector->settings;
+    const struct trace_settings *settings = collector->setup->settings;
     if (!settings->allow_unmatched)
         return NULL;
     return catalog_check(((struct trace_collector *)collector)->stream, collector->pid,
@@ -252,7 +256,7 @@ static void release(struct collector *collector)
 const struct collector_kind trace_kind = {.name = "trace",
                                           .size = sizeof(struct trace_collector),
                                           .start = start,
-                                          .drain = drain,
+                                          .copy = drain,
                                           .save = save,
                                           .verdict = verdict,
                                           .release = release};

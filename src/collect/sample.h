@@ -1,0 +1,25 @@
+/* What every source of stacks delivers: one look at one thread, before it is unwound or named. */
+#ifndef PERCH_COLLECT_SAMPLE_H
+#define PERCH_COLLECT_SAMPLE_H
+
+#include "recording/terms.h"
+#include "stacks/unwind.h"
+
+struct raw_sample {
+    uint64_t time; /* as now_ns gives it */
+    pid_t tid;     /* as we see it, which collector_thread gives */
+    enum thread_state state;
+    bool holds_gil;
+    uint64_t wait;            /* from collector_keep_wait, or 0 */
+    double count;             /* periods, or blocks */
+    double weight;            /* nanoseconds, or bytes */
+    struct snapshot snapshot; /* the registers and the stack */
+    /* The interpreter's frames, as the target wrote them, if it did. */
+    const void *python;
+    size_t python_size;
+};
+
+/* The sample's memory is valid only during the call. */
+typedef void sample_handler(void *context, struct raw_sample *sample);
+
+#endif

@@ -1,0 +1,17 @@
+/* The source of `perch trace`. */
+#ifndef PERCH_COLLECT_TRACE_H
+#define PERCH_COLLECT_TRACE_H
+
+#include "collect/collector.h"
+
+struct trace_settings {
+    const char *const *patterns;
+    bool list, timeline, allow_unmatched;
+};
+
+extern const struct collector_kind trace_kind;
+
+/* For `perch trace --list`. */
+void trace_print_catalog(struct collector *collector, FILE *file);
+
+#endif
