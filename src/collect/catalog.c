@@ -14,31 +14,31 @@ static const struct {
     {VERDICT_UNSAFE, "cannot be wrapped safely"},
     {VERDICT_ADDRESS_TAKEN, "a module also takes its address, so that module's calls are not seen"},
     {VERDICT_OTHER_TOOL, "hooked by another of perch's tools"},
-    {VERDICT_NO_ROOM, "past the limit of 16,384 functions"},
+    {VERDICT_NO_ROOM, "past the limit of 131,072 functions, or of the memory for their names"},
     {VERDICT_SEALED, "its import table cannot be written"},
     {VERDICT_UNBOUND, "not bound yet; traced within 0.1 s of its first call"},
 };
 
-static size_t copy_string(const struct trace_stream *stream, size_t at, size_t end, char *to,
+static size_t copy_string(const struct trace_view *view, size_t at, size_t end, char *to,
                           size_t size)
 {
     at = MIN(at, end);
-    text_copy(to, size, stream->catalog + at, end - at);
-    return at + strnlen(stream->catalog + at, end - at) + 1;
+    text_copy(to, size, view->catalog + at, end - at);
+    return at + strnlen(view->catalog + at, end - at) + 1;
 }
 
-bool catalog_read(const struct trace_stream *stream, size_t *offset, struct catalog_entry *entry)
+bool catalog_read(const struct trace_view *view, size_t *offset, struct catalog_entry *entry)
 {
-    size_t claimed = stream->catalog_size, end = MIN(claimed, sizeof stream->catalog);
+    size_t claimed = view->stream->catalog_size, end = MIN(claimed, view->catalog_limit);
     if (*offset >= end)
         return false;
-    entry->verdict = stream->catalog[*offset];
-    *offset = copy_string(stream, *offset + 1, end, entry->name, sizeof entry->name);
-    *offset = copy_string(stream, *offset, end, entry->library, sizeof entry->library);
+    entry->verdict = view->catalog[*offset];
+    *offset = copy_string(view, *offset + 1, end, entry->name, sizeof entry->name);
+    *offset = copy_string(view, *offset, end, entry->library, sizeof entry->library);
     return true;
 }
 
-/* Each module that imports a function has an entry for it. */
+/* Modules may have bound one name to several libraries. */
 static bool is_new(struct table *seen, const struct catalog_entry *entry)
 {
     uint64_t hash = hash_bytes(HASH_SEED, entry->name, strlen(entry->name));
@@ -58,13 +58,13 @@ static int compare_lines(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void catalog_print(const struct trace_stream *stream, FILE *file)
+void catalog_print(const struct trace_view *view, FILE *file)
 {
     struct table seen = {0};
     struct catalog_entry entry;
     char **lines = NULL;
     size_t count = 0;
-    for (size_t at = 0; catalog_read(stream, &at, &entry);) {
+    for (size_t at = 0; catalog_read(view, &at, &entry);) {
         if (entry.verdict == VERDICT_UNSELECTED || !is_new(&seen, &entry))
             continue;
         const char *reason = reason_for(entry.verdict);
@@ -125,7 +125,7 @@ static void consider(struct suggestion best[MOST_SUGGESTIONS], const char *word,
     }
 }
 
-static perch_error *explain_miss(const struct trace_stream *stream, pid_t pid, const char *pattern,
+static perch_error *explain_miss(const struct trace_view *view, pid_t pid, const char *pattern,
                                  const char *advice)
 {
     char word[LONGEST_COMPARED + 1] = "", near[1024] = "";
@@ -134,7 +134,7 @@ static perch_error *explain_miss(const struct trace_stream *stream, pid_t pid, c
             word[used++] = pattern[i];
     struct suggestion best[MOST_SUGGESTIONS] = {0};
     struct catalog_entry entry;
-    for (size_t at = 0; catalog_read(stream, &at, &entry);) {
+    for (size_t at = 0; catalog_read(view, &at, &entry);) {
         char full[sizeof entry];
         snprintf(full, sizeof full, "%s%s%s", entry.name, *entry.library ? "@" : "", entry.library);
         consider(best, word, strchr(pattern, '@') ? full : entry.name);
@@ -147,14 +147,14 @@ static perch_error *explain_miss(const struct trace_stream *stream, pid_t pid, c
                      *near ? "? " : "; ", advice);
 }
 
-perch_error *catalog_check(const struct trace_stream *stream, pid_t pid,
-                           const char *const *patterns, const char *advice)
+perch_error *catalog_check(const struct trace_view *view, pid_t pid, const char *const *patterns,
+                           const char *advice)
 {
     for (size_t i = 0; patterns && patterns[i]; i++)
-        if (*patterns[i] != '!' && !stream->pattern_hits[i])
-            return explain_miss(stream, pid, patterns[i], advice);
+        if (*patterns[i] != '!' && !view->stream->pattern_hits[i])
+            return explain_miss(view, pid, patterns[i], advice);
     struct catalog_entry entry, refused = {0};
-    for (size_t at = 0; catalog_read(stream, &at, &entry);) {
+    for (size_t at = 0; catalog_read(view, &at, &entry);) {
         if (entry.verdict == VERDICT_TRACED || entry.verdict == VERDICT_UNBOUND)
             return NULL;
         if (reason_for(entry.verdict))
@@ -171,14 +171,14 @@ perch_error *catalog_check(const struct trace_stream *stream, pid_t pid,
         pid);
 }
 
-void catalog_write_notes(const struct trace_stream *stream, struct collector *collector)
+void catalog_write_notes(const struct trace_view *view, struct collector *collector)
 {
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         struct table seen = {0};
         struct catalog_entry entry;
         char names[MOST_NAMED * 104 + 32] = "";
         size_t used = 0;
-        for (size_t at = 0; catalog_read(stream, &at, &entry);)
+        for (size_t at = 0; catalog_read(view, &at, &entry);)
             if (entry.verdict == reasons[i].verdict && is_new(&seen, &entry) &&
                 seen.count <= MOST_NAMED)
                 used += (size_t)snprintf(names + used, sizeof names - used, "%s%.100s",

@@ -11,15 +11,15 @@ struct catalog_entry {
 };
 
 /* Copies the entry at `*offset`, and moves past it. False at the end. */
-bool catalog_read(const struct trace_stream *stream, size_t *offset, struct catalog_entry *entry);
+bool catalog_read(const struct trace_view *view, size_t *offset, struct catalog_entry *entry);
 
-void catalog_print(const struct trace_stream *stream, FILE *file);
+void catalog_print(const struct trace_view *view, FILE *file);
 
 /* Fails, suggesting near names, if a pattern has matched nothing, or nothing can be traced. */
-MUST_CHECK perch_error *catalog_check(const struct trace_stream *stream, pid_t pid,
+MUST_CHECK perch_error *catalog_check(const struct trace_view *view, pid_t pid,
                                       const char *const *patterns, const char *advice);
 
 /* Names the selected functions that were left alone, in the recording's notes. */
-void catalog_write_notes(const struct trace_stream *stream, struct collector *collector);
+void catalog_write_notes(const struct trace_view *view, struct collector *collector);
 
 #endif

@@ -3,7 +3,9 @@
 #include "base/text.h"
 #include "collect/writer.h"
 #include "process/job.h"
+#include "wire/stream.h"
 
+#include <linux/futex.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -75,6 +77,13 @@ static void name_main_thread(struct collector *collector)
         collector_name_thread(collector, collector->pid, name);
 }
 
+static void switch_tool(const struct collector *collector, bool open)
+{
+    struct stream_head *head = collector->attachment ? collector->attachment->stream : NULL;
+    if (head)
+        head->open = open;
+}
+
 void collector_open(struct run *run, struct member *member)
 {
     (void)run;
@@ -85,6 +94,7 @@ void collector_open(struct run *run, struct member *member)
     collector->unix_offset = unix_time_ns() - collector->opened_at;
     writer_add(collector->setup->writer, collector);
     name_main_thread(collector);
+    switch_tool(collector, true);
     if (collector->kind->open)
         collector->kind->open(collector);
 }
@@ -126,6 +136,7 @@ void collector_close(struct run *run, struct member *member)
 {
     (void)run;
     struct collector *collector = member->state;
+    switch_tool(collector, false);
     if (collector->opened_at && collector->kind->close)
         collector->kind->close(collector);
     collector->closed_at = now_ns();
@@ -179,10 +190,15 @@ perch_error *collector_attach(struct collector *collector, const char *tool, siz
 {
     enum { TIMER_CALLS = 4 };
     static const struct needed_call calls[] = {
-        {NEEDS(mremap)},        {NEEDS(madvise), WITH(2, MADV_WIPEONFORK)},
-        {TRIES(nanosleep)},     {TRIES(prctl), WITH(0, PR_GET_TSC)},
-        {NEEDS(rt_sigaction)},  {NEEDS(timer_create)},
-        {NEEDS(timer_settime)}, {NEEDS(timer_delete)},
+        {NEEDS(munmap)},
+        {NEEDS(madvise), WITH(2, MADV_WIPEONFORK)},
+        {MAPS(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)},
+        {TRIES(futex), WITH(1, FUTEX_WAKE_OP_PRIVATE)},
+        {TRIES(prctl), WITH(0, PR_GET_TSC)},
+        {NEEDS(rt_sigaction)},
+        {NEEDS(timer_create)},
+        {NEEDS(timer_settime)},
+        {NEEDS(timer_delete)},
     };
     size_t call_count = COUNT_OF(calls) - (strcmp(tool, "cpu") == 0 ? 0 : TIMER_CALLS);
     struct perch_attach_options options = collector->options;

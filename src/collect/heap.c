@@ -1,6 +1,7 @@
 /* Pairs the heap tool's allocations with their frees, and scales samples up to estimates. */
 #include "collect/heap.h"
 
+#include "collect/buffer_size.h"
 #include "collect/ring_reader.h"
 #include "collect/stacks.h"
 #include "wire/heap.h"
@@ -27,12 +28,14 @@ static perch_error *start(struct collector *collector)
     collector->interval = ((const struct heap_settings *)collector->setup->settings)->interval;
     snprintf(interval, sizeof interval, "interval=%" PRIu64, collector->interval);
     const char *options[] = {interval, collector_filter_option(collector), NULL};
-    perch_error *error = collector_attach(collector, "heap", sizeof *heap->stream, options);
-    if (error)
+    size_t size, bytes_at = RING_BYTES_AT(*heap->stream);
+    perch_error *error = buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES,
+                                         bytes_at + (collector->interval ? 16 : 64) * MIB, &size);
+    if (error || (error = collector_attach(collector, "heap", size, options)))
         return error;
     heap->stream = collector->attachment->stream;
-    heap->reader = (struct ring_reader){&heap->stream->ring, heap->stream->bytes,
-                                        .size = sizeof heap->stream->bytes};
+    heap->reader = (struct ring_reader){
+        &heap->stream->ring, (unsigned char *)heap->stream + bytes_at, .size = size - bytes_at};
     stacks_init(&heap->stacks, collector);
     return NULL;
 }

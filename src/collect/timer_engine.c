@@ -1,5 +1,7 @@
 #include "collect/timer_engine.h"
 
+#include "collect/buffer_size.h"
+
 #include <inttypes.h>
 
 /* Below these, libc and most programs take theirs; valgrind and emulators take the very last. */
@@ -42,12 +44,14 @@ perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
     snprintf(signal, sizeof signal, "signal=%d", timer->signal);
     snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
     const char *options[] = {signal, period, collector_filter_option(collector), NULL};
-    perch_error *error = collector_attach(collector, "cpu", sizeof *timer->stream, options);
-    if (error)
+    size_t size, bytes_at = RING_BYTES_AT(*timer->stream);
+    perch_error *error =
+        buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES, bytes_at + 16 * MIB, &size);
+    if (error || (error = collector_attach(collector, "cpu", size, options)))
         return error;
     timer->stream = collector->attachment->stream;
-    timer->reader = (struct ring_reader){&timer->stream->ring, timer->stream->bytes,
-                                         .size = sizeof timer->stream->bytes};
+    timer->reader = (struct ring_reader){
+        &timer->stream->ring, (unsigned char *)timer->stream + bytes_at, .size = size - bytes_at};
     timer_follow_threads(timer);
     return NULL;
 }

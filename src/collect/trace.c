@@ -1,7 +1,9 @@
 /* Reads the trace tool's counters, calls in flight and timeline. */
 #include "collect/trace.h"
 
+#include "collect/buffer_size.h"
 #include "collect/catalog.h"
+#include "collect/trace_frames.h"
 
 /* With its own commits in between, a drain cannot put off a save or a Ctrl-C for long. */
 enum { CHUNKS_PER_DRAIN = 64, EVENTS_PER_INSERT = 16 };
@@ -12,7 +14,7 @@ struct instant {
 
 struct trace_collector {
     struct collector base;
-    struct trace_stream *stream;
+    struct trace_view view;
     struct instant origin;
     double ns_per_tick;
     struct table functions; /* from the tool's number, plus one, to the recording's */
@@ -54,6 +56,17 @@ static uint64_t to_unix_time(const struct trace_collector *trace, uint64_t ticks
                                          trace->origin.ns + (uint64_t)to_ns(trace, since));
 }
 
+/* The largest that the target has room for. */
+static perch_error *choose_scale(pid_t pid, bool timeline, uint32_t *scale)
+{
+    size_t room = 0, least = trace_view_of(NULL, 1, timeline).size;
+    perch_error *error = buffer_size_for(pid, least, SIZE_MAX / 2, &room);
+    for (*scale = TRACE_FULL_SCALE;
+         *scale > 1 && trace_view_of(NULL, *scale, timeline).size > room;)
+        --*scale;
+    return error;
+}
+
 static perch_error *start(struct collector *collector)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
@@ -61,19 +74,26 @@ static perch_error *start(struct collector *collector)
     char patterns[TRACE_PATTERN_BYTES + 16], *end = stpcpy(patterns, "patterns=");
     for (const char *const *pattern = settings->patterns; pattern && *pattern; pattern++)
         end = stpcpy(stpcpy(end, *pattern), "\n");
-    const char *options[] = {patterns, settings->list ? "list=1" : "list=0",
-                             settings->timeline ? "timeline=1" : "timeline=0", NULL};
-    trace->origin = read_both_clocks();
-    perch_error *error = collector_attach(collector, "trace", sizeof *trace->stream, options);
+    uint32_t scale;
+    perch_error *error = choose_scale(collector->pid, settings->timeline, &scale);
     if (error)
         return error;
-    trace->stream = collector->attachment->stream;
+    char scale_option[32];
+    snprintf(scale_option, sizeof scale_option, "scale=%u", scale);
+    const char *options[] = {patterns, scale_option, settings->list ? "list=1" : "list=0",
+                             settings->timeline ? "timeline=1" : "timeline=0", NULL};
+    trace->origin = read_both_clocks();
+    error = collector_attach(collector, "trace",
+                             trace_view_of(NULL, scale, settings->timeline).size, options);
+    if (error)
+        return error;
+    trace->view = trace_view_of(collector->attachment->stream, scale, settings->timeline);
     collector->has_timeline = settings->timeline;
     if (settings->timeline)
         trace->events_read = must_have(calloc(TRACE_CHUNKS, sizeof *trace->events_read));
     if (settings->allow_unmatched)
         return NULL;
-    return catalog_check(trace->stream, collector->pid, settings->patterns,
+    return catalog_check(&trace->view, collector->pid, settings->patterns,
                          "--list shows the names, and --pending waits for a library");
 }
 
@@ -82,7 +102,7 @@ static perch_error *verdict(struct collector *collector)
     const struct trace_settings *settings = collector->setup->settings;
     if (!settings->allow_unmatched)
         return NULL;
-    return catalog_check(((struct trace_collector *)collector)->stream, collector->pid,
+    return catalog_check(&((struct trace_collector *)collector)->view, collector->pid,
                          settings->patterns, "no library that it loaded meanwhile had one either");
 }
 
@@ -92,8 +112,8 @@ static int64_t function_id(struct trace_collector *trace, uint32_t number)
     struct entry *known = table_add(&trace->functions, number + 1);
     if (!known->value) {
         struct catalog_entry entry;
-        size_t offset = (size_t)trace->stream->catalog_entry[number] - 1;
-        bool named = catalog_read(trace->stream, &offset, &entry);
+        size_t offset = (size_t)trace->view.stream->catalog_entry[number] - 1;
+        bool named = catalog_read(&trace->view, &offset, &entry);
         known->value = (uint64_t)recording_function(
             trace->base.recording, named ? entry.name : "[unknown]", named ? entry.library : "");
     }
@@ -129,12 +149,12 @@ static void insert_events(struct trace_collector *trace, pid_t tid,
 
 static bool drain_chunk(struct trace_collector *trace, uint32_t index)
 {
-    struct trace_chunk *chunk = &trace->stream->chunks[index];
+    struct trace_chunk *chunk = &trace->view.stream->chunks[index];
     uint32_t state = atomic_load(&chunk->state), claimed = atomic_load(&chunk->count);
     uint32_t count = MIN(claimed, TRACE_CHUNK_EVENTS), done = trace->events_read[index];
     if (count > done)
         insert_events(trace, collector_thread(&trace->base, chunk->tid, true),
-                      trace->stream->events[index] + done, count - done);
+                      trace->view.events[index] + done, count - done);
     trace->events_read[index] = (uint16_t)(state == CHUNK_FULL ? 0 : count);
     if (state == CHUNK_FULL) {
         atomic_store(&chunk->count, 0);
@@ -150,8 +170,8 @@ static bool drain(struct collector *collector)
         return false;
     calibrate(trace);
     unsigned full = 0;
-    for (uint32_t seen = 0; seen < TRACE_CHUNKS && full < CHUNKS_PER_DRAIN; seen++)
-        full += drain_chunk(trace, trace->next_chunk++ % TRACE_CHUNKS);
+    for (uint32_t seen = 0; seen < trace->view.chunk_limit && full < CHUNKS_PER_DRAIN; seen++)
+        full += drain_chunk(trace, trace->next_chunk++ % trace->view.chunk_limit);
     return full == CHUNKS_PER_DRAIN;
 }
 
@@ -203,31 +223,32 @@ static void save_thread(struct trace_collector *trace, const struct trace_thread
         if (!frame.left)
             db_run(trace->base.recording, "INSERT INTO in_flight VALUES (?,?,?,?,?)", "iiiii",
                    trace->base.process, (int64_t)tid, depth++,
-                   function_id(trace, trace->stream->cells[frame.cell % TRACE_CELLS].function - 1),
+                   function_id(trace,
+                               trace->view.cells[frame.cell % trace->view.cell_limit].function - 1),
                    to_unix_time(trace, frame.start));
     }
 }
 
 static void save_in_flight(struct trace_collector *trace)
 {
-    const struct trace_stream *stream = trace->stream;
+    const struct trace_stream *stream = trace->view.stream;
     bool ended = !error_discard(process_check(&trace->base.attachment->target.process));
     db_run(trace->base.recording, "DELETE FROM in_flight WHERE process = ?", "i",
            trace->base.process);
     uint32_t claimed = stream->thread_count;
-    for (uint32_t i = 0; i < MIN(claimed, TRACE_THREADS); i++)
-        save_thread(trace, &stream->threads[(stream->thread_list[i] - 1) % TRACE_THREADS], ended);
+    for (uint32_t i = 0; i < MIN(claimed, trace->view.thread_limit); i++)
+        save_thread(trace, &trace->view.threads[i], ended);
 }
 
 static void save(struct collector *collector, bool last)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
-    const struct trace_stream *stream = trace->stream;
+    const struct trace_stream *stream = trace->view.stream;
     calibrate(trace);
     uint32_t claimed = stream->cell_count;
-    for (uint32_t i = 0; i < MIN(claimed, TRACE_CELLS); i++) {
+    for (uint32_t i = 0; i < MIN(claimed, trace->view.cell_limit); i++) {
         struct trace_cell cell;
-        memcpy(&cell, &stream->cells[i], sizeof cell);
+        memcpy(&cell, &trace->view.cells[i], sizeof cell);
         save_cell(trace, i + 1, &cell);
     }
     for (uint32_t i = 0; stream->any_untimed && i < TRACE_FUNCTIONS; i++)
@@ -237,12 +258,18 @@ static void save(struct collector *collector, bool last)
     save_in_flight(trace);
     collector->dropped = stream->dropped_events;
     if (last)
-        catalog_write_notes(stream, collector);
+        catalog_write_notes(&trace->view, collector);
+}
+
+static void close_window(struct collector *collector)
+{
+    trace_frames_mark_left(&((struct trace_collector *)collector)->view,
+                           &collector->attachment->target.process);
 }
 
 void trace_print_catalog(struct collector *collector, FILE *file)
 {
-    catalog_print(((struct trace_collector *)collector)->stream, file);
+    catalog_print(&((struct trace_collector *)collector)->view, file);
 }
 
 static void release(struct collector *collector)
@@ -256,6 +283,7 @@ static void release(struct collector *collector)
 const struct collector_kind trace_kind = {.name = "trace",
                                           .size = sizeof(struct trace_collector),
                                           .start = start,
+                                          .close = close_window,
                                           .copy = drain,
                                           .save = save,
                                           .verdict = verdict,

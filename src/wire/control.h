@@ -134,6 +134,12 @@ struct control {
     struct request request;
 };
 
+/* Where the tools that change import tables find each other. */
+struct hook_registry {
+    _Atomic uint32_t lock;
+    const struct hooking_tool *_Atomic tools[16];
+};
+
 /* What a bundled tool's host really is. It is private to one release. */
 struct agent_host {
     struct perch_tool_host public;
@@ -144,10 +150,16 @@ struct agent_host {
     void (*tick)(void);
     uint32_t tick_ms;
     void (*in_forked_child)(void);
+    /* Any thread gets a tick at once by setting `tick_now`, and waking the futex `agent_futex`. */
+    _Atomic uint32_t tick_now;
+    void *agent_futex;
     /* A child forked while another thread is in the loader would inherit its half-done work. */
     void (*hold_forks)(void);
     void (*allow_forks)(void);
-    _Atomic uint32_t *patch_lock; /* for tools that change the protection of the same pages */
+    /* The C library's own definition, whatever the program has put in its place, or NULL. */
+    void *(*find_in_libc)(const char *name);
+    void *handle; /* the tool's, from dlopen */
+    struct hook_registry *hook_registry;
 };
 
 #endif

@@ -4,10 +4,10 @@
 
 #include "wire/ring.h"
 
-enum { HEAP_RING_BYTES = 256 << 20, HEAP_BUCKET_BITS = 16, HEAP_BUCKET_SIZE = 8 };
+enum { HEAP_BUCKET_BITS = 16, HEAP_BUCKET_SIZE = 8 };
 
 struct heap_stream {
-    unsigned char bytes[HEAP_RING_BYTES];
+    struct stream_head head;
     struct ring ring;
     _Atomic uint64_t dropped_frees;
     /* The sampled blocks that are live. It stays right even when the ring drops a free. */

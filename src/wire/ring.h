@@ -4,7 +4,7 @@
 
 #include "wire/stream.h"
 
-enum { SAMPLE_STACK_BYTES = 63 << 10, RECORD_ALIGNMENT = 32 };
+enum { SAMPLE_STACK_BYTES = 63 << 10, RECORD_ALIGNMENT = 32, SMALLEST_RING_BYTES = 512 << 10 };
 
 enum record_kind { RECORD_PADDING, RECORD_SAMPLE, RECORD_FREE, RECORD_UNFREE };
 
@@ -23,14 +23,14 @@ struct sample {
     unsigned char stack[];
 };
 
-/*
- * The attacher zeroes what it has read, before it moves `tail`. It does so by whole pages, so the
- * bytes come first in their stream.
- */
+/* The attacher zeroes what it has read, by whole pages, before it moves `tail`. */
 struct ring {
     _Alignas(64) _Atomic uint64_t head;
     _Alignas(64) _Atomic uint64_t tail;
     _Alignas(64) _Atomic uint64_t dropped;
 };
+
+/* A ring's bytes fill the rest of its stream, from a boundary that suits every size of page. */
+#define RING_BYTES_AT(stream_type) ((sizeof(stream_type) + 0xffff) & ~(size_t)0xffff)
 
 #endif

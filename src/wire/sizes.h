@@ -1,8 +1,12 @@
-/* Sizes that the trace tool's C and assembly must agree on. */
+/* Sizes that the tools' C and assembly must agree on. */
 #ifndef PERCH_WIRE_SIZES_H
 #define PERCH_WIRE_SIZES_H
 
-#define TRACE_FUNCTIONS 16384
+#define LOADER_STUBS 32
+#define LOADER_STUB_SIZE 16
+
+#define TRACE_FUNCTION_BITS 17
+#define TRACE_FUNCTIONS (1 << TRACE_FUNCTION_BITS)
 #define TRACE_SITE_BITS 15
 #define TRACE_SITES (1 << TRACE_SITE_BITS)
 #define THUNK_SIZE 16

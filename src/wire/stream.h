@@ -11,6 +11,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Starts every stream. */
+struct stream_head {
+    /* The attacher's switch. A tool records only while it is on, whenever its hooks come and go. */
+    _Alignas(64) _Atomic uint32_t open;
+};
+
 static inline uint64_t spread_bits(uint64_t value, unsigned bits)
 {
     return value * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);

@@ -4,10 +4,10 @@
 
 #include "wire/ring.h"
 
-enum { CPU_RING_BYTES = 32 << 20, CPU_THREADS = 8192 };
+enum { CPU_THREADS = 8192 };
 
 struct cpu_stream {
-    unsigned char bytes[CPU_RING_BYTES];
+    struct stream_head head;
     struct ring ring;
     /* The attacher says which threads to sample; the tool answers with the id, or -errno. */
     _Atomic uint32_t slot_count, signal_lost;

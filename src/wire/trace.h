@@ -2,9 +2,12 @@
 #ifndef PERCH_WIRE_TRACE_H
 #define PERCH_WIRE_TRACE_H
 
+#include "wire/sizes.h"
 #include "wire/stream.h"
 
+/* The numbers of threads, cells, chunks and catalog bytes are those at the full scale. */
 enum {
+    TRACE_FULL_SCALE = 16,
     TRACE_PATTERNS = 256,
     TRACE_PATTERN_BYTES = 65536,
     TRACE_THREADS = 4096,
@@ -33,7 +36,9 @@ enum verdict {
 struct trace_cell {
     _Atomic uint32_t function; /* plus one; set last */
     int32_t tid;               /* 0 once several threads have had to share it */
-    uint64_t calls, total, self, longest;
+    uint64_t calls, self, longest;
+    uint64_t sum;   /* of all durations */
+    uint64_t total; /* the same, without the calls inside another of this function */
     uint64_t buckets[TRACE_BUCKETS];
 };
 
@@ -53,18 +58,18 @@ static inline uint64_t trace_bucket_start(unsigned bucket)
 struct trace_frame {
     uint64_t place; /* the caller's stack pointer, which identifies the call */
     uint64_t start, accounted;
+    uint64_t total; /* the cell's, at the start */
     uint32_t cell;
     uint32_t left; /* the thread has since run above it: unwound, or a suspended coroutine */
 };
 
 struct trace_thread {
-    _Atomic uint64_t pointer;
-    uint64_t busy;      /* the place of the call that is being booked, to spot a signal handler */
+    _Alignas(64)
+        uint64_t busy;  /* the place of the call that is being booked, to spot a signal handler */
     uint64_t accounted; /* the sum of all self times, from which a call's children follow */
     int32_t tid;
     uint32_t depth;
     uint32_t chunk; /* plus one */
-    uint32_t unused[7];
     struct trace_frame frames[TRACE_DEPTH];
 };
 
@@ -78,23 +83,50 @@ struct trace_chunk {
 
 struct trace_event {
     uint64_t start;
-    uint64_t ticks : 48, function : 16;
+    uint64_t ticks : 64 - TRACE_FUNCTION_BITS, function : TRACE_FUNCTION_BITS;
 };
 
 struct trace_stream {
+    struct stream_head head;
     _Alignas(64) _Atomic uint32_t catalog_size, cell_count, thread_count, any_untimed;
+    uint64_t thunks; /* their address in the target */
     uint32_t pattern_hits[TRACE_PATTERNS];
     _Alignas(64) _Atomic uint64_t dropped_events;
     _Atomic uint32_t chunk_cursor;
     _Atomic uint32_t catalog_entry[TRACE_FUNCTIONS]; /* offsets, plus one */
     _Atomic uint64_t untimed[TRACE_FUNCTIONS];       /* calls that found no cell */
-    uint32_t thread_list[TRACE_THREADS];
     _Atomic uint64_t cell_index[TRACE_CELL_INDEX];
     struct trace_chunk chunks[TRACE_CHUNKS];
-    _Alignas(4096) struct trace_thread threads[TRACE_THREADS];
-    struct trace_cell cells[TRACE_CELLS];
-    struct trace_event events[TRACE_CHUNKS][TRACE_CHUNK_EVENTS];
-    char catalog[TRACE_CATALOG_BYTES];
 };
+
+/* The arrays that follow that struct. They shrink where the target has little memory to spare. */
+struct trace_view {
+    struct trace_stream *stream;
+    struct trace_thread *threads;
+    struct trace_cell *cells;
+    struct trace_event (*events)[TRACE_CHUNK_EVENTS];
+    char *catalog;
+    uint32_t thread_limit, cell_limit, chunk_limit, catalog_limit;
+    size_t size; /* of all */
+};
+
+/* `scale` is from 1 to TRACE_FULL_SCALE. To learn the size, `stream` may be NULL. */
+static inline struct trace_view trace_view_of(void *stream, uint32_t scale, bool timeline)
+{
+    struct trace_view view = {
+        .stream = stream,
+        .thread_limit = TRACE_THREADS / TRACE_FULL_SCALE * scale,
+        .cell_limit = TRACE_CELLS / TRACE_FULL_SCALE * scale,
+        .chunk_limit = timeline ? TRACE_CHUNKS / TRACE_FULL_SCALE * scale : 0,
+        .catalog_limit = TRACE_CATALOG_BYTES / TRACE_FULL_SCALE * scale,
+    };
+    uintptr_t at = (uintptr_t)stream + sizeof(struct trace_stream);
+    view.threads = (void *)at;
+    view.cells = (void *)(at += view.thread_limit * sizeof *view.threads);
+    view.events = (void *)(at += view.cell_limit * sizeof *view.cells);
+    view.catalog = (void *)(at += view.chunk_limit * sizeof *view.events);
+    view.size = at + view.catalog_limit - (uintptr_t)stream;
+    return view;
+}
 
 #endif

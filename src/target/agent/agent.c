@@ -108,7 +108,7 @@ static bool await_request(struct control *control)
            is_wanted(control->head.owner);
 }
 
-static void stay_attached(struct control *control, const struct agent_host *host)
+static void stay_attached(struct control *control, struct agent_host *host)
 {
     set_synchronous_signals(SIG_BLOCK);
     set_phase(control, PHASE_ATTACHED);
@@ -117,7 +117,8 @@ static void stay_attached(struct control *control, const struct agent_host *host
     uint32_t interval = ticks ? host->tick_ms : MEETING_MS / 2;
     uint64_t next_tick = deadline_in(interval);
     for (uint32_t owner; is_wanted(owner = atomic_load(&control->head.owner));) {
-        if (sleep_on(&control->head.owner, owner, next_tick))
+        bool asked = ticks && atomic_exchange(&host->tick_now, 0);
+        if (!asked && sleep_on(&control->head.owner, owner, next_tick))
             continue;
         if (ticks)
             host->tick();

@@ -54,7 +54,6 @@ struct tool {
     struct control *_Atomic control; /* while attached */
     _Atomic uint32_t users;          /* of `control` */
     uint64_t identity;
-    void *handle;
     int (*attach)(const struct perch_tool_host *host);
     int (*detach)(void);
     struct tool *next;
@@ -72,6 +71,8 @@ void control_notify(struct control *control);
 
 /* Loads the requested library unless the tool has it already, and finds its hooks. */
 enum outcome load_tool(struct tool *tool, struct control *control);
+
+void *find_in_libc(const char *name);
 
 /* ---- agent.c ---- */
 

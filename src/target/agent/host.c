@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 static struct tool *_Atomic tools;
-static _Atomic uint32_t patch_lock;
+static struct hook_registry hook_registry;
 
 void control_notify(struct control *control)
 {
@@ -78,7 +78,8 @@ struct tool *tool_find_or_add(uint64_t identity)
     tool->host.public.log = host_log;
     tool->host.hold_forks = gate_hold_forks;
     tool->host.allow_forks = gate_allow_forks;
-    tool->host.patch_lock = &patch_lock;
+    tool->host.find_in_libc = find_in_libc;
+    tool->host.hook_registry = &hook_registry;
     while (!atomic_compare_exchange_weak(&tools, &tool->next, tool))
         continue;
     return tool;
@@ -89,6 +90,7 @@ void tool_connect(struct tool *tool, struct control *control, size_t shared_size
     uint64_t stream_at = control->request.stream_at;
     tool->host.stream = stream_at ? (char *)control + stream_at : NULL;
     tool->host.stream_size = stream_at ? shared_size - stream_at : 0;
+    tool->host.agent_futex = &control->head.owner;
     tool->host.tick = NULL;
     tool->host.in_forked_child = NULL;
     atomic_store(&tool->control, control);
@@ -103,7 +105,7 @@ void tool_disconnect(struct tool *tool)
 
 void tools_forget_parent(void)
 {
-    patch_lock = 0;
+    hook_registry.lock = 0;
     for (struct tool *tool = tools; tool; tool = tool->next) {
         tool->users = 0;
         if (atomic_exchange(&tool->control, NULL) && tool->host.in_forked_child)

@@ -30,10 +30,24 @@ static bool find_loader(struct loader *loader)
     loader->open = LIBC->dlsym(libdl, "dlopen");
     loader->symbol = LIBC->dlsym(libdl, "dlsym");
     loader->error = LIBC->dlsym(libdl, "dlerror");
-    /* The bundled tools name only libc, as the other two are missing from many newer containers. */
-    return loader->open && loader->symbol && loader->error &&
-           loader->open("libdl.so.2", RTLD_LAZY | RTLD_GLOBAL) &&
-           loader->open("libpthread.so.0", RTLD_LAZY | RTLD_GLOBAL);
+    return loader->open && loader->symbol && loader->error;
+}
+
+/* A search through a library's own handle passes over whatever the program has interposed. */
+void *find_in_libc(const char *name)
+{
+    /* Before glibc 2.34, the C library came in three parts. */
+    static const char parts[][16] = {"libc.so.6", "libpthread.so.0", "libdl.so.2"};
+    struct loader loader;
+    void *found = NULL;
+    gate_hold_forks();
+    bool usable = find_loader(&loader);
+    for (size_t i = 0; usable && !found && i < sizeof parts / sizeof *parts; i++) {
+        void *part = loader.open(parts[i], RTLD_LAZY | RTLD_NOLOAD);
+        found = part ? loader.symbol(part, name) : NULL;
+    }
+    gate_allow_forks();
+    return found;
 }
 
 static const char *base_name(const char *path)
@@ -100,9 +114,10 @@ static enum outcome open_copy(const struct loader *loader, struct tool *tool,
         return fail(control, OUTCOME_SYSTEM, "copy the tool into a memfd");
     }
     uint64_t inode = inode_of((int)fd);
-    tool->handle = open_descriptor(loader, path, (int)fd);
+    tool->host.handle = open_descriptor(loader, path, (int)fd);
     close_own((int)fd, inode);
-    return tool->handle ? OUTCOME_SUCCESS : fail(control, OUTCOME_LOAD_FAILED, loader->error());
+    return tool->host.handle ? OUTCOME_SUCCESS
+                             : fail(control, OUTCOME_LOAD_FAILED, loader->error());
 }
 
 static enum outcome open_tool(const struct loader *loader, struct tool *tool,
@@ -110,15 +125,16 @@ static enum outcome open_tool(const struct loader *loader, struct tool *tool,
 {
     const struct request *request = &control->request;
     if (request->loaded_name_at)
-        tool->handle =
+        tool->host.handle =
             loader->open((char *)control + request->loaded_name_at, RTLD_NOW | RTLD_NOLOAD);
-    if (tool->handle)
+    if (tool->host.handle)
         return OUTCOME_SUCCESS;
     enum outcome outcome = request->image_at ? open_copy(loader, tool, control) : OUTCOME_NO_PROC;
     if (outcome != OUTCOME_NO_PROC || !request->path_at)
         return outcome;
-    tool->handle = loader->open((char *)control + request->path_at, RTLD_NOW | RTLD_LOCAL);
-    return tool->handle ? OUTCOME_SUCCESS : fail(control, OUTCOME_LOAD_FAILED, loader->error());
+    tool->host.handle = loader->open((char *)control + request->path_at, RTLD_NOW | RTLD_LOCAL);
+    return tool->host.handle ? OUTCOME_SUCCESS
+                             : fail(control, OUTCOME_LOAD_FAILED, loader->error());
 }
 
 static enum outcome load_behind_gate(struct tool *tool, struct control *control)
@@ -129,8 +145,8 @@ static enum outcome load_behind_gate(struct tool *tool, struct control *control)
     enum outcome outcome = open_tool(&loader, tool, control);
     if (outcome != OUTCOME_SUCCESS)
         return outcome;
-    tool->attach = loader.symbol(tool->handle, "perch_tool_attach");
-    tool->detach = loader.symbol(tool->handle, "perch_tool_detach");
+    tool->attach = loader.symbol(tool->host.handle, "perch_tool_attach");
+    tool->detach = loader.symbol(tool->host.handle, "perch_tool_detach");
     loader.error();
     return OUTCOME_SUCCESS;
 }
@@ -138,7 +154,7 @@ static enum outcome load_behind_gate(struct tool *tool, struct control *control)
 enum outcome load_tool(struct tool *tool, struct control *control)
 {
     enum outcome outcome = OUTCOME_SUCCESS;
-    if (!tool->handle) {
+    if (!tool->host.handle) {
         gate_hold_forks();
         outcome = load_behind_gate(tool, control);
         gate_allow_forks();

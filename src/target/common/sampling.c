@@ -1,15 +1,9 @@
 #include "target/common/sampling.h"
 
-#include <errno.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 enum { MAIN_STACK_REACH = 64 << 20, SMALLEST_PAGE = 4096, LARGEST_THREAD_STRUCT = 2304 };
-
-/* glibc's; with musl, the auxiliary vector's random bytes lie just above the first frame. */
-extern void *__libc_stack_end __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
 
 static struct ring *ring;
 static unsigned char *ring_bytes;
@@ -21,18 +15,18 @@ static bool may_ask_kernel;
 static ptrdiff_t bounds_offset;
 static enum { BOUNDS_UNKNOWN, BOUNDS_FROM_START, BOUNDS_FROM_TOP } bounds_kind;
 
-static void find_bounds_offset(void)
+static void find_bounds_offset(bool is_glibc)
 {
     pthread_attr_t attributes;
     void *start = NULL;
     size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+    if (LIBC(pthread_getattr_np)((pthread_t)tool_thread_self(), &attributes) != 0)
         return;
-    pthread_attr_getstack(&attributes, &start, &size);
-    pthread_attr_destroy(&attributes);
+    LIBC(pthread_attr_getstack)(&attributes, &start, &size);
+    LIBC(pthread_attr_destroy)(&attributes);
     uintptr_t top = (uintptr_t)start + size;
-    const uintptr_t *word = (const uintptr_t *)pthread_self();
-    size_t count = &__libc_stack_end ? LARGEST_THREAD_STRUCT / sizeof *word - 1 : 24;
+    const uintptr_t *word = (const uintptr_t *)tool_thread_self();
+    size_t count = is_glibc ? LARGEST_THREAD_STRUCT / sizeof *word - 1 : 24;
     for (; !bounds_kind && count--; word++) {
         bounds_offset = (const char *)word - (const char *)machine_thread_pointer();
         if (word[1] >= size && word[0] + word[1] == top)
@@ -42,15 +36,17 @@ static void find_bounds_offset(void)
     }
 }
 
-void sampling_open(struct ring *new_ring, unsigned char *bytes, size_t size)
+void sampling_open(struct ring *new_ring, void *stream, size_t bytes_at)
 {
     ring = new_ring;
-    ring_bytes = bytes;
-    ring_size = size;
-    main_stack_top = &__libc_stack_end ? (uintptr_t)__libc_stack_end + 16 : getauxval(AT_RANDOM);
+    ring_bytes = (unsigned char *)stream + bytes_at;
+    ring_size = tool_host->stream_size - bytes_at;
+    /* glibc's; with musl, the auxiliary vector's random bytes lie just above the first frame. */
+    const uintptr_t *stack_end = tool_host->find_in_libc("__libc_stack_end");
+    main_stack_top = stack_end ? *stack_end + 16 : LIBC(getauxval)(AT_RANDOM);
     may_ask_kernel = tool_number_option("unfiltered");
     if (!bounds_kind)
-        find_bounds_offset();
+        find_bounds_offset(stack_end);
 }
 
 static size_t padded(size_t size)
@@ -96,17 +92,15 @@ static uintptr_t stack_top(uintptr_t sp)
     uintptr_t top = bounds_kind == BOUNDS_FROM_TOP ? bounds[0] : bounds[0] + bounds[1];
     if (top - sp > bounds[1])
         return 0;
-    return (uintptr_t)pthread_self() - sp < top - sp ? (uintptr_t)pthread_self() : top;
+    return tool_thread_self() - sp < top - sp ? tool_thread_self() : top;
 }
 
 /* Only the kernel can read past the end of an unknown stack without a crash. */
 static size_t copy_through_kernel(unsigned char *to, uintptr_t sp, size_t size)
 {
-    int before = errno;
     struct iovec local = {to, size}, remote = {(void *)sp, size};
-    long got = syscall(SYS_process_vm_readv, tool_thread_id(machine_thread_pointer()), &local, 1,
-                       &remote, 1, 0);
-    errno = before;
+    long got = SYSTEM_CALL(SYS_process_vm_readv, tool_thread_id(machine_thread_pointer()), &local,
+                           1, &remote, 1, 0);
     return got < 0 ? 0 : (size_t)got;
 }
 
@@ -124,7 +118,7 @@ bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address,
     sample->record.amount = amount;
     memcpy(sample->registers, registers, sizeof sample->registers);
     if (!by_kernel)
-        memmove(sample->stack, (const void *)sp, size);
+        memcpy(sample->stack, (const void *)sp, size);
     sample->record.stack_size =
         (uint32_t)(by_kernel ? copy_through_kernel(sample->stack, sp, size) : size);
     sampling_commit(&sample->record, sizeof *sample + size);

@@ -2,12 +2,13 @@
 #ifndef PERCH_TARGET_COMMON_SAMPLING_H
 #define PERCH_TARGET_COMMON_SAMPLING_H
 
-#include "target/common/tool.h"
+#include "target/common/stream_use.h"
 #include "wire/ring.h"
 
 #pragma GCC visibility push(hidden)
 
-void sampling_open(struct ring *ring, unsigned char *bytes, size_t size);
+/* The functions after this one need a use of the stream. */
+void sampling_open(struct ring *ring, void *stream, size_t bytes_at);
 
 /* A record with room for `size` bytes, or NULL if the ring is full. */
 struct record *sampling_reserve(enum record_kind kind, size_t size);

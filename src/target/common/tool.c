@@ -1,15 +1,12 @@
 #include "target/common/tool.h"
 
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include "target/common/stream_use.h"
 
 enum { LARGEST_THREAD_STRUCT = 1024 };
 
-struct tool_state *tool_state;
 struct agent_host *tool_host;
-ptrdiff_t tool_tid_offset;
-static size_t size;
+ptrdiff_t tool_self_offset, tool_tid_offset;
+static void (*tool_in_forked_child)(void);
 
 int tool_fail(const char *text)
 {
@@ -29,68 +26,45 @@ uint64_t tool_number_option(const char *key)
 /* Only whole words are tried: the upper half of a pointer could pass for an id. */
 static bool find_tid_offset(void)
 {
-    const char *self = (const char *)pthread_self();
-    int32_t tid = (int32_t)syscall(SYS_gettid);
+    const char *self = (const char *)LIBC(pthread_self)();
+    int32_t tid = (int32_t)SYSTEM_CALL(SYS_gettid);
+    tool_self_offset = self - (const char *)machine_thread_pointer();
     for (size_t at = 0; at < LARGEST_THREAD_STRUCT; at += sizeof(void *)) {
         if (*(const int32_t *)(const void *)(self + at) == tid) {
-            tool_tid_offset = self + at - (const char *)machine_thread_pointer();
+            tool_tid_offset = tool_self_offset + (ptrdiff_t)at;
             return true;
         }
     }
     return false;
 }
 
-static void *map_private(void *address, size_t length)
+static void after_fork(void)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
-    return mmap(address, length, PROT_READ | PROT_WRITE, flags, -1, 0);
+    stream_forget_parent();
+    if (tool_in_forked_child)
+        tool_in_forked_child();
 }
 
-static bool make_state(void)
-{
-    void *page = map_private(NULL, sizeof *tool_state);
-    if (page == MAP_FAILED)
-        return false;
-    if (madvise(page, sizeof *tool_state, MADV_WIPEONFORK) != 0) {
-        munmap(page, sizeof *tool_state);
-        return false;
-    }
-    tool_state = page;
-    return true;
-}
-
-void *tool_open(const struct perch_tool_host *host, size_t stream_size)
+void *tool_open(const struct perch_tool_host *host, size_t least_size,
+                void (*in_forked_child)(void))
 {
     tool_host = (struct agent_host *)host;
-    size = tool_host->stream_size;
-    const char *problem = NULL;
-    if (size < stream_size)
-        problem = "this tool belongs to a command of perch's; run that, of the same release";
+    void *stream = NULL;
+    if (tool_host->stream_size < least_size)
+        tool_fail("this tool belongs to a command of perch's; run that, of the same release");
     else if (!find_tid_offset())
-        problem = "the C library keeps its threads in a way that perch does not know";
-    else if (!tool_state && !make_state())
-        problem = "cannot map a page that is wiped on fork; perch needs Linux 4.14 or later";
-    else if (!tool_state->home)
-        tool_state->home = tool_host->stream;
-    else if (mremap(tool_host->stream, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                    tool_state->home) == MAP_FAILED)
-        problem = "cannot move the shared memory into place";
-    if (problem) {
-        tool_fail(problem);
-        return NULL;
+        tool_fail("the C library keeps its threads in a way that perch does not know");
+    else if (!(stream = stream_adopt(tool_host->stream, tool_host->stream_size)))
+        tool_fail("cannot map a page that is wiped on fork; perch needs Linux 4.14 or later");
+    if (stream) {
+        tool_host->stream = NULL;
+        tool_in_forked_child = in_forked_child;
+        tool_host->in_forked_child = after_fork;
     }
-    tool_host->stream = NULL;
-    return tool_state->home;
-}
-
-void tool_begin(void)
-{
-    tool_state->stream = tool_state->home;
+    return stream;
 }
 
 void tool_close(void)
 {
-    tool_state->stream = NULL;
-    if (map_private(tool_state->home, size) != MAP_FAILED)
-        madvise(tool_state->home, size, MADV_DONTDUMP);
+    stream_retire();
 }

@@ -1,10 +1,11 @@
 /*
- * What the bundled tools share. They bind no symbol version, use no thread-local variable and call
- * only what every glibc and musl has, so that one build of each loads anywhere.
+ * What the bundled tools share. They import nothing, so one build of each loads beside any libc,
+ * and nothing that the program has replaced is ever called. They have no thread-local variables.
  */
 #ifndef PERCH_TARGET_COMMON_TOOL_H
 #define PERCH_TARGET_COMMON_TOOL_H
 
+#include "target/common/system.h"
 #include "wire/control.h"
 #include "wire/stream.h"
 
@@ -13,23 +14,18 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* The kernel wipes this page in a forked child, even one that runs no fork handlers. */
-struct tool_state {
-    void *_Atomic stream; /* while attached */
-    void *home;           /* where every stream of this tool is mapped */
-};
+/* libc's own function of this name. Look it up, and call it, only on the agent's thread. */
+#define LIBC(name) ((__typeof__(&name))tool_host->find_in_libc(#name))
 
-extern struct tool_state *tool_state;
 extern struct agent_host *tool_host;
-extern ptrdiff_t tool_tid_offset;
+extern ptrdiff_t tool_self_offset, tool_tid_offset; /* from the thread pointer */
 
-/* Takes the stream over. NULL means failure, which has been logged. */
-void *tool_open(const struct perch_tool_host *host, size_t stream_size);
-
-/* From here on, tool_stream gives it to the hooks. */
-void tool_begin(void);
-
-/* A thread may still be writing, so the stream's addresses are left mapped, to private memory. */
+/*
+ * Takes the stream over, for the agent's thread to use until tool_close; other threads go through
+ * stream_use.h. NULL means failure, which has been logged. `in_forked_child` may be NULL.
+ */
+void *tool_open(const struct perch_tool_host *host, size_t least_size,
+                void (*in_forked_child)(void));
 void tool_close(void);
 
 /* Logs an error, and returns 1. */
@@ -37,15 +33,21 @@ int tool_fail(const char *text);
 
 uint64_t tool_number_option(const char *key);
 
-static inline void *tool_stream(void)
-{
-    return atomic_load_explicit(&tool_state->stream, memory_order_acquire);
-}
-
 /* From libc's own record of the thread, as a system call would be slow and may be forbidden. */
 static inline int32_t tool_thread_id(uintptr_t thread_pointer)
 {
     return *(const int32_t *)(thread_pointer + (uintptr_t)tool_tid_offset);
+}
+
+/* What pthread_self would return. */
+static inline uintptr_t tool_thread_self(void)
+{
+    return machine_thread_pointer() + (uintptr_t)tool_self_offset;
+}
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 #pragma GCC visibility pop

@@ -5,10 +5,7 @@
 #include "target/common/sampling.h"
 #include "wire/timer.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum { TICK_MS = 10, SECOND = 1000000000 };
 
@@ -20,36 +17,44 @@ static struct {
 static uint32_t slots_in_use;
 static int signal_number;
 static long period_ns;
+static struct cpu_stream *stream;
+static __typeof__(&sigaction) libc_sigaction;
 
 static void on_timer(int number, siginfo_t *info, void *context)
 {
     (void)number;
     uint64_t registers[MACHINE_REGISTERS];
-    if (info->si_code != SI_TIMER || !tool_stream())
+    if (info->si_code != SI_TIMER)
+        return;
+    struct stream_use use = stream_begin_use();
+    if (!use.stream)
         return;
     machine_read_context(registers, context);
     sampling_add(registers, 0, 1 + (uint64_t)info->si_overrun);
+    stream_end_use(use);
 }
 
-/* Raw system calls, as libc's timers live in another library before glibc 2.34. */
+/* Returns the id of the thread, or a negative errno. */
 static int arm(uint32_t slot, int32_t tid)
 {
     enum { THREAD_RUNTIME_CLOCK = 6 };
     clockid_t clock = (clockid_t)(~(uint32_t)tid << 3 | THREAD_RUNTIME_CLOCK);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal_number};
     event._sigev_un._tid = tid;
-    if (syscall(SYS_timer_create, clock, &event, &timers[slot].id) != 0)
-        return -errno;
+    long result = SYSTEM_CALL(SYS_timer_create, clock, &event, &timers[slot].id);
+    if (result < 0)
+        return (int)result;
     timers[slot].exists = true;
     struct timespec period = {period_ns / SECOND, period_ns % SECOND};
     struct itimerspec schedule = {period, period};
-    return syscall(SYS_timer_settime, timers[slot].id, 0, &schedule, NULL) == 0 ? tid : -errno;
+    result = SYSTEM_CALL(SYS_timer_settime, timers[slot].id, 0, &schedule);
+    return result < 0 ? (int)result : tid;
 }
 
 static void disarm(uint32_t slot)
 {
     if (timers[slot].exists)
-        syscall(SYS_timer_delete, timers[slot].id);
+        SYSTEM_CALL(SYS_timer_delete, timers[slot].id);
     timers[slot].exists = false;
     timers[slot].tid = 0;
 }
@@ -57,12 +62,11 @@ static void disarm(uint32_t slot)
 static bool handler_is_ours(void)
 {
     struct sigaction now;
-    return sigaction(signal_number, NULL, &now) == 0 && now.sa_sigaction == on_timer;
+    return libc_sigaction(signal_number, NULL, &now) == 0 && now.sa_sigaction == on_timer;
 }
 
 static void follow_attacher(void)
 {
-    struct cpu_stream *stream = tool_state->home;
     if (!handler_is_ours())
         stream->signal_lost = 1;
     uint32_t count = stream->slot_count;
@@ -83,8 +87,8 @@ static void remove_handler(void)
 {
     if (!handler_is_ours())
         return;
-    sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    libc_sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    libc_sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
 /* Timers are not inherited. */
@@ -96,24 +100,24 @@ static void in_forked_child(void)
 
 int perch_tool_attach(const struct perch_tool_host *host)
 {
-    struct cpu_stream *stream = tool_open(host, sizeof *stream);
+    stream = tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, in_forked_child);
     if (!stream)
         return 1;
-    sampling_open(&stream->ring, stream->bytes, sizeof stream->bytes);
-    tool_begin();
+    sampling_open(&stream->ring, stream, RING_BYTES_AT(*stream));
+    stream_publish();
+    libc_sigaction = LIBC(sigaction);
     signal_number = (int)tool_number_option("signal");
     period_ns = (long)tool_number_option("period");
     tool_host->tick = follow_attacher;
     tool_host->tick_ms = TICK_MS;
-    tool_host->in_forked_child = in_forked_child;
 
     struct sigaction action = {.sa_sigaction = on_timer,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     struct sigaction before;
     /* Another handler could longjmp away, and leave a record unfinished. */
-    sigfillset(&action.sa_mask);
-    if (sigaction(signal_number, NULL, &before) == 0 && before.sa_handler == SIG_DFL &&
-        sigaction(signal_number, &action, NULL) == 0)
+    LIBC(sigfillset)(&action.sa_mask);
+    if (libc_sigaction(signal_number, NULL, &before) == 0 && before.sa_handler == SIG_DFL &&
+        libc_sigaction(signal_number, &action, NULL) == 0)
         return 0;
     tool_close();
     return tool_fail("the program has just taken the signal that perch chose; try again");

@@ -1,6 +1,6 @@
 #include "target/hooks/address_loads.h"
 
-#include <stdlib.h>
+#include "machine_imports.h"
 
 static size_t index_of(const struct address_loads *loads, uintptr_t address)
 {
@@ -18,10 +18,16 @@ static void scan_segment(struct address_loads *loads, uintptr_t bias, const ElfW
     }
     struct machine_scanner scanner = {0};
     uintptr_t at = bias + segment->p_vaddr, end = at + segment->p_filesz;
-    for (; at + MACHINE_CODE_WINDOW <= end; at += MACHINE_CODE_STEP) {
-        uintptr_t read = machine_address_load(&scanner, (const unsigned char *)at);
-        if (read >= loads->low && read <= loads->high && read % sizeof(void *) == 0)
-            loads->loaded[index_of(loads, read)] = 1;
+    for (const size_t stride = MACHINE_CODE_STRIDE * MACHINE_CODE_STEP; at < end; at += stride) {
+        if (at + stride + MACHINE_CODE_WINDOW <= end &&
+            !machine_may_load_address((const unsigned char *)at, loads->low, loads->high))
+            continue;
+        for (uintptr_t step = at; step < at + stride && step + MACHINE_CODE_WINDOW <= end;
+             step += MACHINE_CODE_STEP) {
+            uintptr_t read = machine_address_load(&scanner, (const unsigned char *)step);
+            if (read >= loads->low && read <= loads->high && read % sizeof(void *) == 0)
+                loads->loaded[index_of(loads, read)] = 1;
+        }
     }
 }
 
@@ -34,7 +40,8 @@ static bool scan(struct address_loads *loads, const struct library *library)
         loads->low = address < loads->low ? address : loads->low;
         loads->high = address > loads->high ? address : loads->high;
     }
-    if (loads->low > loads->high || !(loads->loaded = calloc(index_of(loads, loads->high) + 1, 1)))
+    if (loads->low > loads->high ||
+        !(loads->loaded = system_map(NULL, index_of(loads, loads->high) + 1)))
         return false;
     for (size_t i = 0; i < library->segment_count; i++)
         scan_segment(loads, library->bias, &library->segments[i]);
@@ -46,4 +53,9 @@ bool address_loads_has(struct address_loads *loads, const struct library *librar
 {
     return (!loads->loaded && !scan(loads, library)) ||
            loads->loaded[index_of(loads, (uintptr_t)slot->address)];
+}
+
+void address_loads_free(struct address_loads *loads)
+{
+    system_unmap(loads->loaded, index_of(loads, loads->high) + 1);
 }

@@ -2,11 +2,11 @@
 #ifndef PERCH_TARGET_HOOKS_ADDRESS_LOADS_H
 #define PERCH_TARGET_HOOKS_ADDRESS_LOADS_H
 
-#include "target/hooks/library.h"
+#include "target/hooks/dynamic.h"
 
 #pragma GCC visibility push(hidden)
 
-/* Starts zeroed. The caller frees `loaded`. */
+/* Starts zeroed. */
 struct address_loads {
     unsigned char *loaded; /* a byte for each slot from `low` to `high` */
     uintptr_t low, high;
@@ -15,6 +15,7 @@ struct address_loads {
 /* The first call scans the module's code. In doubt, the answer is yes. */
 bool address_loads_has(struct address_loads *loads, const struct library *library,
                        const struct slot *slot);
+void address_loads_free(struct address_loads *loads);
 
 #pragma GCC visibility pop
 

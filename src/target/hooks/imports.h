@@ -5,7 +5,9 @@
 #ifndef PERCH_TARGET_HOOKS_IMPORTS_H
 #define PERCH_TARGET_HOOKS_IMPORTS_H
 
-#include "target/hooks/library.h"
+#include "target/hooks/dynamic.h"
+#include "target/hooks/registry.h"
+#include "wire/trace.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -16,28 +18,35 @@ struct import {
     const struct library *definer; /* NULL if unknown */
 };
 
+/* Unless it says otherwise, a function here runs on the agent's thread, inside libraries_hold. */
 struct import_client {
+    /* Before the first hook. Returns what is in the way, or NULL. */
+    const char *(*prepare)(void);
     /* A first filter, before the import is resolved. */
     bool (*wants_name)(const char *name);
     bool (*wants)(const struct import *import);
-    /* These two never run concurrently. A NULL hook leaves the import alone. */
+    /* A NULL hook leaves the import alone. */
     void *(*hook_for)(const struct import *import);
     void (*passed_over)(const struct import *import, enum verdict why);
     /* The function behind a hook, or NULL if the value is no hook of the client's. */
     void *(*original_of)(void *value);
+    /* May be NULL. On the program's thread, and also after the detach. */
+    void (*before_loader_call)(const struct loader_call *call);
+    /* May be NULL. After each look at the modules, outside the hold, before a dlsym goes on. */
+    void (*after_refresh)(void);
     /*
-     * Leave alone what could change the program's behaviour: a slot that it reads for a function's
-     * address, and a lazy one that the loader might bind otherwise than we would.
+     * Its figures are wrong unless it sees every call. It also hooks a slot that the program reads
+     * for the function's address, and other tools leave its names to it.
      */
-    bool cautious;
+    bool needs_every_call;
 };
 
-/* False if memory ran out. */
-bool imports_hook(const struct import_client *client);
+/* Returns what went wrong, or NULL. Even then, some hooks may be in place. */
+const char *imports_hook(const struct import_client *client);
 void imports_unhook(void);
 
-/* Called by lookup_hook. Returns the real dlsym. */
-void *imports_before_lookup(void);
+/* The hooks only pass calls on in a child. Removing them needs a thread that it does not have. */
+void imports_forget_parent(void);
 
 #pragma GCC visibility pop
 

@@ -1,18 +1,29 @@
 #include "target/hooks/library.h"
 
-#include <dlfcn.h>
-#include <stdlib.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
+#include "target/hooks/dynamic.h"
+#include "target/hooks/loader_lock.h"
 
-/* musl has none. */
-#pragma weak dlvsym
+#include <sys/auxv.h>
+
+enum { FIRST_CAPACITY = 128 };
+
+struct libraries libraries;
+static __typeof__(&dl_iterate_phdr) libc_iterate;
+static const char *program_path;
 
 /* A note in each bundled tool, by which the others know not to hook it or its hooks. */
 static const struct {
     ElfW(Nhdr) header;
     char name[8];
 } own_note __attribute__((used, section(".note.perch"), aligned(4))) = {{6, 0, 1}, "perch"};
+
+static bool has_own_note(uintptr_t start, uintptr_t end)
+{
+    for (; start + sizeof own_note <= end; start += 4)
+        if (memcmp((const void *)start, &own_note, sizeof own_note) == 0)
+            return true;
+    return false;
+}
 
 static void take_segment(struct library *library, const ElfW(Phdr) * segment)
 {
@@ -28,213 +39,206 @@ static void take_segment(struct library *library, const ElfW(Phdr) * segment)
     if (segment->p_type == PT_DYNAMIC)
         library->dynamic = (const ElfW(Dyn) *)start;
     if (segment->p_type == PT_GNU_RELRO) {
-        uintptr_t page_mask = ~(getauxval(AT_PAGESZ) - 1);
-        library->read_only_start = start & page_mask;
-        library->read_only_end = end & page_mask;
+        library->read_only_start = start & -libraries.page_size;
+        library->read_only_end = end & -libraries.page_size;
     }
-    if (segment->p_type == PT_NOTE)
-        library->is_perch_tool |=
-            memmem((void *)start, end - start, &own_note, sizeof own_note) != NULL;
 }
 
-void library_describe(struct library *library, const struct dl_phdr_info *info)
+static struct library describe(const struct dl_phdr_info *info)
 {
-    memset(library, 0, offsetof(struct library, path) + 1);
-    library->bias = info->dlpi_addr;
-    library->segments = info->dlpi_phdr;
-    library->segment_count = info->dlpi_phnum;
+    struct library library = {.bias = info->dlpi_addr,
+                              .segments = info->dlpi_phdr,
+                              .segment_count = info->dlpi_phnum,
+                              .path = info->dlpi_name};
     for (size_t i = 0; i < info->dlpi_phnum; i++)
-        take_segment(library, &info->dlpi_phdr[i]);
-    strncat(library->path, info->dlpi_name ? info->dlpi_name : "", sizeof library->path - 1);
+        take_segment(&library, &info->dlpi_phdr[i]);
+    /* Editing tools leave note segments behind that are no longer mapped, but never in ours. */
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        uintptr_t start = library.bias + segment->p_vaddr, end = start + segment->p_memsz;
+        if (segment->p_type == PT_NOTE && start >= library.start &&
+            end <= library.start + libraries.page_size)
+            library.is_perch_tool |= has_own_note(start, end);
+    }
+    return library;
 }
 
-/* Allocates nothing: an allocator that unwinds takes these locks in the other order. */
-static int add_library(struct dl_phdr_info *info, size_t size, void *context)
-{
-    (void)size;
-    struct libraries *libraries = context;
-    if (libraries->count < libraries->capacity) {
-        struct library *library = &libraries->items[libraries->count];
-        library_describe(library, info);
-        library->is_program = libraries->count == 0;
-        library->marked = libraries->mark && libraries->mark(library);
-    }
-    libraries->count++;
-    return 0;
-}
+struct update {
+    struct libraries fresh;
+    size_t next_known;
+    bool look_at_slots, needed, out_of_memory;
+};
 
-bool libraries_list(struct libraries *libraries, bool (*mark)(const struct library *library))
+static bool make_room(struct libraries *list)
 {
-    *libraries = (struct libraries){.count = 32, .mark = mark};
-    while (libraries->count > libraries->capacity) {
-        free(libraries->items);
-        libraries->capacity = libraries->count + 8;
-        libraries->count = 0;
-        libraries->items = malloc(libraries->capacity * sizeof *libraries->items);
-        if (!libraries->items)
-            return false;
-        dl_iterate_phdr(add_library, libraries);
-    }
+    if (list->count < list->capacity)
+        return true;
+    size_t capacity = libraries.capacity > list->capacity ? libraries.capacity : 2 * list->capacity;
+    capacity = capacity ? capacity : FIRST_CAPACITY;
+    struct library *items = system_map(NULL, capacity * sizeof *items);
+    if (!items)
+        return false;
+    if (list->items)
+        memcpy(items, list->items, list->count * sizeof *items);
+    system_unmap(list->items, list->capacity * sizeof *items);
+    list->items = items;
+    list->capacity = capacity;
     return true;
 }
 
-const struct library *libraries_at(const struct libraries *libraries, const void *address)
+/* Modules keep their order, so the search goes on from the last one that was found. */
+static void carry_over(struct update *update, struct library *library)
 {
-    for (size_t i = 0; i < libraries->count; i++)
-        if ((uintptr_t)address >= libraries->items[i].start &&
-            (uintptr_t)address < libraries->items[i].end)
-            return &libraries->items[i];
-    return NULL;
+    for (size_t i = update->next_known; i < libraries.count; i++) {
+        const struct library *known = &libraries.items[i];
+        if (known->segments != library->segments || known->dynamic != library->dynamic)
+            continue;
+        library->visited = known->visited;
+        library->watched = known->watched;
+        library->slot_check = known->slot_check;
+        library->changed =
+            update->look_at_slots && known->watched && slots_checksum(library) != known->slot_check;
+        update->next_known = i + 1;
+        return;
+    }
 }
 
-static int read_generation(struct dl_phdr_info *info, size_t size, void *generation)
+static int take_library(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
-    *(uint64_t *)generation = info->dlpi_adds + 1;
-    return 1;
+    struct update *update = context;
+    struct libraries *fresh = &update->fresh;
+    if (!fresh->count) {
+        fresh->loads = info->dlpi_adds;
+        fresh->unloads = info->dlpi_subs;
+        update->needed = update->look_at_slots || !libraries.count ||
+                         fresh->loads != libraries.loads || fresh->unloads != libraries.unloads;
+    }
+    if (!update->needed || (update->out_of_memory = !make_room(fresh)))
+        return 1;
+    struct library *library = &fresh->items[fresh->count];
+    *library = describe(info);
+    library->is_program = fresh->count++ == 0;
+    carry_over(update, library);
+    return 0;
 }
 
-uint64_t libraries_generation(void)
+/* One that was closed and opened again may look the same. It is among the last, like any new one.
+ */
+static void doubt_latest(struct libraries *fresh)
 {
-    uint64_t generation = 0;
-    dl_iterate_phdr(read_generation, &generation);
-    return generation;
+    uint64_t loads = fresh->unloads != libraries.unloads ? fresh->loads - libraries.loads : 0;
+    for (size_t i = fresh->count; i && loads; i--, loads--)
+        fresh->items[i - 1].visited = false;
+}
+
+bool libraries_update(bool look_at_slots)
+{
+    struct update update = {.look_at_slots = look_at_slots};
+    libraries.blocked = true;
+    tool_host->hold_forks();
+    libc_iterate(take_library, &update);
+    tool_host->allow_forks();
+    libraries.blocked = false;
+    if (!update.needed || update.out_of_memory) {
+        system_unmap(update.fresh.items, update.fresh.capacity * sizeof *libraries.items);
+        return !update.out_of_memory;
+    }
+    doubt_latest(&update.fresh);
+    libraries_close();
+    libraries.items = update.fresh.items;
+    libraries.count = update.fresh.count;
+    libraries.capacity = update.fresh.capacity;
+    libraries.loads = update.fresh.loads;
+    libraries.unloads = update.fresh.unloads;
+    return true;
+}
+
+void libraries_open(void)
+{
+    __typeof__(&getauxval) auxiliary = LIBC(getauxval);
+    libraries = (struct libraries){.page_size = auxiliary(AT_PAGESZ),
+                                   .vdso = auxiliary(AT_SYSINFO_EHDR),
+                                   .loader = auxiliary(AT_BASE)};
+    program_path = (const char *)auxiliary(AT_EXECFN);
+    libc_iterate = LIBC(dl_iterate_phdr);
+    loader_lock_open();
+}
+
+void libraries_close(void)
+{
+    system_unmap(libraries.items, libraries.capacity * sizeof *libraries.items);
+    libraries.items = NULL;
+    libraries.count = libraries.capacity = 0;
+}
+
+/*
+ * This reads glibc's list itself. dl_iterate_phdr takes a second lock, whose holder may be waiting
+ * for the one that we have.
+ */
+static void find_present(const struct link_map *map)
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        libraries.items[i].present = !map;
+    for (size_t next = 0; map; map = map->l_next) {
+        for (size_t i = next; i < libraries.count; i++) {
+            struct library *library = &libraries.items[i];
+            if (library->dynamic != map->l_ld || library->bias != map->l_addr)
+                continue;
+            library->present = true;
+            library->map = map;
+            library->path = map->l_name;
+            next = i + 1;
+            break;
+        }
+    }
+}
+
+struct held_work {
+    void (*work)(void *argument);
+    void *argument;
+};
+
+static void run_held(const struct link_map *first, void *context)
+{
+    const struct held_work *held = context;
+    while (atomic_exchange(&tool_host->hook_registry->lock, 1))
+        system_nap();
+    libraries.blocked = false;
+    find_present(first);
+    held->work(held->argument);
+    tool_host->hook_registry->lock = 0;
+}
+
+void libraries_hold(void (*work)(void *argument), void *argument)
+{
+    libraries.blocked = true;
+    loader_lock_run(run_held, &(struct held_work){work, argument});
+}
+
+static bool holds(const struct library *library, const void *address)
+{
+    return (uintptr_t)address >= library->start && (uintptr_t)address < library->end &&
+           library->present;
+}
+
+struct library *libraries_at(const void *address)
+{
+    static size_t latest;
+    if (latest < libraries.count && holds(&libraries.items[latest], address))
+        return &libraries.items[latest];
+    for (size_t i = 0; i < libraries.count; i++)
+        if (holds(&libraries.items[i], address))
+            return &libraries.items[latest = i];
+    return NULL;
 }
 
 const char *library_name(const struct library *library)
 {
-    const char *path = library->is_program ? (const char *)getauxval(AT_EXECFN) : library->path;
-    const char *slash = path ? strrchr(path, '/') : NULL;
-    const char *name = slash ? slash + 1 : path ? path : "";
-    return strncmp(name, "ld-musl-", strlen("ld-musl-")) == 0 ? "libc.so" : name;
-}
-
-void *library_pin(const struct library *library)
-{
-    void *handle = dlopen(library->is_program ? NULL : library->path, RTLD_LAZY | RTLD_NOLOAD);
-    struct link_map *map = NULL;
-    if (!handle || (dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && map->l_ld == library->dynamic))
-        return handle;
-    dlclose(handle);
-    return NULL;
-}
-
-static uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag)
-{
-    for (const ElfW(Dyn) *entry = library->dynamic; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag)
-            return entry->d_un.d_val;
-    return 0;
-}
-
-/* glibc relocates some of these entries in place, and musl none. */
-static const void *dynamic_address(const struct library *library, ElfW(Sxword) tag)
-{
-    uintptr_t value = dynamic_value(library, tag);
-    return (const void *)(value && value < library->start ? value + library->bias : value);
-}
-
-struct slot_cursor slots_of(const struct library *library)
-{
-    struct slot_cursor cursor = {
-        .next = {dynamic_address(library, DT_JMPREL), dynamic_address(library, DT_RELA)},
-        .symbols = dynamic_address(library, DT_SYMTAB),
-        .strings = dynamic_address(library, DT_STRTAB),
-        .versions = dynamic_address(library, DT_VERSYM),
-        .needs = dynamic_address(library, DT_VERNEED),
-        .bias = library->bias,
-    };
-    if (cursor.next[0])
-        cursor.end[0] = cursor.next[0] + dynamic_value(library, DT_PLTRELSZ) / sizeof(ElfW(Rela));
-    if (cursor.next[1]) {
-        cursor.end[1] = cursor.next[1] + dynamic_value(library, DT_RELASZ) / sizeof(ElfW(Rela));
-        cursor.next[1] += dynamic_value(library, DT_RELACOUNT);
-    }
-    return cursor;
-}
-
-bool slots_next(struct slot_cursor *cursor, struct slot *slot)
-{
-    for (int table = 0; table < 2; table++) {
-        while (cursor->next[table] < cursor->end[table]) {
-            const ElfW(Rela) *entry = cursor->next[table]++;
-            uint32_t type = ELF64_R_TYPE(entry->r_info), index = ELF64_R_SYM(entry->r_info);
-            if ((type != MACHINE_CALL_SLOT && type != MACHINE_ADDRESS_SLOT) || entry->r_addend)
-                continue;
-            const ElfW(Sym) *symbol = &cursor->symbols[index];
-            unsigned kind = ELF64_ST_TYPE(symbol->st_info);
-            if (kind != STT_FUNC && kind != STT_GNU_IFUNC && kind != STT_NOTYPE)
-                continue;
-            *slot =
-                (struct slot){(void **)(cursor->bias + entry->r_offset), symbol,
-                              cursor->strings + symbol->st_name, type == MACHINE_CALL_SLOT, index};
-            return true;
-        }
-    }
-    return false;
-}
-
-static const void *step(const void *entry, uint32_t offset)
-{
-    return offset ? (const char *)entry + offset : NULL;
-}
-
-const char *slot_version(const struct slot_cursor *cursor, const struct slot *slot)
-{
-    if (!cursor->versions)
-        return NULL;
-    for (const ElfW(Verneed) *need = cursor->needs; need; need = step(need, need->vn_next))
-        for (const ElfW(Vernaux) *one = step(need, need->vn_aux); one;
-             one = step(one, one->vna_next))
-            if (one->vna_other == (cursor->versions[slot->symbol_index] & 0x7fff))
-                return cursor->strings + one->vna_name;
-    return NULL;
-}
-
-bool slot_write(const struct library *library, void **address, void *expected, void *value)
-{
-    uintptr_t size = getauxval(AT_PAGESZ), page = (uintptr_t)address & ~(size - 1);
-    bool read_only = page >= library->read_only_start && page < library->read_only_end;
-    if (read_only && mprotect((void *)page, size, PROT_READ | PROT_WRITE) != 0)
-        return false;
-    bool written = __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_SEQ_CST,
-                                               __ATOMIC_SEQ_CST);
-    if (read_only)
-        mprotect((void *)page, size, PROT_READ);
-    return written;
-}
-
-void *library_find(void *handle, const char *name, const char *version)
-{
-    return version && dlvsym ? dlvsym(handle, name, version) : dlsym(handle, name);
-}
-
-static bool is_plt_entry(const struct library *program, const void *address)
-{
-    struct slot slot;
-    for (struct slot_cursor cursor = slots_of(program); slots_next(&cursor, &slot);)
-        if (slot.symbol->st_shndx == SHN_UNDEF &&
-            program->bias + slot.symbol->st_value == (uintptr_t)address)
-            return true;
-    return false;
-}
-
-void *libraries_find_global(const struct libraries *libraries, const char *name,
-                            const char *version)
-{
-    void *found = library_find(RTLD_DEFAULT, name, version);
-    if (!libraries->items || libraries_at(libraries, found) != libraries->items ||
-        !is_plt_entry(libraries->items, found))
-        return found;
-    for (size_t i = 1; i < libraries->count; i++) {
-        const struct library *library = &libraries->items[i];
-        void *handle = library->start == getauxval(AT_SYSINFO_EHDR) ? NULL : library_pin(library);
-        if (!handle)
-            continue;
-        found = library_find(handle, name, version);
-        dlclose(handle);
-        if (libraries_at(libraries, found) == library)
-            return found;
-    }
-    return NULL;
+    const char *path = library->is_program ? program_path : library->path;
+    const char *name = path ? path : "";
+    for (const char *next = name; *next; next++)
+        if (*next == '/')
+            name = next + 1;
+    return starts_with(name, "ld-musl-") ? "libc.so" : name;
 }

@@ -1,13 +1,24 @@
-/* The modules of this process, and their tables of imports. */
+/*
+ * The modules of this process. The list may be out of date at any time, so a module's memory is
+ * read only inside libraries_hold, and only if it is then `present`.
+ */
 #ifndef PERCH_TARGET_HOOKS_LIBRARY_H
 #define PERCH_TARGET_HOOKS_LIBRARY_H
 
 #include "target/common/tool.h"
-#include "wire/trace.h"
 
 #include <link.h>
 
 #pragma GCC visibility push(hidden)
+
+struct dynamic_tables {
+    const ElfW(Sym) * symbols;
+    const char *strings;
+    const uint32_t *gnu_hash, *sysv_hash;
+    const uint16_t *versions;
+    const ElfW(Verneed) * needed_versions;
+    const ElfW(Verdef) * defined_versions;
+};
 
 struct library {
     uintptr_t bias, start, end;
@@ -16,65 +27,46 @@ struct library {
     const ElfW(Phdr) * segments;
     size_t segment_count;
     const ElfW(Dyn) * dynamic;
-    bool is_program, is_perch_tool;
-    bool marked;
-    char path[1024];
+    const char *path;
+    const struct link_map *map; /* glibc's */
+    bool is_program, is_perch_tool, present;
+
+    /* These outlast an update of the list. */
+    bool visited;        /* cleared if it may have been loaded anew */
+    bool watched;        /* the loader may yet write to its call slots */
+    bool changed;        /* it has */
+    uint64_t slot_check; /* a checksum of those slots */
+
+    /* For binding.c. */
+    struct library *next_in_scope;
+    struct dynamic_tables tables;
+    bool in_scope, is_dependency;
 };
 
 struct libraries {
-    struct library *items;
+    struct library *items; /* in load order, the program first */
     size_t count, capacity;
-    bool (*mark)(const struct library *library);
+    uint64_t loads, unloads; /* the loader's counts */
+    uintptr_t page_size, vdso, loader;
+    /* Set while the agent's thread may be waiting for a thread of the program. */
+    _Atomic bool blocked;
 };
 
-/* A snapshot. A module's memory may be read only in `mark`, which may be NULL, or while pinned. */
-bool libraries_list(struct libraries *libraries, bool (*mark)(const struct library *library));
-const struct library *libraries_at(const struct libraries *libraries, const void *address);
+/* There is one process, and so one list. */
+extern struct libraries libraries;
 
-/* Changes whenever a module is loaded. */
-uint64_t libraries_generation(void);
+/* Starts with an empty list. Freeing the old one is up to libraries_close. */
+void libraries_open(void);
+void libraries_close(void);
 
-void library_describe(struct library *library, const struct dl_phdr_info *info);
+/* With `look_at_slots`, also finds the watched modules that have changed. False without memory. */
+bool libraries_update(bool look_at_slots);
+
+/* Runs `work` while no module is being loaded or unloaded, and no other tool changes any. */
+void libraries_hold(void (*work)(void *argument), void *argument);
+
+struct library *libraries_at(const void *address);
 const char *library_name(const struct library *library);
-
-/* Waits until the module is fully loaded, and keeps it so until dlclose. NULL if it has gone. */
-void *library_pin(const struct library *library);
-
-struct slot {
-    void **address;
-    const ElfW(Sym) * symbol;
-    const char *name;
-    bool is_call; /* a PLT's; any other may also be read for the function's address */
-    uint32_t symbol_index;
-};
-
-struct slot_cursor {
-    const ElfW(Rela) * next[2], *end[2];
-    const ElfW(Sym) * symbols;
-    const char *strings;
-    const uint16_t *versions;
-    const ElfW(Verneed) * needs;
-    uintptr_t bias;
-};
-
-struct slot_cursor slots_of(const struct library *library);
-bool slots_next(struct slot_cursor *cursor, struct slot *slot);
-
-/* The version that the import asks for, or NULL. */
-const char *slot_version(const struct slot_cursor *cursor, const struct slot *slot);
-
-/* Replaces `expected`, even in a read-only table. */
-bool slot_write(const struct library *library, void **address, void *expected, void *value);
-
-/*
- * The first definition in the global scope. In a program that is not PIE, dlsym gives the program's
- * own PLT entry for a function whose address it takes; a hook that called that would call itself.
- */
-void *libraries_find_global(const struct libraries *libraries, const char *name,
-                            const char *version);
-
-/* dlsym, or dlvsym where there is one. */
-void *library_find(void *handle, const char *name, const char *version);
 
 #pragma GCC visibility pop
 

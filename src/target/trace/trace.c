@@ -1,116 +1,39 @@
-/* The trace tool: which imports to trace, and a stub for each. */
+/* The trace tool: a stub for each selected import, and a catalog of all. */
 #include "target/trace/trace.h"
 
-#include "target/hooks/imports.h"
+#include "machine_imports.h"
+#include "target/hooks/word_map.h"
+#include "target/trace/selection.h"
 
-#include <fnmatch.h>
 #include <sys/prctl.h>
 
-enum { LOOKUP_BITS = 15 };
+static bool only_listing;
 
-static struct pattern {
-    const char *function, *library;
-    bool excludes;
-} patterns[TRACE_PATTERNS];
-static char pattern_text[TRACE_PATTERN_BYTES];
-static size_t pattern_count;
-static bool has_inclusions, only_listing;
+/*
+ * A stub belongs to one name of one function for as long as that function is loaded, because a
+ * thread may be on its way through the stub at any time.
+ */
+static uint32_t stub_names[TRACE_FUNCTIONS]; /* hashes */
+static uint32_t stub_count, next_free_stub;
 
-/* A stub belongs for good to one name of one function. */
-static uint64_t stub_keys[TRACE_FUNCTIONS];
-static uint16_t stub_lookup[1 << LOOKUP_BITS]; /* plus one */
-static uint32_t stub_count;
-
-static bool matches_any(const char *const *globs, const char *text)
-{
-    while (*globs && fnmatch(*globs, text, 0) != 0)
-        globs++;
-    return *globs;
-}
-
-/* These return twice, switch stacks, go by their caller's address, or have their own convention. */
-static bool is_unsafe(const char *name)
-{
-    static const char *const globs[] = {"*setjmp",
-                                        "*longjmp",
-                                        "__longjmp_chk",
-                                        "vfork",
-                                        "__vfork",
-                                        "clone",
-                                        "__clone",
-                                        "*getcontext",
-                                        "_ITM_beginTransaction",
-                                        "setcontext",
-                                        "swapcontext",
-                                        "dlopen",
-                                        "dlmopen",
-                                        "dlsym",
-                                        "dlvsym",
-                                        "dl_iterate_phdr",
-                                        "backtrace",
-                                        "_Unwind_*",
-                                        "__tls_get_addr",
-                                        "mcount",
-                                        "_mcount",
-                                        "__fentry__",
-                                        "__morestack*",
-                                        "_dl_*",
-                                        "__libc_start_main",
-                                        "__arm_*",
-                                        NULL};
-    return matches_any(globs, name);
-}
-
-static bool is_runtime(const struct library *library)
-{
-    static const char *const globs[] = {
-        "libc.so*",     "libc-*",        "libm.so*",    "libmvec.so*",   "libdl.so*",
-        "librt.so*",    "libpthread*",   "libutil.so*", "ld-*",          "linux-vdso*",
-        "libgcc_s.so*", "libstdc++.so*", "libc++.so*",  "libc++abi.so*", NULL};
-    return library->is_program || matches_any(globs, library_name(library));
-}
-
-static bool wants_name(const char *name)
-{
-    for (size_t i = 0; i < pattern_count; i++)
-        if (!patterns[i].excludes && fnmatch(patterns[i].function, name, 0) == 0)
-            return true;
-    return !has_inclusions;
-}
-
-static bool pattern_matches(const struct pattern *pattern, const struct import *import)
-{
-    return fnmatch(pattern->function, import->name, 0) == 0 &&
-           (!pattern->library ||
-            (import->definer && fnmatch(pattern->library, library_name(import->definer), 0) == 0));
-}
-
-static bool wants(const struct import *import)
-{
-    struct trace_stream *stream = tool_state->home;
-    bool included = !has_inclusions && import->definer && !is_runtime(import->definer);
-    bool excluded = false;
-    for (size_t i = 0; i < pattern_count; i++) {
-        if (pattern_matches(&patterns[i], import)) {
-            stream->pattern_hits[i] = 1;
-            *(patterns[i].excludes ? &excluded : &included) = true;
-        }
-    }
-    return included && !excluded;
-}
+/* For one attach: the stub of each function, plus one, and what the catalog has already. */
+static struct word_map stubs, catalogued;
 
 /* Returns the entry's offset plus one, or 0. Half of the room is kept for selected functions. */
 static uint32_t add_to_catalog(const struct import *import, enum verdict verdict)
 {
-    struct trace_stream *stream = tool_state->home;
     const char *library = import->definer ? library_name(import->definer) : "";
-    size_t at = stream->catalog_size, size = strlen(import->name) + strlen(library) + 3;
-    if (at + size > TRACE_CATALOG_BYTES / (verdict == VERDICT_UNSELECTED ? 2 : 1))
+    size_t at = trace_view.stream->catalog_size, size = strlen(import->name) + strlen(library) + 3;
+    uint64_t *known =
+        word_map_at(&catalogued, hash_text(hash_text(verdict, import->name) + 1, library) | 1);
+    if (!known || *known)
+        return known ? (uint32_t)*known : 0;
+    if (at + size > trace_view.catalog_limit / (verdict == VERDICT_UNSELECTED ? 2 : 1))
         return 0;
-    stream->catalog[at] = (char)verdict;
-    stpcpy(stpcpy(stream->catalog + at + 1, import->name) + 1, library);
-    stream->catalog_size = (uint32_t)(at + size);
-    return (uint32_t)at + 1;
+    trace_view.catalog[at] = (char)verdict;
+    stpcpy(stpcpy(trace_view.catalog + at + 1, import->name) + 1, library);
+    trace_view.stream->catalog_size = (uint32_t)(at + size);
+    return (uint32_t)(*known = at + 1);
 }
 
 static void passed_over(const struct import *import, enum verdict why)
@@ -118,36 +41,59 @@ static void passed_over(const struct import *import, enum verdict why)
     add_to_catalog(import, why);
 }
 
+static uint64_t stub_key(const void *target, uint32_t name_hash)
+{
+    return spread_bits((uintptr_t)target, 64) + name_hash;
+}
+
+/* Frees the stubs of functions that have been unloaded since an earlier trace. */
+static const char *index_stubs(void)
+{
+    next_free_stub = 0;
+    for (uint32_t stub = 0; stub < stub_count; stub++) {
+        if (!libraries_at(trace_targets[stub])) {
+            trace_targets[stub] = NULL;
+            continue;
+        }
+        uint64_t *known = word_map_at(&stubs, stub_key(trace_targets[stub], stub_names[stub]));
+        if (!known)
+            return "the target is out of memory";
+        *known = stub + 1;
+    }
+    return NULL;
+}
+
 /* Returns TRACE_FUNCTIONS if all stubs are taken. */
 static uint32_t find_stub(const struct import *import)
 {
-    uint64_t key = (uintptr_t)import->target;
-    for (const char *c = import->name; *c; c++)
-        key = key * 131 + (unsigned char)*c;
-    size_t at = spread_bits(key, LOOKUP_BITS);
-    for (; stub_lookup[at]; at = (at + 1) % COUNT_OF(stub_lookup))
-        if (stub_keys[stub_lookup[at] - 1] == key &&
-            trace_targets[stub_lookup[at] - 1] == import->target)
-            return stub_lookup[at] - 1U;
-    if (stub_count == TRACE_FUNCTIONS)
-        return stub_count;
-    stub_keys[stub_count] = key;
-    trace_targets[stub_count] = import->target;
-    stub_lookup[at] = (uint16_t)++stub_count;
-    return stub_count - 1;
+    uint32_t name_hash = (uint32_t)spread_bits(hash_text(0, import->name), 32);
+    uint64_t *known = word_map_at(&stubs, stub_key(import->target, name_hash));
+    if (known && *known && trace_targets[*known - 1] == import->target)
+        return (uint32_t)*known - 1;
+    while (next_free_stub < stub_count && trace_targets[next_free_stub])
+        next_free_stub++;
+    if (!known || next_free_stub == TRACE_FUNCTIONS)
+        return TRACE_FUNCTIONS;
+    uint32_t stub = next_free_stub;
+    stub_count += stub == stub_count;
+    stub_names[stub] = name_hash;
+    trace_targets[stub] = import->target;
+    *known = stub + 1;
+    return stub;
 }
 
 static void *hook_for(const struct import *import)
 {
-    struct trace_stream *stream = tool_state->home;
-    if (is_unsafe(import->name) || only_listing) {
-        passed_over(import, is_unsafe(import->name) ? VERDICT_UNSAFE : VERDICT_TRACED);
+    bool unsafe = is_unsafe_to_wrap(import->name);
+    if (unsafe || only_listing) {
+        passed_over(import, unsafe ? VERDICT_UNSAFE : VERDICT_TRACED);
         return NULL;
     }
+    _Atomic uint32_t *entries = trace_view.stream->catalog_entry;
     uint32_t stub = find_stub(import);
-    if (stub < TRACE_FUNCTIONS && !stream->catalog_entry[stub])
-        stream->catalog_entry[stub] = add_to_catalog(import, VERDICT_TRACED);
-    if (stub < TRACE_FUNCTIONS && stream->catalog_entry[stub])
+    if (stub < TRACE_FUNCTIONS && !entries[stub])
+        entries[stub] = add_to_catalog(import, VERDICT_TRACED);
+    if (stub < TRACE_FUNCTIONS && entries[stub])
         return trace_stubs + (size_t)stub * MACHINE_STUB_SIZE;
     passed_over(import, VERDICT_NO_ROOM);
     return NULL;
@@ -159,47 +105,56 @@ static void *original_of(void *value)
     return stub < TRACE_FUNCTIONS ? trace_targets[stub] : NULL;
 }
 
-/* One pattern a line. */
-static void read_patterns(const char *text)
+/* A traced function may end in a jump to the loader, which must see who called that function. */
+static void before_loader_call(const struct loader_call *call)
 {
-    stpcpy(pattern_text, text && strlen(text) < sizeof pattern_text ? text : "");
-    pattern_count = 0;
-    has_inclusions = false;
-    for (char *rest = pattern_text, *line;
-         pattern_count < TRACE_PATTERNS && (line = strsep(&rest, "\n")) && *line;) {
-        bool excludes = *line == '!';
-        line += excludes;
-        const char *function = strsep(&line, "@");
-        patterns[pattern_count++] = (struct pattern){*function ? function : "*", line, excludes};
-        has_inclusions |= !excludes;
-    }
+    *call->return_address = trace_abandon(call->place, *call->return_address);
+}
+
+static const char *start(void *stream)
+{
+    static const struct import_client client = {.prepare = index_stubs,
+                                                .wants_name = selection_may_have,
+                                                .wants = selection_has,
+                                                .hook_for = hook_for,
+                                                .passed_over = passed_over,
+                                                .original_of = original_of,
+                                                .before_loader_call = before_loader_call};
+    trace_view = trace_view_of(stream, (uint32_t)tool_number_option("scale"),
+                               tool_number_option("timeline"));
+    if (!trace_view.cell_limit || trace_view.size > tool_host->stream_size)
+        return "this tool belongs to `perch trace`; run that, of the same release";
+    int counter = PR_TSC_ENABLE;
+    SYSTEM_CALL(SYS_prctl, PR_GET_TSC, &counter);
+    if (counter != PR_TSC_ENABLE)
+        return "the target has forbidden itself the cycle counter";
+    trace_view.stream->thunks = (uintptr_t)trace_thunks;
+    selection_read(tool_host->public.option(&tool_host->public, "patterns"));
+    only_listing = tool_number_option("list");
+    return imports_hook(&client);
 }
 
 int perch_tool_attach(const struct perch_tool_host *host)
 {
-    static const struct import_client client = {wants_name,  wants,       hook_for,
-                                                passed_over, original_of, true};
-    if (!tool_open(host, sizeof(struct trace_stream)))
+    void *stream = tool_open(host, sizeof(struct trace_stream), imports_forget_parent);
+    if (!stream)
         return 1;
-    int counter = PR_TSC_ENABLE;
-    prctl(PR_GET_TSC, &counter);
-    read_patterns(host->option(host, "patterns"));
-    only_listing = tool_number_option("list");
-    trace_keeps_timeline = tool_number_option("timeline");
-    if (counter == PR_TSC_ENABLE && imports_hook(&client)) {
-        /* Only now, so that the counts of all functions cover the same time. */
-        tool_begin();
-        return 0;
+    /* A forked child has copies of its parent's, which may be torn. */
+    stubs = catalogued = (struct word_map){0};
+    const char *problem = start(stream);
+    if (problem) {
+        perch_tool_detach();
+        return tool_fail(problem);
     }
-    tool_close();
-    return tool_fail(counter == PR_TSC_ENABLE
-                         ? "the target is out of memory"
-                         : "the target has forbidden itself the cycle counter");
+    stream_publish();
+    return 0;
 }
 
 int perch_tool_detach(void)
 {
     tool_close();
     imports_unhook();
+    word_map_free(&stubs);
+    word_map_free(&catalogued);
     return 0;
 }

@@ -2,7 +2,7 @@
 #ifndef PERCH_TARGET_TRACE_TRACE_H
 #define PERCH_TARGET_TRACE_TRACE_H
 
-#include "target/common/tool.h"
+#include "target/common/stream_use.h"
 #include "wire/trace.h"
 
 #pragma GCC visibility push(hidden)
@@ -15,7 +15,7 @@ extern struct trace_site {
     _Alignas(THUNK_SIZE) _Atomic uintptr_t return_address; /* at one distance from every thunk */
 } trace_sites[TRACE_SITES];
 
-extern bool trace_keeps_timeline;
+extern struct trace_view trace_view;
 
 struct trace_route {
     void *target;
@@ -26,6 +26,9 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
 
 /* Returns the address that the caller wanted to return to. */
 uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk);
+
+/* Takes the thunks out of a return address. The calls that they stood for stay untimed. */
+uintptr_t trace_abandon(uint64_t place, uintptr_t return_address);
 
 #pragma GCC visibility pop
 

@@ -9,16 +9,16 @@
  */
 #include "target/trace/trace.h"
 
-enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, THREAD_BITS = 12, CELL_INDEX_BITS = 16 };
-enum { SHARE_CELLS_FROM = TRACE_CELLS / 4 * 3, CHUNK_TRIES = 4 };
+enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, CELL_INDEX_BITS = 16 };
+enum { CHUNK_TRIES = 4 };
 
-_Static_assert(TRACE_THREADS == 1 << THREAD_BITS && TRACE_CELL_INDEX == 1 << CELL_INDEX_BITS, "");
+_Static_assert(TRACE_CELL_INDEX == 1 << CELL_INDEX_BITS, "");
 
 #define RELAXED memory_order_relaxed
 
 void *trace_targets[TRACE_FUNCTIONS];
 struct trace_site trace_sites[TRACE_SITES];
-bool trace_keeps_timeline;
+struct trace_view trace_view;
 
 static inline size_t site_of(uintptr_t address)
 {
@@ -62,29 +62,26 @@ static void give_up_chunk(struct trace_stream *stream, struct trace_thread *thre
     thread->chunk = 0;
 }
 
-/* A thread's slot goes by its thread pointer, so a new thread takes over that of a dead one. */
-static inline struct trace_thread *find_thread(struct trace_stream *stream)
+__attribute__((noinline)) static struct trace_thread *add_thread(struct stream_use use)
 {
-    uintptr_t pointer = machine_thread_pointer();
-    size_t index = spread_bits(pointer, THREAD_BITS);
-    for (int probe = 0; probe < MOST_PROBES; probe++, index = (index + 1) % TRACE_THREADS) {
-        struct trace_thread *thread = &stream->threads[index];
-        uint64_t owner = atomic_load_explicit(&thread->pointer, RELAXED);
-        if (UNLIKELY(!owner) && atomic_compare_exchange_strong(&thread->pointer, &owner, pointer)) {
-            stream->thread_list[atomic_fetch_add(&stream->thread_count, 1) % TRACE_THREADS] =
-                (uint32_t)index + 1;
-            owner = pointer;
-        }
-        if (owner != pointer)
-            continue;
-        if (UNLIKELY(thread->tid != tool_thread_id(pointer))) {
-            give_up_chunk(stream, thread);
-            thread->busy = thread->depth = 0;
-            thread->tid = tool_thread_id(pointer);
-        }
-        return thread;
+    struct trace_stream *stream = use.stream;
+    if (!use.user || stream->thread_count >= trace_view.thread_limit)
+        return NULL;
+    uint32_t index = atomic_fetch_add(&stream->thread_count, 1);
+    return index < trace_view.thread_limit ? use.user->own = &trace_view.threads[index] : NULL;
+}
+
+/* A new thread may take over the record of a dead one. */
+static inline struct trace_thread *find_thread(struct stream_use use)
+{
+    struct trace_thread *thread = use.user && use.user->own ? use.user->own : add_thread(use);
+    int32_t tid = tool_thread_id(machine_thread_pointer());
+    if (UNLIKELY(thread && thread->tid != tid)) {
+        give_up_chunk(use.stream, thread);
+        thread->busy = thread->depth = 0;
+        thread->tid = tid;
     }
-    return NULL;
+    return thread;
 }
 
 /* A handler runs deeper in the stack. A mark from no higher up was left by a longjmp out of one. */
@@ -107,15 +104,15 @@ static inline void end_booking(struct trace_thread *thread)
 static uint32_t new_cell(struct trace_stream *stream, int32_t tid, uint32_t function, uint32_t old)
 {
     uint32_t used = atomic_load_explicit(&stream->cell_count, RELAXED);
-    if (old < TRACE_CELLS && used >= SHARE_CELLS_FROM) {
-        stream->cells[old].tid = 0;
+    if (old < TRACE_CELLS && used >= trace_view.cell_limit / 4 * 3) {
+        trace_view.cells[old].tid = 0;
         return old;
     }
-    uint32_t index = used < TRACE_CELLS ? atomic_fetch_add(&stream->cell_count, 1) : used;
-    if (index >= TRACE_CELLS)
+    uint32_t index = used < trace_view.cell_limit ? atomic_fetch_add(&stream->cell_count, 1) : used;
+    if (index >= trace_view.cell_limit)
         return TRACE_CELLS;
-    stream->cells[index].tid = tid;
-    atomic_store(&stream->cells[index].function, function + 1);
+    trace_view.cells[index].tid = tid;
+    atomic_store(&trace_view.cells[index].function, function + 1);
     return index;
 }
 
@@ -123,7 +120,7 @@ static uint32_t new_cell(struct trace_stream *stream, int32_t tid, uint32_t func
 static inline uint32_t find_cell(struct trace_stream *stream, const struct trace_thread *thread,
                                  uint32_t function)
 {
-    uint64_t key = (uint64_t)(thread - stream->threads) * TRACE_FUNCTIONS + function + 1;
+    uint64_t key = (uint64_t)(thread - trace_view.threads) * TRACE_FUNCTIONS + function + 1;
     size_t at = spread_bits(key, CELL_INDEX_BITS);
     for (int probe = 0; probe < MOST_PROBES; probe++, at = (at + 1) % TRACE_CELL_INDEX) {
         uint64_t entry = atomic_load_explicit(&stream->cell_index[at], RELAXED);
@@ -133,7 +130,7 @@ static inline uint32_t find_cell(struct trace_stream *stream, const struct trace
         if (entry >> 32 != key)
             continue;
         uint32_t cell = (uint32_t)entry;
-        if (UNLIKELY(cell >= TRACE_CELLS || stream->cells[cell].tid != thread->tid)) {
+        if (UNLIKELY(cell >= TRACE_CELLS || trace_view.cells[cell].tid != thread->tid)) {
             cell = new_cell(stream, thread->tid, function, cell);
             atomic_store_explicit(&stream->cell_index[at], key << 32 | cell, RELAXED);
         }
@@ -174,8 +171,8 @@ static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint6
             tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
     void *thunk = depth < TRACE_DEPTH ? find_thunk(return_address) : NULL;
     if (thunk) {
-        thread->frames[depth] =
-            (struct trace_frame){place, machine_ticks(), thread->accounted, cell, 0};
+        thread->frames[depth] = (struct trace_frame){
+            place, machine_ticks(), thread->accounted, trace_view.cells[cell].total, cell, 0};
         thread->depth = depth + 1;
     }
     return thunk;
@@ -184,28 +181,30 @@ static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint6
 struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address)
 {
     struct trace_route route = {trace_targets[function], NULL};
-    struct trace_stream *stream = tool_stream();
+    struct stream_use use = stream_begin_use();
+    struct trace_stream *stream = use.stream;
     if (!stream)
         return route;
-    struct trace_thread *thread = find_thread(stream);
+    struct trace_thread *thread = find_thread(use);
     uint32_t cell = TRACE_CELLS;
     if (thread && begin_booking(thread, place)) {
         cell = find_cell(stream, thread, function);
         if (cell < TRACE_CELLS) {
-            stream->cells[cell].calls++;
+            trace_view.cells[cell].calls++;
             route.thunk = open_frame(thread, cell, place, return_address);
         }
         end_booking(thread);
     }
     if (UNLIKELY(cell >= TRACE_CELLS) && !atomic_fetch_add(&stream->untimed[function], 1))
         stream->any_untimed = 1;
+    stream_end_use(use);
     return route;
 }
 
 static void take_chunk(struct trace_stream *stream, struct trace_thread *thread)
 {
     for (int attempt = 0; attempt < CHUNK_TRIES && !thread->chunk; attempt++) {
-        uint32_t index = atomic_fetch_add(&stream->chunk_cursor, 1) % TRACE_CHUNKS,
+        uint32_t index = atomic_fetch_add(&stream->chunk_cursor, 1) % trace_view.chunk_limit,
                  state = CHUNK_FREE;
         if (atomic_compare_exchange_strong(&stream->chunks[index].state, &state, CHUNK_FILLING)) {
             stream->chunks[index].tid = thread->tid;
@@ -225,7 +224,7 @@ add_event(struct trace_stream *stream, struct trace_thread *thread, struct trace
     uint32_t index = (thread->chunk - 1) % TRACE_CHUNKS;
     uint32_t count =
         atomic_load_explicit(&stream->chunks[index].count, RELAXED) % TRACE_CHUNK_EVENTS;
-    stream->events[index][count] = event;
+    trace_view.events[index][count] = event;
     atomic_store_explicit(&stream->chunks[index].count, count + 1, memory_order_release);
     if (count + 1 == TRACE_CHUNK_EVENTS)
         give_up_chunk(stream, thread);
@@ -255,27 +254,44 @@ static inline void book_return(struct trace_stream *stream, struct trace_thread 
     uint64_t ticks = now > frame->start ? now - frame->start : 0;
     uint64_t children = thread->accounted - frame->accounted;
     uint64_t self = ticks > children ? ticks - children : 0;
-    struct trace_cell *cell = &stream->cells[frame->cell % TRACE_CELLS];
+    struct trace_cell *cell = &trace_view.cells[frame->cell];
     thread->accounted += self;
-    cell->total += ticks;
+    cell->sum += ticks;
+    /* This call's time includes whatever calls of the same function have added since its start. */
+    if (cell->total < frame->total + ticks)
+        cell->total = frame->total + ticks;
     cell->self += self;
     cell->buckets[trace_bucket(ticks)]++;
     if (UNLIKELY(ticks > cell->longest))
         cell->longest = ticks;
-    if (trace_keeps_timeline)
+    if (trace_view.chunk_limit)
         add_event(stream, thread, (struct trace_event){frame->start, ticks, cell->function - 1});
+}
+
+static inline uintptr_t end_call(uint64_t place, uintptr_t in_thunk, bool returned)
+{
+    uint64_t now = machine_ticks();
+    struct stream_use use = stream_begin_use();
+    struct trace_thread *thread = use.stream ? find_thread(use) : NULL;
+    if (thread && begin_booking(thread, place)) {
+        struct trace_frame frame;
+        if (take_frame(thread, place, &frame) && returned)
+            book_return(use.stream, thread, &frame, now);
+        end_booking(thread);
+    }
+    if (use.stream)
+        stream_end_use(use);
+    return atomic_load_explicit(&trace_sites[site_of(in_thunk)].return_address, RELAXED);
 }
 
 uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk)
 {
-    uint64_t now = machine_ticks();
-    struct trace_stream *stream = tool_stream();
-    struct trace_thread *thread = stream ? find_thread(stream) : NULL;
-    if (thread && begin_booking(thread, place)) {
-        struct trace_frame frame;
-        if (take_frame(thread, place, &frame))
-            book_return(stream, thread, &frame, now);
-        end_booking(thread);
-    }
-    return atomic_load_explicit(&trace_sites[site_of(in_thunk)].return_address, RELAXED);
+    return end_call(place, in_thunk, true);
+}
+
+uintptr_t trace_abandon(uint64_t place, uintptr_t return_address)
+{
+    while (site_of(return_address) < TRACE_SITES)
+        return_address = end_call(place, return_address, false);
+    return return_address;
 }

@@ -28,15 +28,16 @@
     .balign 8
 trace_stubs:
     .cfi_startproc
-    .set function, 0
     .rept TRACE_FUNCTIONS
-    mov w16, #function
+    adr x16, .
     b .Lenter
-    .set function, function + 1
     .endr
 .Lenter:
     save
-    mov w0, w16
+    adrp x0, trace_stubs
+    add x0, x0, :lo12:trace_stubs
+    sub x0, x16, x0
+    lsr x0, x0, #3
     add x1, sp, #80
     mov x2, x30
     bl trace_enter

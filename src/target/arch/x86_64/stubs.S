@@ -27,7 +27,6 @@ trace_stubs:
     mov $function, %r11d
     .byte 0xe9                      /* a jmp of fixed size, which assembles much faster */
     .long .Lenter - . - 4
-    .fill 5, 1, 0xcc
     .set function, function + 1
     .endr
 .Lenter:

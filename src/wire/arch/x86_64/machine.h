@@ -2,8 +2,6 @@
 #ifndef PERCH_WIRE_MACHINE_H
 #define PERCH_WIRE_MACHINE_H
 
-#include "wire/sizes.h"
-
 #include <elf.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,9 +13,7 @@ enum {
     MACHINE_SP = 7,
     MACHINE_PC = 16,
     MACHINE_DWARF_REGISTERS = 17,
-    MACHINE_STUB_SIZE = 16,
-    MACHINE_CALL_SLOT = R_X86_64_JUMP_SLOT,
-    MACHINE_ADDRESS_SLOT = R_X86_64_GLOB_DAT,
+    MACHINE_CALL_PUSHES = 1, /* its return address */
 };
 
 #define MACHINE_ADDRESS_MASK UINT64_MAX
@@ -68,24 +64,6 @@ static inline void machine_read_context(uint64_t *registers, const ucontext_t *c
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     for (int i = 0; i < MACHINE_REGISTERS; i++)
         registers[i] = (uint64_t)context->uc_mcontext.gregs[order[i]];
-}
-
-struct machine_scanner {
-    char unused; /* each instruction names its address in full */
-};
-
-/* The slot that the code at `at` may load for some purpose other than calling it, or 0. */
-enum { MACHINE_CODE_STEP = 1, MACHINE_CODE_WINDOW = 6 };
-static inline uintptr_t machine_address_load(struct machine_scanner *scanner,
-                                             const unsigned char *at)
-{
-    (void)scanner;
-    bool is_call_or_jump = at[0] == 0xff && (at[1] == 0x15 || at[1] == 0x25);
-    if ((at[1] & 0xc7) != 0x05 || is_call_or_jump)
-        return 0;
-    int32_t offset;
-    memcpy(&offset, at + 2, sizeof offset);
-    return (uintptr_t)at + MACHINE_CODE_WINDOW + (uintptr_t)(intptr_t)offset;
 }
 
 #endif

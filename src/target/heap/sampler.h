@@ -1,6 +1,6 @@
 /* Between the heap tool's hooks and its sampler. The two checks here are its whole fast path. */
-#ifndef PERCH_TARGET_HEAP_HEAP_H
-#define PERCH_TARGET_HEAP_HEAP_H
+#ifndef PERCH_TARGET_HEAP_SAMPLER_H
+#define PERCH_TARGET_HEAP_SAMPLER_H
 
 #include "target/common/tool.h"
 #include "wire/heap.h"

@@ -1,6 +1,6 @@
 /* Samples bytes, not blocks: each byte has the same chance, whatever the pattern of allocations. */
+#include "target/heap/sampler.h"
 #include "target/common/sampling.h"
-#include "target/heap/heap.h"
 
 struct countdown heap_countdowns[1 << COUNTDOWN_BITS];
 _Atomic unsigned char heap_filter[1 << HEAP_BUCKET_BITS];
@@ -21,7 +21,7 @@ static int64_t draw_interval(struct countdown *countdown)
 
 void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
 {
-    sampling_open(&stream->ring, stream->bytes, sizeof stream->bytes);
+    sampling_open(&stream->ring, stream, RING_BYTES_AT(*stream));
     mean_interval = interval;
     memset((void *)heap_filter, interval == 0, sizeof heap_filter);
     for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
@@ -67,17 +67,20 @@ static bool remember(struct heap_stream *stream, const void *block)
 
 void *heap_note_allocation(void *block, size_t size)
 {
-    struct heap_stream *stream = tool_stream();
+    struct stream_use use = stream_begin_use();
+    struct heap_stream *stream = use.stream;
     struct countdown *countdown = heap_countdown();
     if (!stream || !mean_interval)
         countdown->bytes = 0;
-    if (!stream || !block ||
-        (mean_interval && !(reaches_sample(countdown, size) && remember(stream, block))))
+    if (!stream)
         return block;
-    uint64_t registers[MACHINE_REGISTERS] = {0};
-    machine_capture(registers);
-    if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
-        replace_in_set(stream, block, (uintptr_t)block, 0);
+    if (block && (!mean_interval || (reaches_sample(countdown, size) && remember(stream, block)))) {
+        uint64_t registers[MACHINE_REGISTERS] = {0};
+        machine_capture(registers);
+        if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
+            replace_in_set(stream, block, (uintptr_t)block, 0);
+    }
+    stream_end_use(use);
     return block;
 }
 
@@ -93,18 +96,24 @@ static bool add_record(enum record_kind kind, const void *block)
 
 bool heap_note_free(void *block)
 {
-    struct heap_stream *stream = tool_stream();
-    if (!stream || !block || (mean_interval && !replace_in_set(stream, block, (uintptr_t)block, 0)))
+    struct stream_use use = block ? stream_begin_use() : (struct stream_use){0};
+    struct heap_stream *stream = use.stream;
+    if (!stream)
         return false;
-    if (add_record(RECORD_FREE, block))
-        return true;
-    atomic_fetch_add(&stream->dropped_frees, 1);
-    return false;
+    bool was_sampled = !mean_interval || replace_in_set(stream, block, (uintptr_t)block, 0);
+    bool recorded = was_sampled && add_record(RECORD_FREE, block);
+    if (was_sampled && !recorded)
+        atomic_fetch_add(&stream->dropped_frees, 1);
+    stream_end_use(use);
+    return recorded;
 }
 
 void heap_note_kept(void *block)
 {
-    struct heap_stream *stream = tool_stream();
-    if (stream && (!mean_interval || remember(stream, block)))
+    struct stream_use use = stream_begin_use();
+    if (!use.stream)
+        return;
+    if (!mean_interval || remember(use.stream, block))
         add_record(RECORD_UNFREE, block);
+    stream_end_use(use);
 }

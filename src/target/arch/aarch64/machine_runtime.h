@@ -1,0 +1,32 @@
+/* What the tools would otherwise ask of the C library, for aarch64. */
+#ifndef PERCH_TARGET_MACHINE_RUNTIME_H
+#define PERCH_TARGET_MACHINE_RUNTIME_H
+
+#include <stddef.h>
+
+static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
+
+static inline void machine_copy(unsigned char *to, const unsigned char *from, size_t size)
+{
+    struct __attribute__((may_alias)) block {
+        unsigned char bytes[32];
+    };
+    for (; size >= sizeof(struct block); size -= sizeof(struct block)) {
+        *(struct block *)to = *(const struct block *)from;
+        to += sizeof(struct block), from += sizeof(struct block);
+    }
+    while (size--)
+        *to++ = *from++;
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* Stand in for dlopen and dlsym. They must jump to the real ones, which go by their caller. */
+#include "wire/sizes.h"
+
+    .text
+    .globl loader_stubs
+    .hidden loader_stubs
+    .balign LOADER_STUB_SIZE
+loader_stubs:
+    .cfi_startproc
+    .set stub, 0
+    .rept LOADER_STUBS
+    mov $stub, %r11d
+    jmp .Lenter
+    .balign LOADER_STUB_SIZE, 0xcc
+    .set stub, stub + 1
+    .endr
+.Lenter:
+    sub $24, %rsp
+    .cfi_adjust_cfa_offset 24
+    mov %rdi, (%rsp)
+    mov %rsi, 8(%rsp)
+    mov %rdx, 16(%rsp)
+    mov %rdi, %rsi
+    mov %r11d, %edi
+    lea 24(%rsp), %rdx
+    lea 32(%rsp), %rcx
+    call loader_call_enter
+    mov (%rsp), %rdi
+    mov 8(%rsp), %rsi
+    mov 16(%rsp), %rdx
+    add $24, %rsp
+    .cfi_adjust_cfa_offset -24
+    jmp *%rax
+    .cfi_endproc
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,22 @@
+/* What the tools would otherwise ask of the C library, for x86-64. */
+#ifndef PERCH_TARGET_MACHINE_RUNTIME_H
+#define PERCH_TARGET_MACHINE_RUNTIME_H
+
+#include <stddef.h>
+
+static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+static inline void machine_copy(unsigned char *to, const unsigned char *from, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+#endif

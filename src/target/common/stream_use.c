@@ -1,0 +1,108 @@
+#include "target/common/stream_use.h"
+
+#include <sys/mman.h>
+
+enum { LONGEST_WAIT_MS = 500 };
+
+struct stream_user stream_users[1 << STREAM_USER_BITS];
+_Atomic uint32_t stream_uses_without_record;
+struct stream_head *_Atomic *stream_published;
+
+/* The stream. After a detach: private memory in its place, if some thread never ended its use. */
+static struct {
+    void *start;
+    size_t size;
+} home;
+
+static bool is_in_use(void)
+{
+    for (size_t i = 0; i < COUNT_OF(stream_users); i++)
+        if (stream_users[i].uses)
+            return true;
+    return stream_uses_without_record;
+}
+
+static void unmap_home(void)
+{
+    system_unmap(home.start, home.size);
+    home.start = NULL;
+}
+
+static bool make_wiped_page(void)
+{
+    void *page = system_map(NULL, sizeof *stream_published);
+    if (page && SYSTEM_CALL(SYS_madvise, page, sizeof *stream_published, MADV_WIPEONFORK) == 0)
+        stream_published = page;
+    else
+        system_unmap(page, sizeof *stream_published);
+    return stream_published;
+}
+
+/* Only what is set is written, so that unused pages stay untouched. */
+static void reset_users(void)
+{
+    for (struct stream_user *user = stream_users; user < stream_users + COUNT_OF(stream_users);
+         user++) {
+        if (user->own)
+            user->own = NULL;
+        if (user->thread_pointer && !home.start)
+            user->thread_pointer = 0;
+    }
+}
+
+void *stream_adopt(void *stream, size_t size)
+{
+    if (!stream_published && !make_wiped_page())
+        return NULL;
+    if (!is_in_use())
+        unmap_home();
+    reset_users();
+    /* What had to stay behind is used again, so that it does not add up. */
+    bool reused =
+        home.start && size <= home.size &&
+        SYSTEM_CALL(SYS_mremap, stream, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, home.start) >= 0;
+    if (!reused)
+        home.start = stream, home.size = size;
+    return home.start;
+}
+
+void stream_publish(void)
+{
+    *stream_published = home.start;
+}
+
+static void replace_with_private_memory(void)
+{
+    if (system_map(home.start, home.size))
+        SYSTEM_CALL(SYS_madvise, home.start, home.size, MADV_DONTDUMP);
+}
+
+void stream_retire(void)
+{
+    *stream_published = NULL;
+    /*
+     * A thread that still saw the stream had marked its use first. Dropping the pages interrupts
+     * each processor that runs such a thread, and with a pause that lets the mark reach us.
+     */
+    SYSTEM_CALL(SYS_madvise, home.start, home.size, MADV_DONTNEED);
+    int waited = 0;
+    do
+        system_nap();
+    while (is_in_use() && ++waited < LONGEST_WAIT_MS);
+    if (waited < LONGEST_WAIT_MS)
+        unmap_home();
+    else
+        replace_with_private_memory();
+}
+
+/* The child has no stream. If a signal handler forked it in the middle of a use, it needs one. */
+void stream_forget_parent(void)
+{
+    for (size_t i = 0; i < COUNT_OF(stream_users); i++)
+        if (stream_users[i].uses && stream_users[i].thread_pointer != machine_thread_pointer())
+            stream_users[i].uses = 0;
+    if (home.start && is_in_use())
+        replace_with_private_memory();
+    else
+        home.start = NULL;
+}

@@ -1,0 +1,97 @@
+/*
+ * How the program's threads use a tool's stream. Each marks its use, so that the stream can be
+ * unmapped after a detach. That takes no atomic operation, and is safe in a signal handler.
+ */
+#ifndef PERCH_TARGET_COMMON_STREAM_USE_H
+#define PERCH_TARGET_COMMON_STREAM_USE_H
+
+#include "target/common/tool.h"
+
+#pragma GCC visibility push(hidden)
+
+enum { STREAM_USER_BITS = 12, STREAM_USER_PROBES = 64 };
+
+/* It goes by the thread pointer, so a new thread takes over the record of a dead one. */
+struct stream_user {
+    _Alignas(64) _Atomic uintptr_t thread_pointer;
+    _Atomic uint32_t uses; /* more than one in a signal handler */
+    void *own;             /* for the tool; NULL at each attach */
+};
+
+struct stream_use {
+    void *stream;             /* NULL if nothing is being recorded; then the use needs no end */
+    struct stream_user *user; /* NULL if there are more threads than records */
+};
+
+extern struct stream_user stream_users[1 << STREAM_USER_BITS];
+extern _Atomic uint32_t stream_uses_without_record;
+
+/* The kernel wipes this page in a forked child, even one that runs no fork handlers. */
+extern struct stream_head *_Atomic *stream_published;
+
+/* Whether this process has the tool attached, which a forked child has not. */
+static inline bool stream_is_published(void)
+{
+    return atomic_load_explicit(stream_published, memory_order_relaxed);
+}
+
+static inline struct stream_user *stream_find_user(void)
+{
+    uintptr_t self = machine_thread_pointer();
+    size_t index = spread_bits(self, STREAM_USER_BITS);
+    for (int probe = 0; probe < STREAM_USER_PROBES; probe++) {
+        struct stream_user *user = &stream_users[(index + (size_t)probe) % COUNT_OF(stream_users)];
+        uintptr_t owner = atomic_load_explicit(&user->thread_pointer, memory_order_relaxed);
+        if (UNLIKELY(!owner) && atomic_compare_exchange_strong(&user->thread_pointer, &owner, self))
+            owner = self;
+        if (owner == self)
+            return user;
+    }
+    return NULL;
+}
+
+static inline void stream_count_use(struct stream_user *user, int32_t change)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (UNLIKELY(!user))
+        atomic_fetch_add(&stream_uses_without_record, (uint32_t)change);
+    else
+        atomic_store_explicit(
+            &user->uses, atomic_load_explicit(&user->uses, memory_order_relaxed) + (uint32_t)change,
+            memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+static inline void stream_end_use(struct stream_use use)
+{
+    stream_count_use(use.user, -1);
+}
+
+static inline struct stream_use stream_begin_use(void)
+{
+    if (!stream_is_published())
+        return (struct stream_use){0};
+    struct stream_use use = {.user = stream_find_user()};
+    stream_count_use(use.user, 1);
+    struct stream_head *head = atomic_load_explicit(stream_published, memory_order_acquire);
+    if (head && atomic_load_explicit(&head->open, memory_order_relaxed))
+        use.stream = head;
+    else
+        stream_end_use(use);
+    return use;
+}
+
+/* ---- On the agent's thread ---- */
+
+/* Returns where the stream now is, or NULL. */
+void *stream_adopt(void *stream, size_t size);
+
+/* Lets the program's threads at it. */
+void stream_publish(void);
+
+void stream_retire(void);
+void stream_forget_parent(void);
+
+#pragma GCC visibility pop
+
+#endif

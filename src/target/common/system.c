@@ -1,0 +1,36 @@
+#include "target/common/system.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <time.h>
+
+void *system_map(void *address, size_t size)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
+    long result = SYSTEM_CALL(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, -1);
+    return result < 0 ? NULL : (void *)result;
+}
+
+void system_unmap(void *address, size_t size)
+{
+    if (address)
+        SYSTEM_CALL(SYS_munmap, address, size);
+}
+
+void system_nap_on(_Atomic uint32_t *word, uint32_t value)
+{
+    const struct timespec millisecond = {0, 1000000};
+    SYSTEM_CALL(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &millisecond);
+}
+
+void system_nap(void)
+{
+    _Atomic uint32_t never_woken = 0;
+    system_nap_on(&never_woken, 0);
+}
+
+void system_wake(_Atomic uint32_t *word)
+{
+    SYSTEM_CALL(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}

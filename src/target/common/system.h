@@ -1,0 +1,29 @@
+/* System calls for any thread: they go past libc, and leave errno alone. */
+#ifndef PERCH_TARGET_COMMON_SYSTEM_H
+#define PERCH_TARGET_COMMON_SYSTEM_H
+
+#include "machine_runtime.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#pragma GCC visibility push(hidden)
+
+/* Returns a negative errno on failure. */
+#define SYSTEM_CALL(...) SYSTEM_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYSTEM_CALL_PADDED(n, a, b, c, d, e, f, ...)                                               \
+    machine_system_call(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* Zeroed private memory, in place of whatever is at `address` unless that is NULL. May be NULL. */
+void *system_map(void *address, size_t size);
+void system_unmap(void *address, size_t size);
+
+/* Returns after a millisecond, or sooner if the word does not hold `value` or is woken. */
+void system_nap_on(_Atomic uint32_t *word, uint32_t value);
+void system_nap(void);
+void system_wake(_Atomic uint32_t *word);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,147 @@
+#include "target/hooks/binding.h"
+
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+enum { INLINE_SCOPES = 4, LINK_MAP_WORDS = 140 };
+
+/* glibc's r_scope_elem. */
+struct scope {
+    const struct link_map *const *maps;
+    unsigned count;
+};
+
+/* Which word of a link_map points to its scopes; 0 if predictions cannot be trusted. */
+static size_t scopes_word;
+static uint64_t hardware_capabilities;
+static bool environment_is_plain;
+static size_t permanent_count; /* the modules that the program started with; 0 until known */
+
+/*
+ * The member is private, and moves between releases. But it has always followed a small array and
+ * that array's length, and points to the array in a module as plain as this tool.
+ */
+static size_t find_scopes_word(void)
+{
+    const uintptr_t *words = tool_host->handle;
+    for (size_t i = INLINE_SCOPES + 1; i < LINK_MAP_WORDS; i++)
+        if (words[i - 1] == INLINE_SCOPES && words[i] == (uintptr_t)&words[i - 1 - INLINE_SCOPES])
+            return i;
+    return 0;
+}
+
+void binding_open(void)
+{
+    __typeof__(&getenv) variable = LIBC(getenv);
+    environment_is_plain = !variable("LD_AUDIT") && !variable("LD_DYNAMIC_WEAK");
+    hardware_capabilities = LIBC(getauxval)(AT_HWCAP);
+    permanent_count = 0;
+}
+
+static bool answers_to(const struct library *library, const char *name)
+{
+    uintptr_t soname = dynamic_value(library, DT_SONAME);
+    return (soname && strcmp(dynamic_tables_of(library).strings + soname, name) == 0) ||
+           strcmp(library->path, name) == 0 || strcmp(library_name(library), name) == 0;
+}
+
+static void mark_direct_dependencies(const struct library *library, bool *any_new)
+{
+    const char *strings = dynamic_tables_of(library).strings;
+    for (const ElfW(Dyn) *entry = library->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
+        for (size_t i = 1; entry->d_tag == DT_NEEDED && i < libraries.count; i++) {
+            struct library *other = &libraries.items[i];
+            if (!other->present || !answers_to(other, strings + entry->d_un.d_val))
+                continue;
+            *any_new |= !other->is_dependency && other < library;
+            other->is_dependency = true;
+            break;
+        }
+    }
+}
+
+/* Dependencies mostly come later in the list, so few rounds are needed. */
+static void mark_dependencies(const struct library *root)
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        libraries.items[i].is_dependency = &libraries.items[i] == root;
+    for (bool again = true; again;) {
+        again = false;
+        for (size_t i = 0; i < libraries.count; i++)
+            if (libraries.items[i].is_dependency)
+                mark_direct_dependencies(&libraries.items[i], &again);
+    }
+}
+
+/* An auditor may send any call elsewhere. */
+static void study_program(void)
+{
+    const struct library *program = &libraries.items[0];
+    bool audited = dynamic_value(program, DT_AUDIT) || dynamic_value(program, DT_DEPAUDIT);
+    scopes_word = program->map && environment_is_plain && !audited ? find_scopes_word() : 0;
+    mark_dependencies(program);
+    for (size_t i = 0; i < libraries.count; i++)
+        if (libraries.items[i].is_dependency)
+            permanent_count = i + 1;
+}
+
+/* A module that is newer than our list ends the search, since it might define anything. */
+static void read_scope(struct binder *binder)
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        libraries.items[i].in_scope = false;
+    struct library **next = &binder->scope;
+    const struct scope *const *scope = ((void *const *)binder->importer->map)[scopes_word];
+    for (; *scope; scope++) {
+        for (unsigned i = 0; i < (*scope)->count; i++) {
+            struct library *library = libraries_at((*scope)->maps[i]->l_ld);
+            if (!library)
+                return;
+            if (library->in_scope)
+                continue;
+            library->in_scope = true;
+            library->tables = dynamic_tables_of(library);
+            library->next_in_scope = NULL;
+            *next = library;
+            next = &library->next_in_scope;
+        }
+    }
+}
+
+static bool outlives_importer(struct binder *binder, const struct library *definer)
+{
+    if (definer == binder->importer || definer < libraries.items + permanent_count)
+        return true;
+    if (!binder->has_dependencies)
+        mark_dependencies(binder->importer);
+    binder->has_dependencies = true;
+    return definer->is_dependency;
+}
+
+static void *address_of(const struct library *definer, const ElfW(Sym) * symbol)
+{
+    uintptr_t address = definer->bias + symbol->st_value;
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        return ((void *(*)(uint64_t, void *))address)(hardware_capabilities, NULL);
+    return (void *)address;
+}
+
+void *binding_predict(struct binder *binder, const struct slot *slot)
+{
+    if (!permanent_count)
+        study_program();
+    if (!scopes_word || ELF64_ST_VISIBILITY(slot->symbol->st_other) != STV_DEFAULT)
+        return NULL;
+    if (!binder->has_scope) {
+        binder->importer->tables = dynamic_tables_of(binder->importer);
+        read_scope(binder);
+    }
+    binder->has_scope = true;
+    const char *version = dynamic_version(&binder->importer->tables, slot->symbol);
+    for (const struct library *library = binder->scope; library; library = library->next_in_scope) {
+        const ElfW(Sym) *symbol = dynamic_find(&library->tables, slot->name, version);
+        if (symbol)
+            return outlives_importer(binder, library) ? address_of(library, symbol) : NULL;
+    }
+    return NULL;
+}

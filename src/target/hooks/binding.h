@@ -1,0 +1,27 @@
+/*
+ * Where glibc's loader would bind a lazy slot. This follows the importer's own search order, which
+ * RTLD_DEEPBIND, RTLD_GLOBAL and -Bsymbolic all shape. It runs inside libraries_hold.
+ */
+#ifndef PERCH_TARGET_HOOKS_BINDING_H
+#define PERCH_TARGET_HOOKS_BINDING_H
+
+#include "target/hooks/dynamic.h"
+
+#pragma GCC visibility push(hidden)
+
+/* For one importer, during one hold. Starts zeroed but for that. */
+struct binder {
+    struct library *importer;
+    struct library *scope; /* the first module to search */
+    bool has_scope, has_dependencies;
+};
+
+/* Once for each attach. */
+void binding_open(void);
+
+/* NULL where only the loader can tell, or where its binding would keep a module loaded. */
+void *binding_predict(struct binder *binder, const struct slot *slot);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,42 @@
+/* A module's dynamic section: its import slots, and the symbols that it defines. */
+#ifndef PERCH_TARGET_HOOKS_DYNAMIC_H
+#define PERCH_TARGET_HOOKS_DYNAMIC_H
+
+#include "target/hooks/library.h"
+
+#pragma GCC visibility push(hidden)
+
+uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag);
+struct dynamic_tables dynamic_tables_of(const struct library *library);
+
+/* The name of the version that a symbol asks for or has, or NULL. */
+const char *dynamic_version(const struct dynamic_tables *tables, const ElfW(Sym) * symbol);
+
+/* The definition that glibc's loader would accept for a call. `version` may be NULL. */
+const ElfW(Sym) *
+    dynamic_find(const struct dynamic_tables *tables, const char *name, const char *version);
+
+bool library_defines(const struct library *library, const char *name);
+
+struct slot {
+    void **address;
+    const ElfW(Sym) * symbol;
+    const char *name;
+    bool is_call; /* a PLT's; any other may also be read for the function's address */
+};
+
+struct slot_cursor {
+    const ElfW(Rela) * next[2], *end[2];
+    struct dynamic_tables tables;
+    uintptr_t bias;
+};
+
+struct slot_cursor slots_of(const struct library *library);
+bool slots_next(struct slot_cursor *cursor, struct slot *slot);
+
+/* Of the call slots. */
+uint64_t slots_checksum(const struct library *library);
+
+#pragma GCC visibility pop
+
+#endif

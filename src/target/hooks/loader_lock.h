@@ -1,0 +1,22 @@
+/*
+ * Running code under the lock that dlopen and dlclose hold. No module is then half loaded, and
+ * none can go. Taking a reference with dlopen would do less, and would put off the program's
+ * dlclose.
+ */
+#ifndef PERCH_TARGET_HOOKS_LOADER_LOCK_H
+#define PERCH_TARGET_HOOKS_LOADER_LOCK_H
+
+#include "target/common/tool.h"
+
+#include <link.h>
+
+#pragma GCC visibility push(hidden)
+
+void loader_lock_open(void);
+
+/* `first` starts glibc's list. With musl it is NULL: what musl lists is loaded, and stays so. */
+void loader_lock_run(void (*work)(const struct link_map *first, void *context), void *context);
+
+#pragma GCC visibility pop
+
+#endif

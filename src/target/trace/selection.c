@@ -1,0 +1,131 @@
+#include "target/trace/selection.h"
+
+#include "target/trace/trace.h"
+
+#include <fnmatch.h>
+
+static struct pattern {
+    const char *function, *library;
+    bool excludes;
+} patterns[TRACE_PATTERNS];
+static char pattern_text[TRACE_PATTERN_BYTES];
+static size_t pattern_count;
+static bool has_inclusions;
+static __typeof__(&fnmatch) libc_fnmatch;
+
+/* The lists here are tried on every import, and need only a star at either end. */
+static bool matches_simple(const char *glob, const char *text)
+{
+    if (*glob == '*') {
+        size_t length = strlen(text), tail = strlen(++glob);
+        return length >= tail && strcmp(text + length - tail, glob) == 0;
+    }
+    while (*glob && *glob == *text)
+        glob++, text++;
+    return *glob == '*' || *glob == *text;
+}
+
+static bool matches_any(const char *const *globs, const char *text)
+{
+    while (*globs && !matches_simple(*globs, text))
+        globs++;
+    return *globs;
+}
+
+/* These return twice, switch stacks, go by their caller's address, or have their own convention. */
+bool is_unsafe_to_wrap(const char *name)
+{
+    static const char *const globs[] = {"*setjmp",
+                                        "*longjmp",
+                                        "__longjmp_chk",
+                                        "vfork",
+                                        "__vfork",
+                                        "clone",
+                                        "__clone",
+                                        "*getcontext",
+                                        "setcontext",
+                                        "swapcontext",
+                                        "__libc_dl*",
+                                        "dl_iterate_phdr",
+                                        "backtrace",
+                                        "_Unwind_*",
+                                        "__tls_get_addr",
+                                        "mcount",
+                                        "_mcount",
+                                        "__fentry__",
+                                        "__morestack*",
+                                        "_dl_*",
+                                        "__libc_start_main",
+                                        "__arm_*",
+                                        "_ITM_beginTransaction",
+                                        "__sanitizer_cov_*",
+                                        "__tsan_*",
+                                        "__hwasan_*",
+                                        NULL};
+    return matches_any(globs, name);
+}
+
+static bool is_runtime(const struct library *library)
+{
+    static const char *const globs[] = {
+        "libc.so*",     "libc-*",        "libm.so*",    "libmvec.so*",   "libdl.so*",
+        "librt.so*",    "libpthread*",   "libutil.so*", "ld-*",          "linux-vdso*",
+        "libgcc_s.so*", "libstdc++.so*", "libc++.so*",  "libc++abi.so*", NULL};
+    return library->is_program || matches_any(globs, library_name(library));
+}
+
+bool selection_may_have(const char *name)
+{
+    for (size_t i = 0; i < pattern_count; i++)
+        if (!patterns[i].excludes && libc_fnmatch(patterns[i].function, name, 0) == 0)
+            return true;
+    return !has_inclusions;
+}
+
+static bool pattern_matches(const struct pattern *pattern, const struct import *import)
+{
+    return libc_fnmatch(pattern->function, import->name, 0) == 0 &&
+           (!pattern->library ||
+            (import->definer &&
+             libc_fnmatch(pattern->library, library_name(import->definer), 0) == 0));
+}
+
+bool selection_has(const struct import *import)
+{
+    bool included = !has_inclusions && import->definer && !is_runtime(import->definer);
+    bool excluded = false;
+    for (size_t i = 0; i < pattern_count; i++) {
+        if (pattern_matches(&patterns[i], import)) {
+            trace_view.stream->pattern_hits[i] = 1;
+            *(patterns[i].excludes ? &excluded : &included) = true;
+        }
+    }
+    return included && !excluded;
+}
+
+/* Ends the text at the first `separator`, and returns what follows it, or NULL. */
+static char *split(char *text, char separator)
+{
+    while (*text && *text != separator)
+        text++;
+    if (!*text)
+        return NULL;
+    *text = '\0';
+    return text + 1;
+}
+
+void selection_read(const char *text)
+{
+    libc_fnmatch = LIBC(fnmatch);
+    stpcpy(pattern_text, text && strlen(text) < sizeof pattern_text ? text : "");
+    pattern_count = 0;
+    has_inclusions = false;
+    for (char *line = pattern_text, *next; line && *line && pattern_count < TRACE_PATTERNS;
+         line = next) {
+        next = split(line, '\n');
+        bool excludes = *line == '!';
+        const char *library = split(line, '@'), *function = line + excludes;
+        patterns[pattern_count++] = (struct pattern){*function ? function : "*", library, excludes};
+        has_inclusions |= !excludes;
+    }
+}
