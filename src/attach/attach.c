@@ -1,6 +1,6 @@
 /* Attaching, checking and calling: deciding what a tool is, and asking the agent to run it. */
 #include "attach/agent_request.h"
-#include "attach/rocm/rocm.h"
+#include "attach/protocol.h"
 
 #include <sys/auxv.h>
 
@@ -88,12 +88,12 @@ static bool is_for_rocm(const perch_attachment *attachment, const struct agent_r
 {
     if (attachment->options.flags & PERCH_LOAD_ONLY)
         return false;
-    if (open_error)
-        return request->extras.assume_rocm ||
-               (perch_error_code(open_error) == PERCH_ERROR_NOT_FOUND &&
-                rocm_is_present(&attachment->target));
-    return !tool_file_exports(file, "perch_tool_attach") &&
-           (request->extras.assume_rocm || tool_file_exports(file, "rocprofiler_configure"));
+    if (!open_error && tool_file_exports(file, "perch_tool_attach"))
+        return false;
+    if (request->extras.assume_rocm)
+        return true;
+    return (!open_error || perch_error_code(open_error) == PERCH_ERROR_NOT_FOUND) &&
+           rocm_protocol.claims(&attachment->target, open_error ? NULL : file);
 }
 
 static perch_error *attach_named(perch_attachment *attachment, const char *tool,
@@ -109,7 +109,7 @@ static perch_error *attach_named(perch_attachment *attachment, const char *tool,
     error = tool_file_open(&file, tool);
     if (is_for_rocm(attachment, request, &file, error)) {
         perch_error_free(error);
-        error = rocm_attach(attachment, tool, request);
+        error = rocm_protocol.attach(attachment, tool, request);
     } else {
         error = error ? error_as_refusal(error) : attach_native(attachment, &file, request);
     }
@@ -133,7 +133,7 @@ perch_error *attach_tool(pid_t pid, const char *tool, const struct perch_attach_
         perch_attachment_free(attachment);
         return error;
     }
-    if (!attachment->rocm)
+    if (!attachment->hold)
         target_forget(&attachment->target);
     *result = attachment;
     return NULL;

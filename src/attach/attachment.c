@@ -1,7 +1,7 @@
 /* An attachment's handle: making, polling, detaching and freeing it. */
 #include "attach/attachment.h"
 
-#include "attach/rocm/rocm.h"
+#include "attach/protocol.h"
 #include "base/text.h"
 #include "process/access.h"
 
@@ -70,7 +70,7 @@ static perch_error *hook_failure(const perch_attachment *attachment, const char 
 {
     pid_t pid = attachment->target.process.pid;
     if (attachment->info.rocm)
-        return rocm_explain(pid, hook, result);
+        return rocm_protocol.explain(pid, hook, result);
     if (*text)
         return error_new(PERCH_ERROR_TOOL_HOOK, "%s failed to %s in process %d: %s",
                          file_name(attachment->tool), hook, pid, text);
@@ -143,7 +143,7 @@ perch_error *perch_detach(perch_attachment *attachment)
     if (attachment->detached)
         error = already_detached(attachment);
     else
-        error = attachment->rocm ? rocm_detach(attachment) : detach_from_agent(attachment);
+        error = attachment->hold ? rocm_protocol.detach(attachment) : detach_from_agent(attachment);
     error = process_explain(&attachment->target.process, error);
     pthread_mutex_unlock(&attachment->lock);
     return error;
@@ -156,7 +156,7 @@ perch_error *perch_attachment_poll(perch_attachment *attachment)
     pthread_mutex_lock(&attachment->lock);
     struct channel *channel = &attachment->channel;
     bool over = attachment->detached;
-    if (!over && !attachment->rocm) {
+    if (!over && !attachment->hold) {
         struct control_head head;
         channel_deliver_messages(channel);
         over = !channel_read_head(channel, &head) || head.phase >= PHASE_DONE;
@@ -183,11 +183,12 @@ void perch_attachment_free(perch_attachment *attachment)
     if (!attachment)
         return;
     bool must_leave = attachment->ours && !attachment->detached && !attachment->info.background;
-    if (must_leave && attachment->rocm)
-        error_discard(rocm_detach(attachment));
+    if (must_leave && attachment->hold)
+        error_discard(rocm_protocol.detach(attachment));
     else if (must_leave && attachment->channel.control)
         error_discard(channel_command(&attachment->channel, OWNER_DETACH, &attachment->timeouts));
-    rocm_free(attachment->rocm);
+    if (attachment->hold)
+        rocm_protocol.release(attachment->hold);
     channel_close(&attachment->channel);
     target_close(&attachment->target);
     pthread_mutex_destroy(&attachment->lock);

@@ -5,7 +5,7 @@
 #include "attach/channel.h"
 #include "attach/inject.h"
 
-struct rocm_hold;
+struct protocol_hold;
 
 struct perch_attachment {
     pthread_mutex_t lock;
@@ -17,9 +17,9 @@ struct perch_attachment {
     uint64_t pause_ns;
     bool ours; /* this handle attached the tool */
     bool detached;
-    struct channel channel; /* for a tool on an agent's thread */
-    struct rocm_hold *rocm; /* for one on ROCm's own thread */
-    void *stream;           /* a bundled tool's shared memory */
+    struct channel channel;     /* for a tool on an agent's thread */
+    struct protocol_hold *hold; /* for one on ROCm's own thread */
+    void *stream;               /* a bundled tool's shared memory */
 };
 
 struct attach_extras {

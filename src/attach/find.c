@@ -1,6 +1,6 @@
 /* Finding the tools that are in a process, whoever attached them. */
 #include "attach/attachment.h"
-#include "attach/rocm/rocm.h"
+#include "attach/protocol.h"
 
 struct search {
     const struct process *process;
@@ -66,10 +66,10 @@ static perch_error *search_maps(struct search *search, const struct maps *maps)
     perch_error *error = NULL;
     for (size_t i = 0; !error && i < maps->count; i++)
         error = add_if_agent(search, &maps->items[i]);
-    uint64_t record = error ? 0 : rocm_find_record(search->process, maps);
+    uint64_t record = error ? 0 : rocm_protocol.find_record(search->process, maps);
     perch_attachment *attachment = NULL;
     if (record && !(error = add_handle(search, &attachment)))
-        error = rocm_adopt(attachment, record);
+        error = rocm_protocol.adopt(attachment, record);
     return error;
 }
 

@@ -20,7 +20,7 @@ struct record {
     /* The trampoline and the environment follow. */
 };
 
-struct rocm_hold {
+struct protocol_hold {
     struct borrow *borrow; /* keeps the helper thread traced, which shuts other attachers out */
     struct rocm_host host;
     uint64_t record, record_size;
@@ -53,7 +53,7 @@ uint64_t rocm_find_record(const struct process *process, const struct maps *maps
     return 0;
 }
 
-static bool is_held(const struct rocm_hold *hold)
+static bool is_held(const struct protocol_hold *hold)
 {
     return borrow_tracee(hold->borrow)->state != TRACEE_FREE;
 }
@@ -65,7 +65,7 @@ static perch_error *vet_sandbox(struct borrow *borrow, void *context)
     return remote_check_sandbox(borrow, true);
 }
 
-static perch_error *stop_helper(struct rocm_hold *hold)
+static perch_error *stop_helper(struct protocol_hold *hold)
 {
     return pick_thread(hold->borrow, &(struct pick){.thread = hold->host.thread,
                                                     .exclusive = true,
@@ -73,7 +73,7 @@ static perch_error *stop_helper(struct rocm_hold *hold)
                                                     .vet = vet_sandbox});
 }
 
-static perch_error *call_entry(struct rocm_hold *hold, uint64_t trampoline, bool attach)
+static perch_error *call_entry(struct protocol_hold *hold, uint64_t trampoline, bool attach)
 {
     struct remote_call call = {
         .trampoline = trampoline,
@@ -91,7 +91,7 @@ static perch_error *call_entry(struct rocm_hold *hold, uint64_t trampoline, bool
 }
 
 /* Unless the thread was abandoned in the middle of a call, and still needs the trampoline. */
-static perch_error *remove_record(struct rocm_hold *hold)
+static perch_error *remove_record(struct protocol_hold *hold)
 {
     if (!is_held(hold))
         return NULL;
@@ -101,7 +101,7 @@ static perch_error *remove_record(struct rocm_hold *hold)
 }
 
 /* Another release may have written the record, so its trampoline is not used. */
-static perch_error *detach_orphan(struct rocm_hold *hold)
+static perch_error *detach_orphan(struct protocol_hold *hold)
 {
     uint64_t trampoline;
     perch_error *error = remote_map_code(hold->borrow, trampoline_size(), trampoline_start,
@@ -114,7 +114,7 @@ static perch_error *detach_orphan(struct rocm_hold *hold)
     return error_first(error, remove_record(hold));
 }
 
-static bool read_record(const struct process *process, struct rocm_hold *hold,
+static bool read_record(const struct process *process, struct protocol_hold *hold,
                         struct record *record)
 {
     if (!hold->record || !space_read(&process->space, hold->record, record, sizeof *record) ||
@@ -125,7 +125,7 @@ static bool read_record(const struct process *process, struct rocm_hold *hold,
 }
 
 /* With the helper thread in our hands, no attacher is alive that a record could belong to. */
-static perch_error *clear_predecessor(struct rocm_hold *hold)
+static perch_error *clear_predecessor(struct protocol_hold *hold)
 {
     const struct target *target = hold->borrow->target;
     struct record old;
@@ -144,7 +144,7 @@ static perch_error *clear_predecessor(struct rocm_hold *hold)
 static perch_error *attach_job(void *argument)
 {
     struct job *job = argument;
-    struct rocm_hold *hold = job->attachment->rocm;
+    struct protocol_hold *hold = job->attachment->hold;
     perch_error *error = stop_helper(hold);
     if (error || job->dry_run)
         return error_first(error_as_refusal(error), borrow_give_back(hold->borrow, false));
@@ -162,7 +162,7 @@ static perch_error *attach_job(void *argument)
 static perch_error *detach_job(void *argument)
 {
     perch_attachment *attachment = argument;
-    struct rocm_hold *hold = attachment->rocm;
+    struct protocol_hold *hold = attachment->hold;
     bool own_record = attachment->ours && is_held(hold);
     struct record record;
     perch_error *error = stop_helper(hold);
@@ -200,9 +200,9 @@ static struct record *make_record(const perch_attachment *attachment, const char
     return record;
 }
 
-static perch_error *make_hold(perch_attachment *attachment, const struct rocm_hold *facts)
+static perch_error *make_hold(perch_attachment *attachment, const struct protocol_hold *facts)
 {
-    struct rocm_hold *hold = attachment->rocm = malloc(sizeof *hold);
+    struct protocol_hold *hold = attachment->hold = malloc(sizeof *hold);
     if (!hold)
         return error_no_memory();
     *hold = *facts;
@@ -211,7 +211,7 @@ static perch_error *make_hold(perch_attachment *attachment, const struct rocm_ho
 
 static perch_error *run_job(perch_attachment *attachment, tracer_job *job, void *argument)
 {
-    struct rocm_hold *hold = attachment->rocm;
+    struct protocol_hold *hold = attachment->hold;
     if (!hold->borrow && !(hold->borrow = borrow_new(&attachment->target, &attachment->timeouts)))
         return error_no_memory();
     return process_explain(&attachment->target.process,
@@ -224,7 +224,7 @@ perch_error *rocm_attach_on_helper(perch_attachment *attachment, const struct ro
 {
     AUTO_FREE struct record *record = make_record(attachment, tools, environment, size);
     perch_error *error =
-        record ? make_hold(attachment, &(struct rocm_hold){.host = *host}) : error_no_memory();
+        record ? make_hold(attachment, &(struct protocol_hold){.host = *host}) : error_no_memory();
     return error ? error
                  : run_job(attachment, attach_job, &(struct job){attachment, record, dry_run});
 }
@@ -237,7 +237,7 @@ perch_error *rocm_detach(perch_attachment *attachment)
 perch_error *rocm_adopt(perch_attachment *attachment, uint64_t address)
 {
     struct target *target = &attachment->target;
-    struct rocm_hold facts = {.record = address};
+    struct protocol_hold facts = {.record = address};
     struct record record = {0};
     perch_error *error = target_refresh(target, &attachment->timeouts);
     if (error || (error = rocm_find_host(target, &facts.host)))
@@ -260,11 +260,10 @@ static perch_error *release_job(void *borrow)
     return NULL;
 }
 
-void rocm_free(struct rocm_hold *hold)
+void rocm_release(struct protocol_hold *hold)
 {
-    if (hold && hold->borrow && hold->borrow->tracer.alive)
+    if (hold->borrow && hold->borrow->tracer.alive)
         error_discard(tracer_run(&hold->borrow->tracer, release_job, hold->borrow));
-    if (hold)
-        free(hold->borrow);
+    free(hold->borrow);
     free(hold);
 }

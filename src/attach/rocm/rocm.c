@@ -6,9 +6,11 @@
 /* A process takes one ROCm attachment at a time, whatever the tool. */
 #define ROCM_IDENTITY UINT64_C(0x6d636f7268637270)
 
-bool rocm_is_present(const struct target *target)
+/* A name that perch cannot open may be a colon list, or one that only the target can see. */
+static bool claims(const struct target *target, const struct tool_file *file)
 {
-    return modules_named(&target->modules, ROCM_REGISTER_LIBRARY);
+    return file ? tool_file_exports(file, "rocprofiler_configure")
+                : modules_named(&target->modules, ROCM_REGISTER_LIBRARY) != NULL;
 }
 
 perch_error *rocm_find_host(const struct target *target, struct rocm_host *host)
@@ -58,8 +60,8 @@ static perch_error *check_host(const struct target *target, const char *tools,
     return error ? error : rocm_check_tools(pid, tools);
 }
 
-perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
-                         struct agent_request *request)
+static perch_error *attach(perch_attachment *attachment, const char *tools,
+                           struct agent_request *request)
 {
     struct rocm_host host = {0};
     perch_error *error = check_host(&attachment->target, tools, &host);
@@ -76,3 +78,13 @@ perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
     request->wire.arguments[1] = agent_request_add_text(request, tools);
     return attach_on_agent(attachment, &host, request);
 }
+
+const struct protocol rocm_protocol = {
+    .claims = claims,
+    .attach = attach,
+    .explain = rocm_explain,
+    .find_record = rocm_find_record,
+    .adopt = rocm_adopt,
+    .detach = rocm_detach,
+    .release = rocm_release,
+};

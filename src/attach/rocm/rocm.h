@@ -5,33 +5,27 @@
 #ifndef PERCH_ATTACH_ROCM_ROCM_H
 #define PERCH_ATTACH_ROCM_ROCM_H
 
-#include "attach/agent_request.h"
+#include "attach/protocol.h"
 
 struct rocm_host {
     uint64_t attach, detach, errno_function;
     pid_t thread; /* the helper, or 0 */
 };
 
-bool rocm_is_present(const struct target *target);
 MUST_CHECK perch_error *rocm_find_host(const struct target *target, struct rocm_host *host);
 
-/* `tools` is passed on byte for byte. */
-MUST_CHECK perch_error *rocm_attach(perch_attachment *attachment, const char *tools,
-                                    struct agent_request *request);
-
-/* ---- rocm_helper.c ---- */
+/* ---- helper.c ---- */
 
 MUST_CHECK perch_error *rocm_attach_on_helper(perch_attachment *attachment,
                                               const struct rocm_host *host, const char *tools,
                                               const char *environment, size_t size, bool dry_run);
 MUST_CHECK perch_error *rocm_detach(perch_attachment *attachment);
 
-/* Such an attach leaves a record in the target, through which a later perch can take it over. */
 uint64_t rocm_find_record(const struct process *process, const struct maps *maps);
 MUST_CHECK perch_error *rocm_adopt(perch_attachment *attachment, uint64_t record);
-void rocm_free(struct rocm_hold *hold);
+void rocm_release(struct protocol_hold *hold);
 
-/* ---- rocm_protocol.c ---- */
+/* ---- messages.c ---- */
 
 /* Fails unless every absolute entry of a colon list is a regular file for the target. */
 MUST_CHECK perch_error *rocm_check_tools(pid_t pid, const char *tools);
