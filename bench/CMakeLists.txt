@@ -5,6 +5,10 @@ add_library(empty SHARED empty.c)
 target_include_directories(empty PRIVATE ${PROJECT_SOURCE_DIR}/include)
 add_library(empty-register SHARED empty_register.c)
 set_target_properties(empty-register PROPERTIES OUTPUT_NAME rocprofiler-register)
+# perch checks that the tool can be loaded. This one is loaded already, as after a first attach.
+add_library(empty-rocm-tool SHARED ${PROJECT_SOURCE_DIR}/tests/rocm/tool.c)
+set_target_properties(empty-rocm-tool PROPERTIES OUTPUT_NAME rocprofiler-sdk-tool)
+target_link_libraries(empty-register -Wl,--no-as-needed empty-rocm-tool)
 
 add_executable(subject subject.c)
 target_link_libraries(subject empty Threads::Threads ${CMAKE_DL_LIBS})

@@ -27,7 +27,11 @@ struct attach_extras {
     const struct needed_call *calls;
     size_t call_count;
     struct borrow *held; /* the main thread of a command that has not begun */
-    bool assume_rocm;    /* whatever is not a perch tool is left to ROCm */
+    /*
+     * The caller is one of ROCm's own commands. Whatever is not a perch tool is left to ROCm, and
+     * its name and the environment are passed on as they are.
+     */
+    bool assume_rocm;
 };
 
 MUST_CHECK perch_error *attach_tool(pid_t pid, const char *tool,

@@ -68,24 +68,32 @@ static uint64_t hash_contents(int fd)
     return hash;
 }
 
-perch_error *tool_file_open(struct tool_file *tool, const char *path)
+perch_error *tool_file_read(struct tool_file *tool, int fd, const char *path)
 {
-    *tool = (struct tool_file){.space = {read_some}};
+    *tool = (struct tool_file){.space = {read_some}, .fd = fd};
+    snprintf(tool->path, sizeof tool->path, "%s", path);
     struct stat file;
-    tool->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (tool->fd < 0 && (errno == ENOENT || errno == ENOTDIR))
-        return error_new(PERCH_ERROR_NOT_FOUND,
-                         "the tool %s does not exist; give the path of a shared library", path);
-    if (tool->fd < 0 || fstat(tool->fd, &file) != 0)
+    if (fstat(fd, &file) != 0)
         return error_system(errno, "cannot open the tool %s", path);
-    if (!realpath(path, tool->path))
-        snprintf(tool->path, sizeof tool->path, "%s", path);
     if (!S_ISREG(file.st_mode))
         return unusable(tool, "is not a regular file; give the path of a shared library");
     tool->size = (size_t)file.st_size;
     if (tool->size > LARGEST_TOOL)
         return unusable(tool, "is larger than the limit of 2 GiB; strip it");
-    perch_error *error = read_headers(tool);
+    return read_headers(tool);
+}
+
+perch_error *tool_file_open(struct tool_file *tool, const char *path)
+{
+    *tool = (struct tool_file){.space = {read_some}};
+    tool->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (tool->fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return error_new(PERCH_ERROR_NOT_FOUND,
+                         "the tool %s does not exist; give the path of a shared library", path);
+    if (tool->fd < 0)
+        return error_system(errno, "cannot open the tool %s", path);
+    char absolute[PATH_MAX];
+    perch_error *error = tool_file_read(tool, tool->fd, realpath(path, absolute) ? absolute : path);
     if (!error && !(tool->identity = image_build_hash(&tool->image)))
         tool->identity = hash_contents(tool->fd);
     return error;

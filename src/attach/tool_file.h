@@ -10,7 +10,7 @@ struct tool_file {
     struct space space; /* the file as it would lie in memory */
     int fd;
     size_t size;
-    char path[PATH_MAX]; /* absolute */
+    char path[PATH_MAX]; /* absolute, if it comes from tool_file_open */
     Elf64_Phdr segments[64];
     size_t segment_count;
     struct image image;
@@ -19,6 +19,9 @@ struct tool_file {
 
 /* PERCH_ERROR_NOT_FOUND if there is no such file. Close it also after an error. */
 MUST_CHECK perch_error *tool_file_open(struct tool_file *tool, const char *path);
+
+/* The same for a descriptor, which it takes over. This leaves the identity out. */
+MUST_CHECK perch_error *tool_file_read(struct tool_file *tool, int fd, const char *path);
 void tool_file_close(struct tool_file *tool);
 
 bool tool_file_exports(const struct tool_file *tool, const char *name);

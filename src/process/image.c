@@ -73,6 +73,9 @@ static void take_dynamic(struct image *image)
         case DT_VERDEF:
             image->version_definitions = address;
             break;
+        case DT_VERNEED:
+            image->version_needs = address;
+            break;
         case DT_DEBUG:
             image->debug = value;
             break;

@@ -15,7 +15,7 @@ struct image {
     bool has_interpreter;
     /* From the dynamic section; 0 where absent. */
     uint64_t strings, symbols, gnu_hash, sysv_hash, versions, version_definitions, debug;
-    uint64_t soname;
+    uint64_t version_needs, soname;
 };
 
 struct symbol {

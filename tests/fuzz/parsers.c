@@ -3,6 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "process/bpf.h"
 #include "process/cfi.h"
+#include "process/image_imports.h"
 #include "process/modules.h"
 
 #define BASE UINT64_C(0x10000)
@@ -48,6 +49,9 @@ static void fuzz_modules(const struct input *input)
         for (size_t i = 0; i < modules.count; i++) {
             image_build_hash(&modules.items[i].image);
             image_dynamic_string(&modules.items[i].image, DT_NEEDED, 0, name, sizeof name);
+            for (struct image_import import = {0};
+                 image_next_import(&modules.items[i].image, &import);)
+                image_satisfies(&modules.items[i].image, &import);
         }
     }
     modules_free(&modules);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 void stand_in_start(void);
+int stand_in_register(void);
 
 static void report(int number)
 {
@@ -14,6 +15,13 @@ static void report(int number)
     dprintf(STDOUT_FILENO, "Attachment test process %d received signal %d\n", getpid(), number);
     if (number == SIGINT)
         _exit(0);
+}
+
+static void start_runtime(int number)
+{
+    (void)number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler): the process only ever waits */
+    dprintf(STDOUT_FILENO, "registration %s\n", stand_in_register() ? "works" : "would hang");
 }
 
 int main(int argc, char **argv)
@@ -25,6 +33,7 @@ int main(int argc, char **argv)
     signal(SIGINT, report);
     signal(SIGWINCH, report);
     signal(SIGTRAP, report);
+    signal(SIGUSR1, start_runtime);
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
     for (unsigned count = 1; getenv("APP_CHANGES_GROUP") && setgid(getgid()) == 0; count++)
         if (count % 100 == 0)

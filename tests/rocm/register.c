@@ -12,12 +12,14 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NO_TOOLS = 1, INVALID_ARGUMENT = 8, NOT_AVAILABLE = 9 };
+enum { SUCCESS = 0, NO_TOOLS = 1, DEADLOCK = 2, INVALID_ARGUMENT = 8, NOT_AVAILABLE = 9 };
 
 static const char *proper_thread;
 static char *first_path;
 static int attached;
 static pthread_barrier_t started;
+/* ROCm holds this while a runtime registers, and while it loads the tools. */
+static pthread_mutex_t registration = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 
 static void *help(void *unused)
 {
@@ -45,6 +47,12 @@ void stand_in_start(void)
     pthread_barrier_init(&started, NULL, 2);
     if (!getenv("STAND_IN_OLD") && pthread_create(&thread, NULL, help, NULL) == 0)
         pthread_barrier_wait(&started);
+}
+
+/* What a runtime such as HIP calls when it starts. This one gives up at once where ROCm waits. */
+int stand_in_register(void)
+{
+    return pthread_mutex_trylock(&registration) == 0 && pthread_mutex_unlock(&registration) == 0;
 }
 
 static void insist(int holds, const char *what)
@@ -85,8 +93,10 @@ static void load_tools(const char *path)
         void *tool = dlopen(name, RTLD_NOW);
         if (!tool)
             abort();
-        ((void *(*)(uint32_t, const char *, uint32_t, void *))dlsym(tool, "rocprofiler_configure"))(
-            10402, "1.4.2", 0, NULL);
+        void *(*configure)(uint32_t, const char *, uint32_t, void *) =
+            dlsym(tool, "rocprofiler_configure");
+        if (configure)
+            configure(10402, "1.4.2", 0, NULL);
     }
     free(list);
 }
@@ -113,6 +123,7 @@ uint64_t rocprofiler_register_attach(const char *environment, const char *path)
     insist(!attached, "attached twice");
     if (first_path && strcmp(first_path, path) != 0)
         return INVALID_ARGUMENT;
+    setenv("ROCP_TOOL_LIBRARIES", path, 1);
     apply_environment(environment);
     for (const char *gate = getenv("ROCP_TEST_GATE"); gate && access(gate, F_OK) == 0;)
         usleep(2000);
@@ -124,7 +135,10 @@ uint64_t rocprofiler_register_attach(const char *environment, const char *path)
     if (action && strtol(action, NULL, 10))
         return strtoul(action, NULL, 10);
     if (!first_path) {
-        load_tools(path);
+        if (pthread_mutex_lock(&registration) != 0)
+            return DEADLOCK;
+        load_tools(getenv("ROCP_TOOL_LIBRARIES"));
+        pthread_mutex_unlock(&registration);
         first_path = strdup(path);
     }
     attached = 1;

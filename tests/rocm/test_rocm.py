@@ -7,13 +7,10 @@ import re
 import shutil
 import signal
 import struct
-import sys
 import time
-from pathlib import Path
 
 import pytest
 from harness import (
-    BUILD,
     PATIENCE,
     PERCH,
     PROBE,
@@ -28,65 +25,7 @@ from harness import (
     threads_of,
     wait_for,
 )
-
-PREFIX = BUILD / "lib/perch/rocm"
-LIBRARY = PREFIX / "lib/librocprofiler-sdk-rocattach.so.1"
-COMMAND = PREFIX / "bin/rocprof-attach"
-TOOL = str(PROGRAMS / "librocm-tool.so")
-ENABLED = {"ROCP_TOOL_ATTACH": "1"}
-
-# Makes each call on a new thread, so that no attach and detach ever share one.
-DRIVER = """
-import ctypes, os, sys, threading
-library = ctypes.CDLL(sys.argv[1])
-def call(name, *numbers):
-    print("result", getattr(library, name)(*map(int, numbers)), flush=True)
-for line in sys.stdin:
-    if "=" in line:
-        os.putenv(*line.rstrip("\\n").split("=", 1))
-    else:
-        thread = threading.Thread(target=call, args=line.split())
-        thread.start()
-        thread.join()
-"""
-
-
-class Caller:
-    def __init__(self, lab, tool=TOOL, library=LIBRARY, under=()):
-        self.process = lab.start(
-            *under, sys.executable, "-c", DRIVER, library, env={"ROCATTACH_LOG_LEVEL": "TRACE"}
-        )
-        self.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
-        self.calls = 0
-
-    def set(self, name, value):
-        self.process.send(f"{name}={value}")
-
-    def raw(self, line):
-        self.calls += 1
-        self.process.send(line)
-        pattern = re.compile(r"result (-?\d+)\n")
-        return int(
-            self.process.while_alive(
-                lambda: pattern.findall(self.process.output())[self.calls - 1 :], line
-            )[0]
-        )
-
-    def __getattr__(self, name):
-        return lambda pid: self.raw(f"rocattach_{name} {pid}")
-
-
-def app(lab, *words, env=ENABLED):
-    return lab.start(PROGRAMS / "rocm-app", *words, env=env).expect("ready", 1 + len(words))
-
-
-def finish(target):
-    target.signal(signal.SIGINT)
-    return target.wait()
-
-
-def maps_of(target):
-    return Path(f"/proc/{target.pid}/maps").read_text()
+from stand_in import COMMAND, ENABLED, LEGACY, LIBRARY, TOOL, Caller, app, finish, maps_of
 
 
 @pytest.mark.core
@@ -176,7 +115,7 @@ def test_the_order_of_checks(lab):
     [
         ("ROCP_TEST_ACTION", "6", "SDK reported a failure"),
         ("ROCP_TEST_ACTION", "crash", "crashed"),
-        ("ROCPROF_ATTACH_TOOL_LIBRARY", "misspelt.so", "Aborted"),
+        ("ROCPROF_ATTACH_TOOL_LIBRARY", "misspelt.so", "would not find the tool"),
     ],
 )
 def test_a_failed_attach_leaves_nothing(lab, name, value, words):
@@ -354,7 +293,7 @@ def test_the_commands_flags(lab):
 
 
 def test_the_legacy_library(lab):
-    caller = Caller(lab, library=PREFIX / "lib/rocprofiler-sdk/librocprofv3-attach.so")
+    caller = Caller(lab, library=LEGACY)
     target, plain = app(lab, env={**ENABLED, "STAND_IN_OLD": "1"}), lab.scenario("nap")
     lines = [
         "detach",

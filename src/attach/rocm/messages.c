@@ -1,55 +1,7 @@
 /* What is said to ROCm's register library, and what its answers mean. */
 #include "attach/rocm/rocm.h"
 
-#include "base/log.h"
-
-#include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
-
-static perch_error *check_entry(pid_t pid, const char *entry)
-{
-    if (!*entry)
-        return error_new(PERCH_ERROR_ARGUMENT, "Tool library path must not be empty");
-    if (*entry != '/')
-        return NULL;
-    pid_t tid = procfs_live_thread(pid);
-    AUTO_FREE char *path = NULL;
-    if (asprintf(&path, "/proc/%d/root%s", tid ? tid : pid, entry) < 0) {
-        path = NULL;
-        return error_no_memory();
-    }
-    struct stat file;
-    if (stat(path, &file) == 0)
-        return S_ISREG(file.st_mode)
-                   ? NULL
-                   : error_new(
-                         PERCH_ERROR_ARGUMENT,
-                         "Tool library path %s does not refer to a regular file in process %d",
-                         entry, pid);
-    if (errno == ENOENT || errno == ENOTDIR)
-        return error_new(PERCH_ERROR_ARGUMENT,
-                         "Tool library path %s is absolute but is not visible to process %d; give "
-                         "the path that the file has in the target's container",
-                         entry, pid);
-    log_line(PERCH_LOG_WARNING, "cannot inspect %s (%m); leaving it to the target's loader", path);
-    return NULL;
-}
-
-perch_error *rocm_check_tools(pid_t pid, const char *tools)
-{
-    AUTO_FREE char *copy = strdup(tools);
-    if (!copy)
-        return error_no_memory();
-    perch_error *error = NULL;
-    bool any = false;
-    for (char *rest = copy, *entry; !error && (entry = strsep(&rest, ":"));) {
-        any |= *entry != '\0';
-        if (*entry || (!rest && !any))
-            error = check_entry(pid, entry);
-    }
-    return error;
-}
 
 static uint32_t write_pair(FILE *buffer, const char *variable)
 {
@@ -60,7 +12,7 @@ static uint32_t write_pair(FILE *buffer, const char *variable)
     return 1;
 }
 
-char *rocm_environment(const char *const *extra, size_t *size)
+char *rocm_environment(const char *const *extra, bool with_override, size_t *size)
 {
     char *bytes = NULL;
     FILE *buffer = open_memstream(&bytes, size);
@@ -68,10 +20,11 @@ char *rocm_environment(const char *const *extra, size_t *size)
         return NULL;
     uint32_t count = 0;
     fwrite(&count, sizeof count, 1, buffer);
-    /* The one exception names the attacher's own SDK, which the target must not load. */
+    /* ROCPROFILER_REGISTER_LIBRARY names the attacher's own SDK, which the target must not load. */
     for (char **variable = environ; variable && *variable; variable++)
         if (starts_with(*variable, "ROCP") &&
-            !starts_with(*variable, "ROCPROFILER_REGISTER_LIBRARY="))
+            !starts_with(*variable, "ROCPROFILER_REGISTER_LIBRARY=") &&
+            (with_override || !starts_with(*variable, ROCM_TOOL_OVERRIDE "=")))
             count += write_pair(buffer, *variable);
     for (; extra && *extra; extra++)
         count += write_pair(buffer, *extra);
@@ -84,15 +37,25 @@ char *rocm_environment(const char *const *extra, size_t *size)
     return bytes;
 }
 
-#define HOW_TO_HOST                                                                                \
-    "start it with ROCP_TOOL_ATTACH=1, or time its HIP calls now with `perch trace -e 'hip*' -p "  \
-    "%d`"
+#define OR_TRACE ", or time its HIP calls now with `perch trace -e 'hip*' -p %d`"
 
-perch_error *rocm_cannot_host(pid_t pid, const char *reason)
+perch_error *rocm_cannot_host(pid_t pid, const char *reason, const char *fix)
 {
     return error_as_refusal(error_new(PERCH_ERROR_UNSUPPORTED,
-                                      "process %d cannot host a ROCm tool: %s; " HOW_TO_HOST, pid,
-                                      reason, pid));
+                                      "process %d cannot host a ROCm tool: %s; %s" OR_TRACE, pid,
+                                      reason, fix, pid));
+}
+
+perch_error *rocm_explain_crash(pid_t pid, perch_error *error)
+{
+    if (perch_error_code(error) != PERCH_ERROR_FAULT)
+        return error;
+    return error_first(error_new(PERCH_ERROR_FAULT,
+                                 "%s. ROCm holds its registration lock there, so process %d may "
+                                 "hang when it next starts a ROCm library; save its work, and "
+                                 "restart it",
+                                 perch_error_message(error), pid),
+                       error);
 }
 
 perch_error *rocm_explain(pid_t pid, const char *step, int code)
@@ -100,7 +63,9 @@ perch_error *rocm_explain(pid_t pid, const char *step, int code)
     enum { NOT_AVAILABLE = 9 };
     static const char *const meanings[] = {
         [1] = "the SDK has no entry point for this, or no tool was ever attached (NO_TOOLS)",
-        [2] = "it was entered again on a thread that is already inside it (DEADLOCK)",
+        [2] =
+            ("an earlier attach crashed with ROCm's lock held, or is still inside it; restart the "
+             "process (DEADLOCK)"),
         [3] = "a runtime gave it an API table of the wrong length (BAD_API_TABLE_LENGTH)",
         [4] = "a runtime gave it an API that it does not know (UNSUPPORTED_API)",
         [5] = "a runtime gave it an invalid address (INVALID_API_ADDRESS)",
@@ -112,7 +77,7 @@ perch_error *rocm_explain(pid_t pid, const char *step, int code)
     if (code == NOT_AVAILABLE)
         return error_new(PERCH_ERROR_TOOL_HOOK,
                          "process %d cannot host a ROCm tool: attaching was not enabled when it "
-                         "started (ATTACHMENT_NOT_AVAILABLE); " HOW_TO_HOST,
+                         "started (ATTACHMENT_NOT_AVAILABLE); " ROCM_HOW_TO_ENABLE OR_TRACE,
                          pid, pid);
     bool known = code > 0 && code < (int)COUNT_OF(meanings);
     return error_new(PERCH_ERROR_TOOL_HOOK, "rocprofiler_register_%s returned %d in process %d: %s",
