@@ -3,5 +3,6 @@ find_library(PERCH_IBERTY iberty REQUIRED)
 
 perch_sources(sources *.c */*.c)
 add_library(perch-stacks STATIC ${sources})
-target_include_directories(perch-stacks PUBLIC ../wire/arch/${PERCH_ARCH})
+target_include_directories(perch-stacks PUBLIC ../wire/arch/${PERCH_ARCH}
+    PRIVATE arch/${PERCH_ARCH})
 target_link_libraries(perch-stacks PUBLIC perch-table PkgConfig::elfutils ${PERCH_IBERTY} m)
