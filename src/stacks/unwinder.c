@@ -10,7 +10,7 @@
 
 struct walk {
     struct address_space *space;
-    const struct thread_state *thread;
+    const struct thread_snapshot *thread;
     struct native_stack *stack;
     /* The frame that the walk has reached. */
     struct native_frame frame;
@@ -34,7 +34,7 @@ static bool stop(struct walk *walk, enum unwind_end end)
 
 static inline bool read_stack(const struct walk *walk, uint64_t address, void *buffer, size_t size)
 {
-    const struct thread_state *thread = walk->thread;
+    const struct thread_snapshot *thread = walk->thread;
     uint64_t offset = address - thread->registers[MACHINE_SP];
     if (offset < thread->stack_size && thread->stack_size - offset >= size) {
         memcpy(buffer, thread->stack + offset, size);
@@ -263,14 +263,14 @@ static void walk_frames(struct walk *walk)
  * perf cannot take a page fault. Our reading a page that was never written maps the kernel's page
  * of zeroes there, which costs the target no memory. What we read is too late to be of use.
  */
-static void touch_missing_pages(struct address_space *space, const struct thread_state *thread)
+static void touch_missing_pages(struct address_space *space, const struct thread_snapshot *thread)
 {
     uint64_t sp = thread->registers[MACHINE_SP], at = sp + thread->stack_size;
     for (char byte; at < sp + thread->stack_wanted && address_space_peek(space, at, &byte, 1);)
         at = align_down(at, page_size()) + page_size();
 }
 
-void unwind_stack(struct address_space *space, const struct thread_state *thread,
+void unwind_stack(struct address_space *space, const struct thread_snapshot *thread,
                   struct native_stack *stack)
 {
     struct walk walk = {.space = space,

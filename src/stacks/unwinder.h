@@ -16,7 +16,7 @@ struct native_frame {
     uint64_t return_slot; /* where its return address was read, or 0 if that was in a register */
 };
 
-struct thread_state {
+struct thread_snapshot {
     uint64_t registers[MACHINE_REGISTERS]; /* by DWARF number */
     uint64_t unknown;                      /* bit N: register N was not captured */
     const unsigned char *stack;            /* from the stack pointer on */
@@ -48,7 +48,7 @@ struct native_stack {
     struct native_frame frames[MOST_FRAMES]; /* innermost first, without perch's own tools */
 };
 
-void unwind_stack(struct address_space *space, const struct thread_state *thread,
+void unwind_stack(struct address_space *space, const struct thread_snapshot *thread,
                   struct native_stack *stack);
 
 /* The function around a location by the unwind tables, in the file's addresses, or an empty range.

@@ -14,13 +14,13 @@ static struct address_space *space;
 static struct namer *namer;
 static struct native_stack stack;
 static unsigned char copy[64 * KIB];
-static struct thread_state thread;
+static struct thread_snapshot thread;
 static uintptr_t stack_end;
 
 /* The sanitizer would object to the padding between other functions' variables. */
 OWN_FRAME __attribute__((no_sanitize("address"))) static void capture(void)
 {
-    thread = (struct thread_state){.stack = copy};
+    thread = (struct thread_snapshot){.stack = copy};
     machine_capture(thread.registers);
     const volatile unsigned char *from = (const unsigned char *)thread.registers[MACHINE_SP];
     thread.stack_size = MIN(sizeof copy, stack_end - thread.registers[MACHINE_SP]);
