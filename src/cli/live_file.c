@@ -67,22 +67,24 @@ perch_error *live_file_create(struct live_file *file, const struct targets *targ
     perch_error *error = draft_create(&file->draft, name);
     if (!error && !precious && !(error = draft_publish(&file->draft)))
         memcpy(file->draft.path, file->draft.final, sizeof file->draft.path);
-    return error ? error : recording_create(&file->recording, file->draft.path, name);
+    return error ? error : recording_create_live(&file->recording, file->draft.path, name);
 }
 
 perch_error *live_file_close(struct live_file *file, bool has_data, bool succeeded)
 {
     struct draft *draft = &file->draft;
+    perch_error *error =
+        has_data && !file->recording.error ? recording_finish(&file->recording) : NULL;
     recording_close(&file->recording);
     if (!has_data || (succeeded && file->temporary)) {
         draft_discard(draft);
-        return NULL;
+        return error;
     }
-    if (!succeeded) {
+    if (!succeeded || error) {
         complain("what was recorded is in %s", draft->path);
-        return NULL;
+        return error;
     }
-    perch_error *error = draft_publish(draft);
+    error = draft_publish(draft);
     if (!error)
         (file->pattern ? say : complain)("saved the recording as %s", draft->final);
     return error;

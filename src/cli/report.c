@@ -11,7 +11,9 @@ static perch_error *merge_all(struct recording *sum, const struct arguments *arg
         struct recording input;
         error = recording_open(&input, arguments->operands.items[i]);
         if (!error)
-            error = recording_merge(sum, &input, outputs_need_events(arguments, true));
+            error = recording_merge(
+                sum, &input,
+                &(struct selection){.without_events = !outputs_need_events(arguments, true)});
         recording_close(&input);
     }
     return error;

@@ -44,7 +44,7 @@ static int64_t frame_for(struct stacks *stacks, int64_t parent, const char *libr
     struct entry *entry = table_add(&stacks->frames, key);
     if (!entry->value) {
         AUTO_FREE char *file = place.file ? text_clean(must_have(strdup(place.file))) : NULL;
-        entry->value = (uint64_t)db_run(recording, "INSERT INTO frames VALUES (NULL,?,?,?,?,?)",
+        entry->value = (uint64_t)db_run(recording, "INSERT INTO frames VALUES (NULL,?,?,?,?,?,NULL,NULL)",
                                         "nitni", parent ? parent : -1, function, file,
                                         (int64_t)(file ? place.line : -1), (int64_t)inlined);
     }
@@ -160,7 +160,7 @@ void stacks_save(struct stacks *stacks)
         if (tally->changed)
             tally->row = db_run(
                 stacks->collector->recording,
-                "INSERT OR REPLACE INTO samples VALUES (?,?,?,?,?,?,?,?)", "niiiiiii", tally->row,
+                "INSERT OR REPLACE INTO samples VALUES (?,?,?,?,?,?,?,?,NULL,NULL,0,0)", "niiiiiii", tally->row,
                 stacks->collector->process, (int64_t)tally->tid, tally->frame, whole(tally->count),
                 whole(tally->weight), whole(tally->live_count), whole(tally->live_weight));
         tally->changed = false;

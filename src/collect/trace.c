@@ -200,7 +200,7 @@ static void save_cell(struct trace_collector *trace, uint64_t key, const struct 
         return;
     row->extra = cell->calls + timed;
     row->value = (uint64_t)db_run(
-        trace->base.recording, "INSERT OR REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?)",
+        trace->base.recording, "INSERT OR REPLACE INTO calls VALUES (?,?,?,?,?,?,?,?,?,?7)",
         "niiiiiiii", row->value ? (int64_t)row->value : -1, trace->base.process,
         (int64_t)collector_thread(&trace->base, cell->tid, true),
         function_id(trace, cell->function - 1), MAX(cell->calls, timed), timed,

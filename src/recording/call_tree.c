@@ -1,135 +1,186 @@
-#include "recording/summary.h"
+#include "recording/call_tree.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
 
 struct builder {
     struct call_tree *tree;
-    struct recording *recording;
-    struct table frames;    /* from a frame to its node and depth */
-    struct table functions; /* from the recording's id to the tree's index */
+    enum tree_options options;
+    struct table nodes;     /* from a frame to its node */
+    struct table functions; /* from the profile's index, or a state's label, to the tree's */
     struct table children;  /* from a node and a function to the child */
 };
 
-static size_t function_index(struct builder *builder, sqlite3_stmt *frame)
+const char *state_label(const struct profile *profile, const struct profile_row *row,
+                        char label[STATE_LABEL_SIZE])
+{
+    const struct profile_wait *wait = &profile->waits[row->wait];
+    const char *what = *wait->call ? wait->call : wait->kind;
+    if (row->state == STATE_NONE || row->state == STATE_RUNNING)
+        *label = '\0';
+    else if (row->state == STATE_GIL)
+        snprintf(label, STATE_LABEL_SIZE, "[waiting: GIL]");
+    else
+        snprintf(label, STATE_LABEL_SIZE, "[%s%s%.40s%s%.120s]", state_words[row->state],
+                 *what || *wait->object ? ": " : "", what, *what && *wait->object ? " " : "",
+                 wait->object);
+    return text_clean(label);
+}
+
+static size_t function_of_frame(struct builder *builder, size_t frame)
 {
     struct call_tree *tree = builder->tree;
-    struct entry *entry = table_add(&builder->functions, table_key((uint64_t)db_int(frame, 1), 0));
+    size_t index = tree->profile->frames[frame].function;
+    struct entry *entry = table_add(&builder->functions, table_key(index, 0));
     if (!entry->value) {
+        const struct profile_function *function = &tree->profile->functions[index];
         entry->value = tree->function_count;
-        *MUST_APPEND(tree->functions, tree->function_count) =
-            (struct function_row){.name = db_text(frame, 2), .library = db_text(frame, 3)};
+        *MUST_APPEND(tree->functions, tree->function_count) = (struct function_row){
+            .name = function->name, .library = function->library, .function = function};
     }
     return entry->value;
 }
 
-static size_t child_of(struct builder *builder, size_t parent, size_t function)
+static size_t function_of_state(struct builder *builder, const char *label)
 {
     struct call_tree *tree = builder->tree;
-    struct entry *entry = table_add(&builder->children, table_key(parent, function));
+    struct entry *entry =
+        table_add(&builder->functions, table_key(hash_bytes(HASH_SEED, label, strlen(label)), 1));
+    if (!entry->value) {
+        entry->value = tree->function_count;
+        *MUST_APPEND(tree->functions, tree->function_count) =
+            (struct function_row){.name = must_have(strdup(label)), .library = ""};
+    }
+    return entry->value;
+}
+
+static size_t child_of(struct builder *builder, size_t parent, size_t function, size_t frame)
+{
+    struct call_tree *tree = builder->tree;
+    const struct profile_frame *place = &tree->profile->frames[frame];
+    bool by_line = builder->options & TREE_PYTHON_LINES &&
+                   tree->profile->functions[place->function].language == LANGUAGE_PYTHON;
+    struct entry *entry =
+        table_add(&builder->children,
+                  table_key(table_key(parent, function), by_line ? (uint64_t)place->line : 0));
     if (!entry->value) {
         entry->value = tree->node_count;
         struct node child = {.parent = parent,
                              .next_sibling = tree->nodes[parent].first_child,
-                             .function = function};
+                             .function = function,
+                             .frame = frame};
         *MUST_APPEND(tree->nodes, tree->node_count) = child;
         tree->nodes[parent].first_child = entry->value;
     }
     return entry->value;
 }
 
-/* A parent's id is lower than its child's, so no file can lead this walk in a circle. */
-static size_t node_of(struct builder *builder, int64_t frame)
+static size_t node_of(struct builder *builder, size_t frame)
 {
-    static struct {
-        int64_t frame;
-        size_t function;
-    } path[DEEPEST_TREE];
-    size_t length = 0;
+    size_t path[DEEPEST_TREE], length = 0;
     const struct entry *known = NULL;
-    while (frame > 0 && length < DEEPEST_TREE &&
-           !(known = table_find(&builder->frames, (uint64_t)frame))) {
-        sqlite3_stmt *row = db_query(builder->recording,
-                                     "SELECT parent, function, name, library FROM frames "
-                                     "JOIN functions f ON f.id = function WHERE frames.id = ?",
-                                     "i", frame);
-        if (!db_next(builder->recording, row))
-            break;
-        path[length].frame = frame;
-        path[length++].function = function_index(builder, row);
-        frame = db_int(row, 0) < frame ? db_int(row, 0) : 0;
-        sqlite3_reset(row);
-    }
-    size_t node = known ? known->value : 0, depth = known ? known->extra : 0;
+    for (; frame && !(known = table_find(&builder->nodes, frame));
+         frame = builder->tree->profile->frames[frame].parent)
+        path[length++] = frame;
+    size_t node = known ? known->value : 0;
     while (length--) {
-        if (depth < DEEPEST_TREE - 1) {
-            node = child_of(builder, node, path[length].function);
-            depth++;
-        }
-        *table_add(&builder->frames, (uint64_t)path[length].frame) =
-            (struct entry){(uint64_t)path[length].frame, node, depth};
+        node = child_of(builder, node, function_of_frame(builder, path[length]), path[length]);
+        table_add(&builder->nodes, path[length])->value = node;
     }
     return node;
 }
 
 static void add_metrics(int64_t *sum, const int64_t *part)
 {
-    for (int i = 0; i < METRICS; i++)
-        if (__builtin_add_overflow(sum[i], part[i], &sum[i]))
-            sum[i] = INT64_MAX;
+    for (int i = 0; i < MOST_METRICS; i++)
+        sum[i] = add_or_saturate(sum[i], part[i]);
 }
 
-static bool is_recursive(const struct call_tree *tree, const struct node *node)
-{
-    for (size_t above = node->parent; above; above = tree->nodes[above].parent)
-        if (tree->nodes[above].function == node->function)
-            return true;
-    return false;
-}
-
+/* Depth first, so that a function's total counts only its outermost nodes, in linear time. */
 static void add_up(struct call_tree *tree)
 {
-    for (size_t i = tree->node_count; i-- > 0;) {
-        struct node *node = &tree->nodes[i];
+    AUTO_FREE uint32_t *open = must_have(calloc(tree->function_count, sizeof *open));
+    size_t at = 0;
+    for (bool descending = true;;) {
+        struct node *node = &tree->nodes[at];
+        open[node->function] += descending;
+        if (descending && node->first_child) {
+            at = node->first_child;
+            continue;
+        }
         add_metrics(node->total, node->self);
         add_metrics(tree->functions[node->function].self, node->self);
-        if (!is_recursive(tree, node))
+        if (!--open[node->function])
             add_metrics(tree->functions[node->function].total, node->total);
-        if (i)
-            add_metrics(tree->nodes[node->parent].total, node->total);
+        if (!at)
+            return;
+        add_metrics(tree->nodes[node->parent].total, node->total);
+        descending = node->next_sibling;
+        at = descending ? node->next_sibling : node->parent;
     }
 }
 
-void call_tree_load(struct call_tree *tree, struct recording *recording, const char *kind,
-                    int64_t process)
+/* The line with most of a function's own share, or else the first one at which it was seen. */
+static void choose_lines(struct builder *builder, const struct profile_row *rows, size_t count)
 {
-    *tree = (struct call_tree){0};
-    struct builder builder = {.tree = tree, .recording = recording};
+    struct call_tree *tree = builder->tree;
+    const struct profile *profile = tree->profile;
+    AUTO_FREE int64_t *best = must_have(calloc(tree->function_count, sizeof *best));
+    struct table lines = {0};
+    for (size_t i = tree->node_count; i-- > 1;)
+        tree->functions[tree->nodes[i].function].frame = tree->nodes[i].frame;
+    for (const struct profile_row *row = rows; row < rows + count; row++) {
+        if (!row->frame)
+            continue;
+        size_t function = function_of_frame(builder, row->frame);
+        struct entry *line =
+            table_add(&lines, table_key(function, (uint64_t)profile->frames[row->frame].line));
+        int64_t sum = add_or_saturate(
+            (int64_t)line->value, profile_value(row, &profile->kind->metrics[profile->kind->main]));
+        line->value = (uint64_t)sum;
+        if (sum >= best[function]) {
+            best[function] = sum;
+            tree->functions[function].frame = row->frame;
+        }
+    }
+    table_free(&lines);
+}
+
+void call_tree_build(struct call_tree *tree, const struct profile *profile,
+                     const struct profile_row *rows, size_t count, enum tree_options options)
+{
+    *tree = (struct call_tree){.profile = profile,
+                               .leaves = must_have(calloc(count + 1, sizeof *tree->leaves))};
+    struct builder builder = {.tree = tree, .options = options};
     MUST_APPEND(tree->nodes, tree->node_count);
     *MUST_APPEND(tree->functions, tree->function_count) =
-        (struct function_row){.name = must_have(strdup("all")), .library = must_have(strdup(""))};
-    sqlite3_stmt *row =
-        db_query(recording,
-                 "SELECT frame, count, weight, live_count, live_weight FROM samples "
-                 "WHERE process IN (SELECT id FROM processes WHERE kind = ?1 AND id IN chosen "
-                 "AND ?2 IN (0, id))",
-                 "ti", kind, process);
-    while (db_next(recording, row)) {
-        int64_t values[METRICS];
-        for (int i = 0; i < METRICS; i++)
-            values[i] = MAX(db_int(row, i + 1), 0);
-        size_t node = node_of(&builder, db_int(row, 0));
+        (struct function_row){.name = "all", .library = "", .function = profile->functions};
+    for (size_t i = 0; i < count; i++) {
+        char label[STATE_LABEL_SIZE];
+        size_t node = node_of(&builder, rows[i].frame);
+        if (options & TREE_STATES && *state_label(profile, &rows[i], label))
+            node = child_of(&builder, node, function_of_state(&builder, label), 0);
+        tree->leaves[i] = node;
+        int64_t values[MOST_METRICS] = {0};
+        for (size_t j = 0; j < profile->kind->metric_count; j++)
+            values[j] = profile_value(&rows[i], &profile->kind->metrics[j]);
         add_metrics(tree->nodes[node].self, values);
     }
     add_up(tree);
-    table_free(&builder.frames);
+    if (count)
+        choose_lines(&builder, rows, count);
+    table_free(&builder.nodes);
     table_free(&builder.functions);
     table_free(&builder.children);
 }
 
 void call_tree_free(struct call_tree *tree)
 {
-    for (size_t i = 0; i < tree->function_count; i++) {
-        free(tree->functions[i].name);
-        free(tree->functions[i].library);
-    }
+    for (size_t i = 0; i < tree->function_count; i++)
+        if (!tree->functions[i].function)
+            free((char *)tree->functions[i].name);
     free(tree->functions);
     free(tree->nodes);
+    free(tree->leaves);
 }

@@ -1,14 +1,17 @@
-/* What the reports read from a recording, for its chosen processes. */
+/* Processes, notes and traced calls, as every report reads them. */
 #ifndef PERCH_RECORDING_SUMMARY_H
 #define PERCH_RECORDING_SUMMARY_H
 
-#include "recording/recording.h"
+#include "recording/kinds.h"
 
 struct process_row {
     int64_t id, pid, rank; /* the rank may be -1 */
     int64_t start_ns, duration_ns, pause_ns, interval, dropped;
-    bool has_timeline, complete;
-    char *kind, *engine, *host, *command;
+    int64_t parent_pid; /* 0 if not known */
+    enum force force;
+    enum process_end end;
+    bool has_timeline, has_sample_times, complete, kind_has_calls;
+    char *kind, *engine, *host, *command, *program;
     char label[128]; /* such as "rank 3 (node7, pid 1234)" */
 };
 
@@ -23,6 +26,16 @@ void processes_free(struct processes *processes);
 const struct process_row *processes_find(const struct processes *processes, int64_t id);
 size_t processes_of_kind(const struct processes *processes, const char *kind);
 
+/* The earliest start of a process. */
+int64_t recording_start(struct recording *recording);
+
+/* `process` is NULL where the note is about the only one, or about several. */
+typedef void note_handler(void *context, const struct process_row *process, const char *text);
+
+/* All that a reader should know about what is missing. Equal notes come once. */
+void notes_each(struct recording *recording, const struct processes *processes,
+                note_handler *handle, void *context);
+
 /* ---- Traced calls ---- */
 
 enum grouping { BY_FUNCTION, BY_PROCESS, BY_THREAD };
@@ -34,7 +47,7 @@ struct bucket {
 struct call_row {
     int64_t function, process, tid; /* the last two as far as the grouping goes */
     char *name, *library, *thread_name;
-    int64_t calls, timed, total_ns, self_ns, max_ns, mean_ns, p50_ns, p99_ns;
+    int64_t calls, timed, total_ns, self_ns, max_ns, timed_ns, mean_ns, p50_ns, p99_ns;
     struct bucket *buckets; /* ascending */
     size_t bucket_count;
 };
@@ -52,41 +65,20 @@ sqlite3_stmt *calls_in_flight(struct recording *recording);
 struct spread {
     const struct process_row *least, *most;
     int64_t least_ns, median_ns, most_ns;
+    int64_t others_median_ns; /* of all but the least */
 };
 
 /* False unless there are at least two. */
 bool calls_spread(struct recording *recording, const struct processes *processes, int64_t function,
                   struct spread *spread);
 
-/* ---- Stacks ---- */
+/* Whether the others wait in this function for the process that spends least in it. */
+bool spread_shows_straggler(const struct spread *spread, const char *function);
 
-enum metric { COUNT, WEIGHT, LIVE_COUNT, LIVE_WEIGHT, METRICS };
+/* Rows of process, calls and the time in them, by rank. */
+sqlite3_stmt *calls_by_process(struct recording *recording);
 
-struct function_row {
-    char *name, *library;
-    int64_t self[METRICS], total[METRICS];
-};
-
-/* Node 0 is the root. A parent comes before its children. */
-struct node {
-    size_t parent, first_child, next_sibling;
-    size_t function;
-    int64_t self[METRICS], total[METRICS];
-};
-
-/* The stacks of one kind of profile, merged by function across lines, threads and processes. */
-struct call_tree {
-    struct node *nodes;
-    size_t node_count;
-    struct function_row *functions; /* 0 is the root's */
-    size_t function_count;
-};
-
-enum { DEEPEST_TREE = 4096 };
-
-/* A `process` of 0 stands for all that are chosen. */
-void call_tree_load(struct call_tree *tree, struct recording *recording, const char *kind,
-                    int64_t process);
-void call_tree_free(struct call_tree *tree);
+/* Whether some process made calls on several threads. */
+bool calls_have_threads(struct recording *recording);
 
 #endif

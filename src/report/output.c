@@ -4,9 +4,7 @@
 #include "report/report.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 static const struct {
     const char *extension;
@@ -15,6 +13,9 @@ static const struct {
     {".db", NULL},         {".csv", write_csv},       {".json", write_trace_events},
     {".html", write_html}, {".folded", write_folded}, {".pb.gz", write_pprof},
 };
+
+static const char no_stacks[] = "that format holds stacks, which this kind of recording lacks; "
+                                "perch cpu and perch heap record them";
 
 enum format format_of(const char *pattern)
 {
@@ -38,8 +39,9 @@ const char *output_obstacle(const char *pattern, const char *kind)
     for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
         if (!strchr("phr%", at[1]))
             return "only %p, %h, %r and %% may be used in its name";
-    if (kind && strcmp(kind, "trace") == 0 && format >= FORMAT_FOLDED)
-        return "that format holds stacks, which only perch cpu and perch heap record";
+    const struct kind *known = kind ? kind_named(kind) : NULL;
+    if (known && !known->metric_count && format >= FORMAT_FOLDED)
+        return no_stacks;
     return NULL;
 }
 
@@ -68,96 +70,60 @@ void output_expand(const char *pattern, const char *host, int64_t pid, int64_t r
     path[PATH_MAX - 1] = '\0';
 }
 
-perch_error *draft_create(struct draft *draft, const char *path)
+void report_begin(struct report *report, struct recording *recording, FILE *file)
 {
-    *draft = (struct draft){0};
-    struct stat file;
-    bool exists = stat(path, &file) == 0;
-    if (exists && (S_ISDIR(file.st_mode) || access(path, W_OK) != 0))
-        return error_system(S_ISDIR(file.st_mode) ? EISDIR : errno, "cannot write %s", path);
-    if (!realpath(path, draft->final))
-        snprintf(draft->final, sizeof draft->final, "%s", path);
-    draft->in_place = exists && !S_ISREG(file.st_mode);
-    if (draft->in_place && format_of(path) == FORMAT_DB)
-        return error_new(PERCH_ERROR_ARGUMENT,
-                         "cannot write %s: a recording must be a regular file", path);
-    if (draft->in_place) {
-        snprintf(draft->path, sizeof draft->path, "%s", path);
-        return NULL;
-    }
-    for (int attempt = 0;; attempt++) {
-        snprintf(draft->path, sizeof draft->path, "%.4000s.partial%.0d", draft->final, attempt);
-        AUTO_CLOSE int fd = open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                 exists ? file.st_mode & 0777 : 0666);
-        if (fd >= 0)
-            return NULL;
-        if (errno != EEXIST || attempt == 1000) {
-            draft->path[0] = '\0';
-            return error_system(errno, "cannot write %s", path);
-        }
-    }
-}
-
-perch_error *draft_publish(struct draft *draft)
-{
-    /* The journal of a recording that was cut off would be played back into its successor. */
-    char journal[PATH_MAX + 16];
-    snprintf(journal, sizeof journal, "%s-journal", draft->final);
-    if (format_of(draft->final) == FORMAT_DB)
-        unlink(journal);
-    if (!draft->in_place && rename(draft->path, draft->final) != 0)
-        return error_system(errno, "cannot rename %s to %s", draft->path, draft->final);
-    draft->path[0] = '\0';
-    return NULL;
-}
-
-void draft_discard(struct draft *draft)
-{
-    if (draft->path[0] && !draft->in_place)
-        unlink(draft->path);
-    draft->path[0] = '\0';
-}
-
-static void report_begin(struct report *report, struct recording *recording)
-{
-    *report = (struct report){.recording = recording, .limit = -1};
+    *report = (struct report){
+        .recording = recording, .origin_ns = recording_start(recording), .file = file, .limit = -1};
     processes_load(&report->processes, recording);
-    const struct processes *all = &report->processes;
-    if (all->items && processes_of_kind(all, all->items->kind) == all->count)
-        report->kind = all->items->kind;
+    report->kind_count = kinds_load(recording, report->kinds);
+}
+
+void report_end(struct report *report)
+{
+    processes_free(&report->processes);
+}
+
+static perch_error *draw(struct recording *recording, FILE *file, int64_t limit,
+                         void (*write)(struct report *report))
+{
+    struct report report;
+    report_begin(&report, recording, file);
+    report.limit = limit;
+    if (!recording->error)
+        write(&report);
+    report_end(&report);
+    return recording_status(recording);
+}
+
+perch_error *output_view(struct recording *recording, FILE *file,
+                         void (*write)(struct report *report))
+{
+    return draw(recording, file, -1, write);
 }
 
 perch_error *output_text(struct recording *recording, FILE *file, int64_t limit, bool live)
 {
-    struct report report;
-    recording_choose_all(recording);
-    report_begin(&report, recording);
-    report.file = file;
-    report.limit = limit;
-    if (!recording->error)
-        (live ? write_live_text : write_text)(&report);
-    processes_free(&report.processes);
-    return recording_status(recording);
+    return draw(recording, file, limit, live ? write_live_text : write_text);
 }
 
-static const char *content_obstacle(const struct report *report, const char *path)
+static const char *content_obstacle(const struct report *report, enum format format)
 {
-    enum format format = format_of(path);
-    if (!report->kind && (format == FORMAT_CSV || format >= FORMAT_FOLDED))
+    if (report->kind_count != 1 && (format == FORMAT_CSV || format >= FORMAT_FOLDED))
         return "that format holds one kind of recording, and these are of several; report each by "
                "itself";
     for (size_t i = 0; format == FORMAT_JSON && i < report->processes.count; i++)
-        if (strcmp(report->processes.items[i].kind, "trace") == 0 &&
-            !report->processes.items[i].has_timeline)
+        if (report->processes.items[i].kind_has_calls && !report->processes.items[i].has_timeline)
             return "the calls were recorded without a timeline; trace again with --timeline";
-    return output_obstacle(formats[format].extension, report->kind);
+    return format >= FORMAT_FOLDED && !report->kinds->metric_count ? no_stacks : NULL;
 }
 
-static perch_error *write_stream(struct recording *recording, const char *draft, const char *path)
+static perch_error *write_stream(struct recording *recording, int64_t origin_ns, const char *draft,
+                                 const char *path)
 {
     struct report report;
-    report_begin(&report, recording);
-    const char *obstacle = content_obstacle(&report, path);
+    report_begin(&report, recording, NULL);
+    report.origin_ns = origin_ns;
+    const char *obstacle = content_obstacle(&report, format_of(path));
     perch_error *error =
         obstacle ? error_new(PERCH_ERROR_ARGUMENT, "cannot write %s: %s", path, obstacle) : NULL;
     if (!error && (report.file = fopen(draft, "we")))
@@ -165,60 +131,110 @@ static perch_error *write_stream(struct recording *recording, const char *draft,
     bool failed = !report.file || ferror(report.file);
     if ((report.file && fclose(report.file) != 0) || (failed && !error))
         error = error_system(errno, "cannot write %s", path);
-    processes_free(&report.processes);
+    report_end(&report);
     return error_first(recording_status(recording), error);
 }
 
-static perch_error *write_copy(struct recording *recording, const char *draft, const char *path)
+static perch_error *write_part(struct recording *whole, const struct selection *selection,
+                               int64_t origin_ns, const char *draft, const char *path)
 {
-    struct recording copy;
-    perch_error *error = recording_create(&copy, draft, path);
-    if (!error && !(error = recording_merge(&copy, recording, true)))
-        error = recording_commit(&copy);
-    recording_close(&copy);
+    bool is_recording = format_of(path) == FORMAT_DB;
+    if (!is_recording && selection_is_everything(selection))
+        return write_stream(whole, origin_ns, draft, path);
+    struct recording part;
+    perch_error *error = recording_create(&part, is_recording ? draft : "", path);
+    if (!error)
+        error = recording_merge(&part, whole, selection);
+    if (!error)
+        error =
+            is_recording ? recording_finish(&part) : write_stream(&part, origin_ns, draft, path);
+    recording_close(&part);
     return error;
 }
 
-static perch_error *write_file(struct recording *recording, const char *path)
+static perch_error *write_file(struct recording *whole, const struct selection *selection,
+                               int64_t origin_ns, const char *path)
 {
     struct draft draft;
     perch_error *error = draft_create(&draft, path);
     if (!error)
-        error =
-            (format_of(path) == FORMAT_DB ? write_copy : write_stream)(recording, draft.path, path);
+        error = write_part(whole, selection, origin_ns, draft.path, path);
     if (!error)
         error = draft_publish(&draft);
     draft_discard(&draft);
     return error;
 }
 
+struct named_part {
+    char *path;
+    struct selection selection;
+};
+
+/* One part for each name that the pattern takes. Returns how many there are. */
+static size_t list_parts(struct recording *recording, const char *pattern,
+                         struct named_part **parts)
+{
+    struct processes all;
+    struct table index = {0};
+    size_t count = 0;
+    enum format format = format_of(pattern);
+    processes_load(&all, recording);
+    for (size_t i = 0; i < all.count; i++) {
+        char path[PATH_MAX];
+        output_expand(pattern, all.items[i].host, all.items[i].pid, all.items[i].rank, path);
+        struct entry *entry =
+            table_add(&index, table_key(hash_bytes(HASH_SEED, path, strlen(path)), 0));
+        if (!entry->value) {
+            *MUST_APPEND(*parts, count) = (struct named_part){
+                must_have(strdup(path)),
+                {.without_events = format != FORMAT_DB && format != FORMAT_JSON}};
+            entry->value = count;
+        }
+        numbers_add(&(*parts)[entry->value - 1].selection.processes, all.items[i].id,
+                    all.items[i].id);
+    }
+    if (count == 1)
+        (*parts)->selection.processes.count = 0;
+    processes_free(&all);
+    table_free(&index);
+    return count;
+}
+
+static void free_parts(struct named_part *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(parts[i].path);
+        free(parts[i].selection.processes.items);
+    }
+    free(parts);
+}
+
 perch_error *output_write(struct recording *recording, const char *pattern,
                           void (*announce)(const char *path))
 {
-    struct processes all;
-    char path[PATH_MAX];
-    recording_choose_all(recording);
-    processes_load(&all, recording);
-    db_script(recording,
-              "CREATE TEMP TABLE IF NOT EXISTS files (path, process, PRIMARY KEY (path, process));"
-              "DELETE FROM files");
-    for (size_t i = 0; i < all.count; i++) {
-        output_expand(pattern, all.items[i].host, all.items[i].pid, all.items[i].rank, path);
-        db_run(recording, "INSERT INTO files VALUES (?,?)", "ti", path, all.items[i].id);
+    enum { FEW_PARTS = 8 };
+    struct named_part *parts = NULL;
+    size_t count = list_parts(recording, pattern, &parts);
+    if (!count)
+        return error_first(recording_status(recording),
+                           error_new(PERCH_ERROR_ARGUMENT,
+                                     "cannot write %s: the recording holds no process", pattern));
+    /* Without indexes, each part would take a pass over the whole. */
+    struct recording indexed = {0}, *whole = count > FEW_PARTS ? &indexed : recording;
+    perch_error *error = NULL;
+    if (whole == &indexed) {
+        struct selection all = {.without_events = parts->selection.without_events};
+        error = recording_select(&indexed, recording, &all);
+        recording_index_by_process(&indexed);
+        free_parts(parts, count);
+        parts = NULL;
+        count = list_parts(&indexed, pattern, &parts);
     }
-    perch_error *error =
-        all.count ? NULL
-                  : error_new(PERCH_ERROR_ARGUMENT,
-                              "cannot write %s: the recording holds no process", pattern);
-    processes_free(&all);
-    sqlite3_stmt *row = db_query(recording, "SELECT DISTINCT path FROM files", "");
-    while (!error && db_next(recording, row)) {
-        snprintf(path, sizeof path, "%s", sqlite3_column_text(row, 0));
-        db_run(recording, "DELETE FROM chosen", "");
-        db_run(recording, "INSERT INTO chosen SELECT process FROM files WHERE path = ?", "t", path);
-        if (!(error = write_file(recording, path)))
-            announce(path);
-    }
-    sqlite3_reset(row);
+    int64_t origin_ns = recording_start(recording);
+    for (size_t i = 0; !error && i < count; i++)
+        if (!(error = write_file(whole, &parts[i].selection, origin_ns, parts[i].path)))
+            announce(parts[i].path);
+    free_parts(parts, count);
+    recording_close(&indexed);
     return error_first(recording_status(recording), error);
 }

@@ -44,4 +44,10 @@ MUST_CHECK perch_error *output_write(struct recording *recording, const char *pa
 MUST_CHECK perch_error *output_text(struct recording *recording, FILE *file, int64_t limit,
                                     bool live);
 
+struct report;
+
+/* Hands a report to a writer of the caller's, such as one for --json. */
+MUST_CHECK perch_error *output_view(struct recording *recording, FILE *file,
+                                    void (*write)(struct report *report));
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef PERCH_REPORT_REPORT_H
 #define PERCH_REPORT_REPORT_H
 
+#include "recording/call_tree.h"
 #include "recording/summary.h"
 
 #include <stdio.h>
@@ -9,27 +10,63 @@
 struct report {
     struct recording *recording;
     struct processes processes;
-    const char *kind; /* of all the processes; NULL if they differ */
+    struct kind kinds[MOST_KINDS];
+    size_t kind_count;
+    int64_t origin_ns; /* the start of the whole recording, of which this may be one file's part */
     FILE *file;
     int64_t limit; /* rows of a table on the terminal; -1 for all */
 };
 
+void report_begin(struct report *report, struct recording *recording, FILE *file);
+void report_end(struct report *report);
+
 void write_text(struct report *report);
 void write_live_text(struct report *report);
-void write_csv(struct report *report);
 void write_trace_events(struct report *report);
 void write_html(struct report *report);
+
+/* These take a recording of one kind. */
+void write_csv(struct report *report);
 void write_folded(struct report *report);
 void write_pprof(struct report *report);
 
-/* For the text report's two halves. */
+/* ---- Figures and names ---- */
+
 struct cell {
     char text[24];
 };
 
 struct cell format_time(int64_t ns);
 struct cell format_bytes(int64_t bytes);
-void write_calls_text(struct report *report, bool brief);
-void write_stacks_text(struct report *report, const char *kind, bool brief);
+struct cell format_amount(int64_t value, enum unit unit);
+double percent_of(int64_t part, int64_t whole);
+
+struct phrase {
+    char text[200];
+};
+
+/* Such as "train.py:42"; "" if the frame's line is not known. */
+struct phrase format_line(const struct profile_frame *frame);
+
+/* Such as ", perf engine at 99 Hz"; "" if there is nothing to say. */
+struct phrase format_method(const struct process_row *process, const struct kind *kind);
+
+/* What perch did to the processes of a kind, or "". */
+struct phrase format_force(const struct processes *processes, const struct kind *kind);
+
+/* A node's name. That of a Python function is followed by its file and line. The caller frees it.
+ */
+char *node_label(const struct call_tree *tree, const struct node *node);
+
+bool profile_has_python(const struct profile *profile);
+
+/* ---- The terminal's views. A kind names its own; text.c lists them. ---- */
+
+void write_calls_text(struct report *report, const struct kind *kind, bool brief);
+void write_functions_text(struct report *report, const struct kind *kind, bool brief);
+void write_allocations_text(struct report *report, const struct kind *kind, bool brief);
+
+/* A table by the innermost line of the user's own code. False if that would say nothing new. */
+bool write_own_lines(struct report *report, const struct profile *profile, bool brief);
 
 #endif

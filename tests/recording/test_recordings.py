@@ -52,7 +52,7 @@ def test_files_that_are_no_recordings(lab):
         Path(f"{name}.db").write_bytes(whole[:size])
     Path("text.db").write_text("calls,total\n" * 20)
     Path("newer.db").write_bytes(whole)
-    query("newer.db", "PRAGMA user_version = 2")
+    query("newer.db", "PRAGMA user_version = 3")
     query("foreign.db", "CREATE TABLE t (x)")
     for name, cause in [
         ("half", "truncated"),

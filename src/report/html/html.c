@@ -47,13 +47,21 @@ static void write_processes(const struct report *report)
     fputs("processes:[\n", report->file);
     for (size_t i = 0; i < report->processes.count; i++) {
         const struct process_row *p = &report->processes.items[i];
-        const char *texts[] = {p->label, p->kind, p->engine, p->host, p->command};
-        const int64_t numbers[] = {p->id,          p->rank,     p->start_ns / 1000000,
-                                   p->duration_ns, p->pause_ns, p->interval,
-                                   p->dropped,     p->complete};
+        struct phrase method = {""};
+        for (size_t j = 0; j < report->kind_count; j++)
+            if (strcmp(report->kinds[j].name, p->kind) == 0)
+                method = format_method(p, &report->kinds[j]);
+        const char *texts[] = {p->label, p->kind, method.text, p->host, p->command};
+        const int64_t numbers[] = {p->id, p->start_ns / 1000000, p->duration_ns};
         write_values(report->file, texts, COUNT_OF(texts), numbers, COUNT_OF(numbers));
     }
     fputs("],\n", report->file);
+}
+
+static void write_note(void *context, const struct process_row *process, const char *text)
+{
+    const struct report *report = context;
+    write_values(report->file, (const char *[]){process ? process->label : "", text}, 2, NULL, 0);
 }
 
 /* The row's figures, its first bin, and then the bins: two to each power of two. */
@@ -86,7 +94,9 @@ static void write_spread(void *context, const struct call_row *row)
     if (calls_spread(report->recording, &report->processes, row->function, &spread))
         write_values(report->file,
                      (const char *[]){row->name, spread.least->label, spread.most->label}, 3,
-                     (int64_t[]){spread.least_ns, spread.median_ns, spread.most_ns}, 3);
+                     (int64_t[]){spread.least_ns, spread.median_ns, spread.most_ns,
+                                 spread_shows_straggler(&spread, row->name)},
+                     4);
 }
 
 static void write_calls(struct report *report, const char *key, enum grouping grouping,
@@ -97,25 +107,72 @@ static void write_calls(struct report *report, const char *key, enum grouping gr
     fputs("],\n", report->file);
 }
 
-static void write_tree(const struct report *report, const char *kind)
+static void write_tree(FILE *file, const struct profile *profile)
 {
+    size_t count = profile->kind->metric_count;
     struct call_tree tree;
-    call_tree_load(&tree, report->recording, kind, 0);
-    fprintf(report->file, "%s:{functions:[\n", kind);
+    call_tree_build(&tree, profile, profile->rows, profile->row_count,
+                    TREE_STATES | TREE_PYTHON_LINES);
+    int64_t numbers[3 + 2 * MOST_METRICS];
+    fputs("functions:[\n", file);
     for (const struct function_row *row = tree.functions;
-         row < tree.functions + tree.function_count; row++)
-        write_values(report->file, (const char *[]){row->name, row->library}, 2,
-                     (int64_t[]){row->self[WEIGHT], row->total[WEIGHT], row->self[LIVE_WEIGHT],
-                                 row->total[LIVE_WEIGHT]},
-                     4);
-    fputs("],nodes:[\n", report->file);
-    for (const struct node *node = tree.nodes; node < tree.nodes + tree.node_count; node++)
-        write_values(report->file, NULL, 0,
-                     (int64_t[]){(int64_t)node->parent, (int64_t)node->function,
-                                 node->total[WEIGHT], node->total[LIVE_WEIGHT]},
-                     4);
-    fputs("]},\n", report->file);
+         row < tree.functions + tree.function_count; row++) {
+        memcpy(numbers, row->self, sizeof row->self);
+        memcpy(numbers + count, row->total, sizeof row->total);
+        struct phrase line = format_line(&profile->frames[row->frame]);
+        write_values(file, (const char *[]){row->name, row->library, line.text}, 3, numbers,
+                     2 * count);
+    }
+    fputs("],nodes:[\n", file);
+    for (const struct node *node = tree.nodes; node < tree.nodes + tree.node_count; node++) {
+        const struct profile_frame *frame = &profile->frames[node->frame];
+        numbers[0] = (int64_t)node->parent;
+        numbers[1] = (int64_t)node->function;
+        numbers[2] =
+            profile->functions[frame->function].language == LANGUAGE_PYTHON ? frame->line : 0;
+        memcpy(numbers + 3, node->total, sizeof node->total);
+        write_values(file, NULL, 0, numbers, 3 + count);
+    }
+    fputs("],\n", file);
     call_tree_free(&tree);
+}
+
+static void write_samples(const struct report *report, const struct kind *kind)
+{
+    FILE *file = report->file;
+    struct profile profile;
+    profile_load(&profile, report->recording, kind);
+    fprintf(file, "main:%zu,metrics:[\n", kind->main);
+    for (const struct metric *metric = kind->metrics; metric < kind->metrics + kind->metric_count;
+         metric++)
+        write_values(file, (const char *[]){metric->title, unit_words[metric->unit]}, 2, NULL, 0);
+    fputs("],totals:[\n", file);
+    for (size_t i = 0; i < report->processes.count; i++) {
+        int64_t id = report->processes.items[i].id;
+        if (strcmp(report->processes.items[i].kind, kind->name) == 0)
+            write_values(
+                file, NULL, 0,
+                (int64_t[]){id, profile_process_total(&profile, id, &kind->metrics[kind->main])},
+                2);
+    }
+    fputs("],\n", file);
+    write_tree(file, &profile);
+    profile_free(&profile);
+}
+
+static void write_kinds(const struct report *report)
+{
+    fputs("kinds:[\n", report->file);
+    for (const struct kind *kind = report->kinds; kind < report->kinds + report->kind_count;
+         kind++) {
+        fprintf(report->file, "{hasCalls:%d,force:", kind->has_calls);
+        text_write_json(report->file, format_force(&report->processes, kind).text);
+        putc(',', report->file);
+        if (kind->metric_count)
+            write_samples(report, kind);
+        fputs("},\n", report->file);
+    }
+    fputs("],\n", report->file);
 }
 
 void write_html(struct report *report)
@@ -135,19 +192,15 @@ void write_html(struct report *report)
     write_calls(report, "byThread", BY_THREAD, MOST_DETAIL_ROWS, write_call);
     write_calls(report, "spread", BY_FUNCTION, many ? 50 : 0, write_spread);
     write_query(report, "inFlight", calls_in_flight(recording));
-    write_query(report, "notes",
-                db_query(recording, "SELECT * FROM notes WHERE process IN chosen", ""));
-    write_query(report, "totals",
-                db_query(recording,
-                         "SELECT process, sum(weight), sum(live_weight) FROM samples "
-                         "WHERE process IN chosen GROUP BY process",
-                         ""));
+    write_query(report, "callTotals", calls_by_process(recording));
+    fprintf(report->file, "callsHaveThreads:%d,notes:[\n", calls_have_threads(recording));
+    notes_each(recording, &report->processes, write_note, report);
+    fputs("],\n", report->file);
     write_query(report, "heapSizes",
                 db_query(recording,
                          "SELECT process, time_ns / 1000000, live_bytes FROM heap_sizes "
-                         "WHERE process IN chosen ORDER BY 1, time_ns",
+                         "ORDER BY 1, time_ns",
                          ""));
-    write_tree(report, "cpu");
-    write_tree(report, "heap");
+    write_kinds(report);
     fprintf(report->file, "};\n%s</script>\n</body>\n</html>\n", page_script);
 }

@@ -1,5 +1,5 @@
 // Draws `data`. Names come from the target, so they only ever become text nodes and attributes.
-const MOST_ROWS = 500, ROW_HEIGHT = 19;
+const MOST_ROWS = 500, MOST_OPEN_NOTES = 20, ROW_HEIGHT = 19;
 
 function make(tag, attributes = {}, ...children) {
   const isSvg = ['svg', 'rect', 'line', 'text', 'polyline', 'title'].includes(tag);
@@ -24,11 +24,12 @@ const count = value => value.toLocaleString('en-US');
 const percent = (part, whole) => `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
 const largest = values => values.reduce((a, b) => Math.max(a, b), 0);
 
-const processes = new Map(data.processes.map(
-  ([label, kind, engine, host, command, id, rank, start, duration, pause, interval, dropped, complete]) =>
-    [id, {label, kind, engine, host, command, id, rank, start, duration, pause, interval, dropped, complete}]));
+const showUnit = {count, nanoseconds: time, bytes};
+
+const processes = new Map(data.processes.map(([label, kind, method, host, command, id, start, duration]) =>
+  [id, {label, kind, method, host, command, id, start, duration}]));
 const labelOf = id => processes.get(id)?.label ?? '?';
-const hasKind = kind => [...processes.values()].some(process => process.kind === kind);
+const profiles = data.kinds.filter(kind => kind.metrics), hasCalls = data.kinds.some(kind => kind.hasCalls);
 
 function section(title, ...children) {
   document.body.append(make('section', {}, make('h2', {}, title), ...children));
@@ -89,25 +90,31 @@ function showCalls() {
     section('Still in flight', table([['function', row => row[4]], ['process', row => labelOf(row[0])],
       ['thread', row => `${row[1]} ${row[2]}`], ['depth', row => row[3], count], ['so far', row => row[5], time]], data.inFlight, 4));
   if (data.spread.length) {
+    const straggler = data.spread.find(row => row[6]);
     section('Spread between processes', make('p', {class: 'faint'},
-      'In a call where ranks wait for each other, the one that spends least is the straggler.'),
+      straggler ? `Likely straggler: ${straggler[1]}. It waited least in ${straggler[0]}.`
+        : 'In a call where ranks wait for each other, the one that spends least is the straggler.'),
     table([['function', row => row[0]], ['least', row => row[3], time], ['in', row => row[1]], ['median', row => row[4], time],
       ['most', row => row[5], time], ['in', row => row[2]], ['difference', row => row[5] - row[3], time]], data.spread, 6));
     section('Calls by process', callsTable(data.byProcess, ...ofProcess));
   }
-  if (new Set(data.byThread.map(row => `${row[3]} ${row[4]}`)).size > processes.size)
+  if (data.callsHaveThreads)
     section('Calls by thread', callsTable(data.byThread, ['thread', row => row.tid ? `${row.tid} ${row.thread}` : 'others'], ...ofProcess));
 }
 
-function flameGraph(tree, metrics, show) {
-  const nodes = tree.nodes.map(([parent, id, ...values]) =>
-    ({parent, values, name: tree.functions[id][0], library: tree.functions[id][1], children: []}));
+function flameGraph(tree) {
+  const nodes = tree.nodes.map(([parent, id, line, ...values]) => {
+    const [name, library] = tree.functions[id];
+    return {parent, values, name: line ? `${name} (${library}:${line})` : name, library, children: []};
+  });
   nodes.slice(1).forEach(node => nodes[node.parent].children.push(node));
   nodes.forEach(node => node.children.sort((a, b) => a.name < b.name ? -1 : 1));
   let focus = nodes[0];
   const graph = make('div', {class: 'flame'}), found = make('span', {class: 'faint'});
   const search = make('input', {type: 'search', class: 'search', placeholder: 'Search', 'aria-label': 'Search', oninput: draw});
-  const choice = make('select', {'aria-label': 'Measure', onchange: draw}, ...metrics.map(([name, index]) => make('option', {value: index}, name)));
+  const choice = make('select', {'aria-label': 'Measure', onchange: draw}, ...tree.metrics.map(([title], index) => make('option', {value: index}, title)));
+  choice.value = tree.main;
+  const show = value => showUnit[tree.metrics[choice.value][1]](value);
   const weight = node => node.values[choice.value];
   const matches = node => search.value && node.name.toLowerCase().includes(search.value.toLowerCase());
   const matched = node => matches(node) ? weight(node) : node.children.reduce((sum, child) => sum + matched(child), 0);
@@ -139,7 +146,7 @@ function flameGraph(tree, metrics, show) {
   }
   draw();
   const reset = make('button', {onclick() { focus = nodes[0]; draw(); }}, 'Reset zoom');
-  return make('div', {}, make('div', {class: 'controls'}, ...(metrics.length > 1 ? [choice] : []), search, reset, found), graph);
+  return make('div', {}, make('div', {class: 'controls'}, ...(tree.metrics.length > 1 ? [choice] : []), search, reset, found), graph);
 }
 
 function heapPlot() {
@@ -157,27 +164,19 @@ function heapPlot() {
       make('title', {}, labelOf(id)))));
 }
 
-const functionColumns = [['function', row => row[0]], ['library', row => row[1]]];
-
-function showCpu() {
-  const share = value => `${time(value)} (${percent(value, data.cpu.nodes[0][2])})`;
-  section('CPU time by stack', flameGraph(data.cpu, [['CPU time', 0]], time));
-  section('CPU time by function', table([...functionColumns, ['self', row => row[2], share], ['total', row => row[3], share]],
-    data.cpu.functions.slice(1), 2));
+function showProfile(profile) {
+  const {metrics, main} = profile, [title] = metrics[main], totals = profile.nodes[0].slice(3);
+  // Counts go with the amounts beside them, and are left to the flame graph.
+  const shown = [main, ...[...metrics.keys()].filter(i => i !== main && metrics[i][1] !== 'count' && totals[i])];
+  const columns = shown.flatMap(i => ['self', 'total'].map((part, half) => [
+    shown.length > 1 ? `${metrics[i][0]}, ${part}` : part, row => row[3 + half * metrics.length + i],
+    value => showUnit[metrics[i][1]](value) + (i === main ? ` (${percent(value, totals[i])})` : '')]));
+  section(`${title} by stack`, flameGraph(profile));
+  section(`${title} by function`, table([['function', row => row[0]], ['library', row => row[1]], ['line', row => row[2]], ...columns],
+    profile.functions.slice(1), 3));
 }
 
-function showHeap() {
-  section('Live bytes over time', heapPlot());
-  section('Heap by stack', flameGraph(data.heap, [['Still live', 1], ['Allocated', 0]], bytes));
-  section('Heap by function', table([...functionColumns, ['live, self', row => row[4], bytes], ['live, total', row => row[5], bytes],
-    ['allocated, self', row => row[2], bytes], ['allocated, total', row => row[3], bytes]], data.heap.functions.slice(1), 2));
-}
-
-function describe(process) {
-  if (process.kind === 'cpu') return `cpu, ${process.engine} engine at ${Math.round(1e9 / process.interval)} Hz`;
-  if (process.kind === 'heap') return process.interval ? `heap, estimated from a sample every ${bytes(process.interval)}` : 'heap, exact';
-  return process.kind;
-}
+const describe = process => process.kind + process.method;
 
 function showHeading() {
   const all = [...processes.values()], [first] = all, distinct = new Set(all.map(process => process.label)).size;
@@ -186,23 +185,26 @@ function showHeading() {
   if (first)
     document.body.append(make('p', {class: 'faint'}, [...new Set(all.map(describe)), ...(distinct === 1 ? [`${first.label} on ${first.host}`] : []),
       new Date(first.start).toLocaleString(), time(largest(all.map(process => process.duration))),
-      `longest pause ${time(largest(all.map(process => process.pause)))}`].join(' · ')));
-  const notes = [...all.filter(process => process.dropped).map(process => `${process.label}: ${count(process.dropped)} events were dropped`),
-    ...all.filter(process => !process.complete).map(process => `${process.label}: the recording was cut short`), ...data.notes.map(row => row[1])];
-  document.body.append(...[...new Set(notes)].slice(0, 20).map(note => make('p', {class: 'note'}, note)));
+      ...data.kinds.map(kind => kind.force).filter(Boolean)].join(' · ')));
+  const notes = data.notes.map(([label, text]) => make('p', {class: 'note'}, label ? `${label}: ${text}` : text));
+  document.body.append(...notes.splice(0, MOST_OPEN_NOTES));
+  if (notes.length) document.body.append(make('details', {}, make('summary', {}, `${count(notes.length)} more notes`), ...notes));
 }
 
 function showProcesses() {
-  const totals = new Map(data.totals.map(([id, ...values]) => [id, values]));
-  const total = (kind, index) => process => process.kind === kind ? totals.get(process.id)?.[index] ?? 0 : 0;
+  const column = (title, pairs, show) => {
+    const totals = new Map(pairs);
+    return [title, process => totals.get(process.id) ?? -1, value => value < 0 ? '' : show(value)];
+  };
+  const totals = profiles.map(({metrics, main, totals}) => column(metrics[main][0], totals, showUnit[metrics[main][1]]));
+  if (hasCalls) totals.unshift(column('in calls', data.callTotals.filter(row => row[1]).map(row => [row[0], row[2]]), time));
   section('Processes', table([['process', process => process.label], ['host', process => process.host],
-    ['command', process => process.command], ['recorded', describe], ['for', process => process.duration, time],
-    ...(hasKind('cpu') ? [['CPU time', total('cpu', 0), time]] : []),
-    ...(hasKind('heap') ? [['live', total('heap', 1), bytes]] : [])], [...processes.values()], hasKind('trace') ? 4 : 5));
+    ['command', process => process.command], ['recorded', describe], ['for', process => process.duration, time], ...totals],
+  [...processes.values()], totals.length ? 5 : 4));
 }
 
 showHeading();
-if (hasKind('trace')) showCalls();
-if (hasKind('cpu')) showCpu();
-if (hasKind('heap')) showHeap();
+if (hasCalls) showCalls();
+profiles.forEach(showProfile);
+if (data.heapSizes.length) section('Live bytes over time', heapPlot());
 if (processes.size > 1) showProcesses();

@@ -56,8 +56,7 @@ static void print_by_function(struct report *report, bool brief)
     struct printer printer = {.report = report, .grouping = BY_FUNCTION, .brief = brief};
     print_columns(report->file, "function", brief);
     calls_each(report->recording, BY_FUNCTION, report->limit, print_row, &printer);
-    int64_t all = db_run(report->recording,
-                         "SELECT count(DISTINCT function) FROM calls WHERE +process IN chosen", "");
+    int64_t all = db_run(report->recording, "SELECT count(DISTINCT function) FROM calls", "");
     if (!all)
         fputs("No traced function was called. A call that began before the attach is not seen.\n",
               report->file);
@@ -67,26 +66,12 @@ static void print_by_function(struct report *report, bool brief)
 
 static void print_by_thread(struct report *report)
 {
-    if (!db_run(report->recording,
-                "SELECT 1 FROM calls WHERE +process IN chosen GROUP BY process HAVING "
-                "count(DISTINCT tid) > 1",
-                ""))
+    if (!calls_have_threads(report->recording))
         return;
     fputs("\nBy thread, longest first:\n", report->file);
     print_columns(report->file, "function, thread", false);
     calls_each(report->recording, BY_THREAD, MOST_DETAIL_ROWS, print_row,
                &(struct printer){.report = report, .grouping = BY_THREAD});
-}
-
-/* In these, ranks wait for each other, so the one that spends least there is the late one. */
-static bool is_waiting_call(const char *name)
-{
-    static const char *const parts[] = {"barrier", "allreduce", "allgather", "alltoall",
-                                        "_wait",   "_recv",     "_sendrecv"};
-    for (size_t i = 0; strcasestr(name, "mpi_") && i < COUNT_OF(parts); i++)
-        if (strcasestr(name, parts[i]))
-            return true;
-    return false;
 }
 
 static void print_spread_row(void *context, const struct call_row *row)
@@ -99,26 +84,21 @@ static void print_spread_row(void *context, const struct call_row *row)
     fprintf(report->file, "%9s %9s %9s  %s: least in %s, most in %s\n",
             format_time(spread.least_ns).text, format_time(spread.median_ns).text,
             format_time(spread.most_ns).text, row->name, spread.least->label, spread.most->label);
-    bool matters = spread.median_ns > spread.least->duration_ns / 20;
-    if (!printer->verdict[0] && is_waiting_call(row->name) && matters &&
-        spread.least_ns < spread.median_ns / 2)
+    if (!printer->verdict[0] && spread_shows_straggler(&spread, row->name))
         snprintf(printer->verdict, sizeof printer->verdict,
-                 "Likely straggler: %s. It waited %s in %.100s, and the median rank %s.\n",
+                 "Likely straggler: %s. It waited %s in %.100s, and the median of the others %s.\n",
                  spread.least->label, format_time(spread.least_ns).text, row->name,
-                 format_time(spread.median_ns).text);
+                 format_time(spread.others_median_ns).text);
 }
 
 static void print_by_process(struct report *report)
 {
     fprintf(report->file, "\nBy process:\n%11s %9s  %s\n", "calls", "in calls", "process");
-    sqlite3_stmt *row = db_query(
-        report->recording,
-        "SELECT p.id, c.calls, c.self FROM processes p LEFT JOIN (SELECT process, "
-        "sum(calls) calls, sum(self_ns) self FROM calls GROUP BY process) c ON c.process = p.id "
-        "WHERE kind = 'trace' AND p.id IN chosen ORDER BY rank IS NULL, rank, host, pid LIMIT ?",
-        "i", report->limit < 0 ? report->limit : MOST_PROCESS_ROWS);
-    while (db_next(report->recording, row)) {
+    sqlite3_stmt *row = calls_by_process(report->recording);
+    for (size_t shown = 0; db_next(report->recording, row);) {
         const struct process_row *process = processes_find(&report->processes, db_int(row, 0));
+        if (!process->kind_has_calls || (shown++ >= MOST_PROCESS_ROWS && report->limit >= 0))
+            continue;
         fprintf(report->file, "%11" PRId64 " %9s  %s %.40s\n", db_int(row, 1),
                 format_time(db_int(row, 2)).text, process->label, process->command);
     }
@@ -150,12 +130,12 @@ static void print_in_flight(struct report *report)
         fprintf(report->file, "%11s  and %" PRId64 " more\n", "", count - limit);
 }
 
-void write_calls_text(struct report *report, bool brief)
+void write_calls_text(struct report *report, const struct kind *kind, bool brief)
 {
     print_by_function(report, brief);
     if (!brief)
         print_by_thread(report);
-    if (!brief && processes_of_kind(&report->processes, "trace") > 1)
+    if (!brief && processes_of_kind(&report->processes, kind->name) > 1)
         print_by_process(report);
     print_in_flight(report);
 }

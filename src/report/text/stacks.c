@@ -1,120 +1,239 @@
-/* The terminal's tables for CPU and heap profiles. */
+/* The terminal's tables of samples by function. */
 #include "report/report.h"
 
 #include <inttypes.h>
 
 enum { MOST_FUNCTIONS = 25, MOST_STACKS = 3, MOST_FRAMES = 12, MOST_PROCESSES = 64 };
 
-static int by_own_share(const void *left, const void *right)
+struct view {
+    struct report *report;
+    struct profile profile;
+    struct call_tree tree;
+    const struct metric *main;
+    bool brief;
+};
+
+/* The value of the metric in this field, or 0 if the kind has none. */
+static int64_t value_in(const struct kind *kind, const int64_t *values, enum field field)
 {
-    static const enum metric order[] = {LIVE_WEIGHT, WEIGHT};
+    int metric = kind_metric_in(kind, field);
+    return metric < 0 ? 0 : values[metric];
+}
+
+static int by_own_share(const void *left, const void *right, void *context)
+{
+    const struct kind *kind = context;
     const struct function_row *a = left, *b = right;
-    for (size_t i = 0; i < COUNT_OF(order); i++)
-        if (a->self[order[i]] != b->self[order[i]])
-            return a->self[order[i]] < b->self[order[i]] ? 1 : -1;
-    return (a->total[WEIGHT] < b->total[WEIGHT]) - (a->total[WEIGHT] > b->total[WEIGHT]);
+    const int64_t keys[][2] = {
+        {a->self[kind->main], b->self[kind->main]},
+        {value_in(kind, a->self, FIELD_WEIGHT), value_in(kind, b->self, FIELD_WEIGHT)},
+        {value_in(kind, a->total, FIELD_WEIGHT), value_in(kind, b->total, FIELD_WEIGHT)}};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (keys[i][0] != keys[i][1])
+            return keys[i][0] < keys[i][1] ? 1 : -1;
+    return strcmp(a->name, b->name);
 }
 
-static double percent(int64_t part, int64_t whole)
+/* Returns how many of them to show. */
+static size_t sort_functions(const struct view *view, struct function_row **sorted)
 {
-    return whole ? 100.0 * (double)part / (double)whole : 0;
+    size_t count = view->tree.function_count - 1;
+    *sorted = must_have(calloc(count + 1, sizeof **sorted));
+    memcpy(*sorted, view->tree.functions + 1, count * sizeof **sorted);
+    qsort_r(*sorted, count, sizeof **sorted, by_own_share, (void *)view->profile.kind);
+    return MIN(count, MIN((size_t)view->report->limit, MOST_FUNCTIONS));
 }
 
-static void print_function(FILE *file, const struct function_row *row, const struct node *root,
-                           bool heap)
+static void print_function(const struct view *view, const struct function_row *row)
 {
-    if (heap)
+    FILE *file = view->report->file;
+    struct phrase line = format_line(&view->profile.frames[row->frame]);
+    bool python = row->function->language == LANGUAGE_PYTHON && *line.text;
+    fprintf(file, "  %.160s", row->name);
+    if (*row->library)
+        fprintf(file, "  (%s)", python ? line.text : row->library);
+    if (!python && row->function->own && *line.text)
+        fprintf(file, "  %s", line.text);
+    putc('\n', file);
+}
+
+static void print_shares(const struct view *view)
+{
+    FILE *file = view->report->file;
+    size_t main = view->profile.kind->main;
+    int64_t all = view->tree.nodes->total[main];
+    AUTO_FREE struct function_row *sorted = NULL;
+    size_t count = sort_functions(view, &sorted);
+    fprintf(file, "%7s %7s %9s  %s\n", "self", "total",
+            view->main->unit == UNIT_NANOSECONDS ? "self time" : view->main->heading, "function");
+    for (const struct function_row *row = sorted; row < sorted + count; row++) {
+        fprintf(file, "%6.1f%% %6.1f%% %9s", percent_of(row->self[main], all),
+                percent_of(row->total[main], all),
+                format_amount(row->self[main], view->main->unit).text);
+        print_function(view, row);
+    }
+}
+
+static void print_allocators(const struct view *view)
+{
+    FILE *file = view->report->file;
+    const struct kind *kind = view->profile.kind;
+    AUTO_FREE struct function_row *sorted = NULL;
+    size_t count = sort_functions(view, &sorted);
+    fprintf(file, "%10s %11s %10s %11s  %s\n", "live", "blocks", "allocated", "blocks",
+            "allocating function");
+    for (const struct function_row *row = sorted;
+         row < sorted + count && value_in(kind, row->self, FIELD_COUNT); row++) {
         fprintf(file, "%10s %11" PRId64 " %10s %11" PRId64,
-                format_bytes(row->self[LIVE_WEIGHT]).text, row->self[LIVE_COUNT],
-                format_bytes(row->self[WEIGHT]).text, row->self[COUNT]);
-    else
-        fprintf(file, "%6.1f%% %6.1f%% %9s", percent(row->self[WEIGHT], root->total[WEIGHT]),
-                percent(row->total[WEIGHT], root->total[WEIGHT]),
-                format_time(row->self[WEIGHT]).text);
-    fprintf(file, "  %.160s%s%s%s\n", row->name, *row->library ? "  (" : "", row->library,
-            *row->library ? ")" : "");
+                format_bytes(value_in(kind, row->self, FIELD_LIVE_WEIGHT)).text,
+                value_in(kind, row->self, FIELD_LIVE_COUNT),
+                format_bytes(value_in(kind, row->self, FIELD_WEIGHT)).text,
+                value_in(kind, row->self, FIELD_COUNT));
+        print_function(view, row);
+    }
 }
 
-static void print_functions(const struct report *report, const struct call_tree *tree, bool heap)
+/* A deep stack is cut, but not before the first frame of the user's own. */
+static void print_stack(const struct view *view, const struct node *node)
 {
-    size_t count = tree->function_count - 1;
-    AUTO_FREE struct function_row *sorted = must_have(calloc(count + 1, sizeof *sorted));
-    memcpy(sorted, tree->functions + 1, count * sizeof *sorted);
-    qsort(sorted, count, sizeof *sorted, by_own_share);
-    if (heap)
-        fprintf(report->file, "%10s %11s %10s %11s  %s\n", "live", "blocks", "allocated", "blocks",
-                "allocating function");
-    else
-        fprintf(report->file, "%7s %7s %9s  %s\n", "self", "total", "self time", "function");
-    size_t limit = MIN((size_t)report->limit, MOST_FUNCTIONS);
-    for (size_t i = 0; i < MIN(count, limit) && (!heap || sorted[i].self[COUNT]); i++)
-        print_function(report->file, &sorted[i], tree->nodes, heap);
+    const struct call_tree *tree = &view->tree;
+    bool seen_own = false;
+    for (int depth = 0; node != tree->nodes; depth++, node = &tree->nodes[node->parent]) {
+        const struct profile_function *function = tree->functions[node->function].function;
+        struct phrase line = format_line(&view->profile.frames[node->frame]);
+        bool with_line = *line.text && (function->own || function->language == LANGUAGE_PYTHON);
+        if (depth < MOST_FRAMES || (function->own && !seen_own))
+            fprintf(view->report->file, "    %.160s%s%s\n", function->name, with_line ? "  " : "",
+                    with_line ? line.text : "");
+        else if (depth == MOST_FRAMES)
+            fputs("    ...\n", view->report->file);
+        seen_own |= function->own;
+    }
 }
 
 /* The allocating function is often just a wrapper, so the largest live stacks are shown whole. */
-static void print_live_stacks(FILE *file, struct call_tree *tree)
+static void print_live_stacks(struct view *view)
 {
+    struct call_tree *tree = &view->tree;
+    const struct kind *kind = view->profile.kind;
     for (int shown = 0; shown < MOST_STACKS; shown++) {
         struct node *top = tree->nodes;
         for (size_t i = 1; i < tree->node_count; i++)
-            if (tree->nodes[i].self[LIVE_WEIGHT] > top->self[LIVE_WEIGHT])
+            if (tree->nodes[i].self[kind->main] > top->self[kind->main])
                 top = &tree->nodes[i];
-        if (!top->self[LIVE_WEIGHT])
+        if (!top->self[kind->main])
             return;
-        fprintf(file, "\n%s live in %" PRId64 " blocks, from:\n",
-                format_bytes(top->self[LIVE_WEIGHT]).text, top->self[LIVE_COUNT]);
-        top->self[LIVE_WEIGHT] = 0;
-        for (int depth = 0; top != tree->nodes && depth <= MOST_FRAMES;
-             depth++, top = &tree->nodes[top->parent])
-            fprintf(file, "    %.160s\n",
-                    depth < MOST_FRAMES ? tree->functions[top->function].name : "...");
+        fprintf(view->report->file, "\n%s live in %" PRId64 " blocks, from:\n",
+                format_bytes(top->self[kind->main]).text,
+                value_in(kind, top->self, FIELD_LIVE_COUNT));
+        top->self[kind->main] = 0;
+        print_stack(view, top);
     }
 }
 
-static void print_by_process(struct report *report, const char *kind, bool heap)
+struct process_total {
+    const struct process_row *process;
+    int64_t value;
+};
+
+static int by_value(const void *left, const void *right)
 {
-    sqlite3_stmt *row = db_query(
-        report->recording,
-        "SELECT p.id, coalesce(value, 0) FROM processes p LEFT JOIN (SELECT process, "
-        "sum(iif(?, live_weight, weight)) value FROM samples GROUP BY process) ON process = p.id "
-        "WHERE kind = ? AND p.id IN chosen ORDER BY 2 DESC",
-        "it", (int64_t)heap, kind);
-    fprintf(report->file, "\n%s by process, most first:\n", heap ? "Live memory" : "CPU time");
-    size_t count = processes_of_kind(&report->processes, kind);
-    for (size_t i = 0; db_next(report->recording, row); i++) {
-        const struct process_row *process = processes_find(&report->processes, db_int(row, 0));
+    const struct process_total *a = left, *b = right;
+    if (a->value != b->value)
+        return a->value < b->value ? 1 : -1;
+    return (a->process > b->process) - (a->process < b->process);
+}
+
+static void print_by_process(const struct view *view)
+{
+    const struct report *report = view->report;
+    AUTO_FREE struct process_total *totals = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < report->processes.count; i++) {
+        const struct process_row *process = &report->processes.items[i];
+        if (strcmp(process->kind, view->profile.kind->name) == 0)
+            *MUST_APPEND(totals, count) = (struct process_total){
+                process, profile_process_total(&view->profile, process->id, view->main)};
+    }
+    if (count < 2)
+        return;
+    qsort(totals, count, sizeof *totals, by_value);
+    fprintf(report->file, "\n%s by process, most first:\n", view->main->title);
+    for (size_t i = 0; i < count; i++) {
         if (report->limit < 0 || i < MOST_PROCESSES / 2 || i + MOST_PROCESSES / 2 >= count)
             fprintf(report->file, "%10s  %s %.40s\n",
-                    (heap ? format_bytes : format_time)(db_int(row, 1)).text, process->label,
-                    process->command);
+                    format_amount(totals[i].value, view->main->unit).text, totals[i].process->label,
+                    totals[i].process->command);
+        else if (i == MOST_PROCESSES / 2)
+            fprintf(report->file, "%10s  and %zu between\n", "", count - MOST_PROCESSES);
     }
 }
 
-void write_stacks_text(struct report *report, const char *kind, bool brief)
+static void view_begin(struct view *view, struct report *report, const struct kind *kind,
+                       bool brief)
 {
-    bool heap = strcmp(kind, "heap") == 0;
-    struct call_tree tree;
-    call_tree_load(&tree, report->recording, kind, 0);
-    const int64_t *all = tree.nodes->total;
-    int64_t truncated = 0;
-    for (size_t i = tree.nodes->first_child; i; i = tree.nodes[i].next_sibling)
-        if (strcmp(tree.functions[tree.nodes[i].function].name, "[truncated]") == 0)
-            truncated = tree.nodes[i].total[WEIGHT];
-    if (heap)
-        fprintf(report->file, "%s allocated, of which %s is still live",
-                format_bytes(all[WEIGHT]).text, format_bytes(all[LIVE_WEIGHT]).text);
-    else
-        fprintf(report->file, "%" PRId64 " samples, %s of CPU time", all[COUNT],
-                format_time(all[WEIGHT]).text);
-    if (truncated)
-        fprintf(report->file, "; %.1f%% of the stacks are truncated",
-                percent(truncated, all[WEIGHT]));
-    putc('\n', report->file);
-    if (tree.node_count > 1)
-        print_functions(report, &tree, heap);
-    if (heap && !brief)
-        print_live_stacks(report->file, &tree);
-    if (!brief && processes_of_kind(&report->processes, kind) > 1)
-        print_by_process(report, kind, heap);
-    call_tree_free(&tree);
+    *view = (struct view){.report = report, .main = &kind->metrics[kind->main], .brief = brief};
+    profile_load(&view->profile, report->recording, kind);
+    call_tree_build(&view->tree, &view->profile, view->profile.rows, view->profile.row_count,
+                    TREE_PYTHON_LINES);
+}
+
+static void view_end(struct view *view)
+{
+    if (!view->brief)
+        print_by_process(view);
+    call_tree_free(&view->tree);
+    profile_free(&view->profile);
+}
+
+/* Ends the line of totals, and prints the tables. With Python, native functions say the least. */
+static void print_tables(const struct view *view, void (*print_functions)(const struct view *view))
+{
+    const struct call_tree *tree = &view->tree;
+    const struct kind *kind = view->profile.kind;
+    FILE *file = view->report->file;
+    int weight = kind_metric_in(kind, FIELD_WEIGHT);
+    size_t metric = weight < 0 ? kind->main : (size_t)weight;
+    for (size_t i = tree->nodes->first_child; i; i = tree->nodes[i].next_sibling)
+        if (strcmp(tree->functions[tree->nodes[i].function].name, "[truncated]") == 0)
+            fprintf(file, "; %.1f%% of the stacks are truncated",
+                    percent_of(tree->nodes[i].total[metric], tree->nodes->total[metric]));
+    putc('\n', file);
+    if (tree->node_count < 2)
+        return;
+    bool python = profile_has_python(&view->profile);
+    if (python && write_own_lines(view->report, &view->profile, view->brief))
+        putc('\n', file);
+    print_functions(view);
+    if (!python && !view->brief)
+        write_own_lines(view->report, &view->profile, false);
+}
+
+void write_functions_text(struct report *report, const struct kind *kind, bool brief)
+{
+    struct view view;
+    view_begin(&view, report, kind, brief);
+    const int64_t *all = view.tree.nodes->total;
+    int count = kind_metric_in(kind, FIELD_COUNT);
+    fprintf(report->file, "%" PRId64 " %s", value_in(kind, all, FIELD_COUNT),
+            count < 0 ? "samples" : kind->metrics[count].heading);
+    if ((int)kind->main != count)
+        fprintf(report->file, ", %s of %s", format_amount(all[kind->main], view.main->unit).text,
+                view.main->title);
+    print_tables(&view, print_shares);
+    view_end(&view);
+}
+
+void write_allocations_text(struct report *report, const struct kind *kind, bool brief)
+{
+    struct view view;
+    view_begin(&view, report, kind, brief);
+    const int64_t *all = view.tree.nodes->total;
+    fprintf(report->file, "%s allocated, of which %s is still live",
+            format_bytes(value_in(kind, all, FIELD_WEIGHT)).text,
+            format_bytes(value_in(kind, all, FIELD_LIVE_WEIGHT)).text);
+    print_tables(&view, print_allocators);
+    if (!brief)
+        print_live_stacks(&view);
+    view_end(&view);
 }
