@@ -200,7 +200,7 @@ class Process:
         self.child.send_signal(number)
 
     def wait(self, status=0):
-        assert self.child.wait(PATIENCE) == status, self.output()
+        assert self.child.wait(PATIENCE) == status or status is None, self.output()
         return self.output()
 
     def end(self):

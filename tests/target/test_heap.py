@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import csv_rows, perch, query
+from harness import PROGRAMS, csv_rows, perch, query
 from profiling import profile, workload
 
 ALLOCATORS = [
@@ -47,3 +47,12 @@ def test_dropped_events_never_look_like_a_leak(lab, words, status):
         recorder.signal(signal.SIGCONT)
     assert "dropped" in recorder.output()
     assert query("p.db", "SELECT sum(live_weight) < 5000, sum(weight) > 0 FROM samples") == [(1, 1)]
+
+
+@pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2"])
+def test_every_entry_point_of_an_allocator(lab, preload):
+    target = workload(lab, preload, PROGRAMS / "families")
+    with lab.recording("heap", target, "--exact", "-o", "p.db"):
+        target.do("use")
+    kept = int(target.output().partition("kept ")[2].split()[0])
+    assert query("p.db", "SELECT sum(live_weight) FROM samples") == [(kept,)]

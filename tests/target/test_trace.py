@@ -20,6 +20,7 @@ from harness import (
     perch,
     query,
     run,
+    status_of,
 )
 
 LINKINGS = ["lazy", "now", "no-plt", "no-pie"]
@@ -157,6 +158,33 @@ def test_times_and_calls_in_flight(lab):
     assert abs(outer["total_ns"] - outer["self_ns"] - inner["total_ns"]) < 1e4
     # The blocked call returns during a later trace, to which it is a stranger.
     assert count(lab, target, [("unblock", 0), ("plain", 1)]) == {"callee_plain": 1}
+
+
+def test_a_recursion_counts_once_in_the_total(lab):
+    count(lab, caller(lab), [("recurse", 100)])
+    [(total, own, longest)] = query("calls.db", "SELECT total_ns, self_ns, max_ns FROM calls")
+    assert total == longest and abs(own - total) <= 1
+
+
+@pytest.mark.parametrize("action", ["exceptions", "jumps"])
+def test_a_call_that_ended_unseen_is_not_in_flight(lab, action):
+    target = caller(lab)
+    with lab.recording("trace", target, "-e", "callee_*", "-o", "a.db"):
+        target.do(action, 1)
+        target.while_alive(lambda: status_of(target.pid)["State"][0] == "S", "its next read")
+    # Where calls do not push their return address, a deeper wait hides that they have ended.
+    assert not X86 or query("a.db", "SELECT * FROM in_flight") == []
+
+
+def test_the_window_is_that_of_the_data(lab):
+    target = caller(lab)
+    target.do("hammer", 1)
+    perch("trace", "-p", target.pid, "-e", "callee_*", "--timeline", "-d", "20ms", "-o", "a.db")
+    [(start, end)] = query("a.db", "SELECT start_ns, start_ns + duration_ns FROM processes")
+    [(first, last)] = query("a.db", "SELECT min(start_ns), max(start_ns) FROM events")
+    assert start - 1e5 < first <= last < end + 1e5
+    # The thread makes one call at a time, so one in flight began after all that returned.
+    assert all(begun >= last for [begun] in query("a.db", "SELECT start_ns FROM in_flight"))
 
 
 def test_attaching_and_detaching_under_fire(lab):

@@ -1,0 +1,200 @@
+/*
+ * A program with plugins. It obeys one line at a time, prints what it saw, and answers "done":
+ *   open PATH FLAGS, call PATH FUNCTION COUNT, or one of the actions below.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+int helper_step(int value);
+void *helper_open(const char *path, int flags);
+void *helper_find_next(const char *name);
+
+/* A plugin's destructor sets this. */
+_Thread_local int host_unloads;
+
+static void expect(int holds, const char *what)
+{
+    if (!holds) {
+        dprintf(STDOUT_FILENO, "broken: %s\n", what);
+        _exit(9);
+    }
+}
+
+static void *open_plugin(const char *path, int flags)
+{
+    void *handle = dlopen(path, flags);
+    if (!handle)
+        expect(0, dlerror());
+    return handle;
+}
+
+static void call(const char *path, const char *name, long count)
+{
+    void *handle = open_plugin(path, RTLD_LAZY | RTLD_NOLOAD);
+    int (*function)(void) = dlsym(handle, name), result = 0;
+    while (count--)
+        result = function();
+    dlclose(handle);
+    dprintf(STDOUT_FILENO, "%s of %s gave %d\n", name, path, result);
+}
+
+/* Each dlclose must unload the plugin at once, on this thread. */
+static void reload(long count)
+{
+    for (int before = host_unloads; count--;) {
+        void *handle = open_plugin("libreloaded.so", count % 2 ? RTLD_LAZY : RTLD_NOW);
+        errno = ENOLINK;
+        int (*function)(void) = dlsym(handle, "step_once");
+        expect(errno == ENOLINK && !dlerror(), "errno and dlerror are as they were");
+        expect(function() == 2, "the plugin's result");
+        dlclose(handle);
+        expect(host_unloads == ++before, "the plugin was unloaded");
+    }
+}
+
+static sem_t inside, finished;
+
+static int wait_in_callback(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)info, (void)size, (void)unused;
+    sem_post(&inside);
+    while (sem_wait(&finished) != 0)
+        continue;
+    return dlsym(RTLD_DEFAULT, "puts") ? 1 : -1;
+}
+
+static void *iterate(void *unused)
+{
+    expect(dl_iterate_phdr(wait_in_callback, NULL) == 1, "the lookup in a callback");
+    return unused;
+}
+
+/* One thread holds the lock on the loader's list until another's dlsym has returned. */
+static void look_up_beside_callback(long count)
+{
+    for (pthread_t thread; count--; pthread_join(thread, NULL)) {
+        void *handle = open_plugin("libreloaded.so", RTLD_LAZY);
+        pthread_create(&thread, NULL, iterate, NULL);
+        sem_wait(&inside);
+        expect(dlsym(handle, "step_once") != NULL, "the lookup beside a callback");
+        sem_post(&finished);
+    }
+}
+
+/* Only this program's run path has the plugin, and only from here is the next helper_step found. */
+static void jump_to_loader(long count)
+{
+    while (count--) {
+        expect(helper_open("libhidden.so", RTLD_NOW) != NULL, "the run path");
+        expect(helper_find_next("helper_step") != NULL, "RTLD_NEXT");
+    }
+}
+
+static volatile sig_atomic_t forks_left, is_child;
+
+static void fork_and_go_on(int number)
+{
+    (void)number;
+    int status = 0;
+    if (forks_left <= 0 || (is_child = fork() == 0))
+        return;
+    expect(wait(&status) > 0 && status == 0, "a child that was forked in a handler");
+    forks_left--;
+}
+
+/* The children return from the handler into whatever it interrupted. */
+static void fork_in_handler(long count)
+{
+    forks_left = (int)count;
+    signal(SIGPROF, fork_and_go_on);
+    setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    while (forks_left > 0 && !is_child) {
+        void *volatile block = malloc((size_t)helper_step(1));
+        free(block);
+    }
+    if (is_child)
+        _exit(0);
+    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
+}
+
+static int unprotect(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
+         segment++) {
+        uintptr_t start = info->dlpi_addr + segment->p_vaddr, lead = start % (size_t)getpagesize();
+        if (segment->p_type == PT_GNU_RELRO)
+            mprotect((void *)(start - lead), lead + segment->p_memsz, PROT_READ | PROT_WRITE);
+    }
+    return 1;
+}
+
+/* As a program does that hooks its own imports. */
+static void make_imports_writable(long unused)
+{
+    (void)unused;
+    dl_iterate_phdr(unprotect, NULL);
+}
+
+static void allocate(long mebibytes)
+{
+    void *volatile block = malloc((size_t)mebibytes << 20);
+    expect(block != NULL, "a large allocation");
+    free(block);
+}
+
+__attribute__((noinline)) static void churn(long count)
+{
+    while (count--) {
+        char text[64], *volatile block = malloc(4096);
+        snprintf(text, sizeof text, "%d", helper_step((int)count));
+        expect(strlen(strcpy(block, text)) > 0, "a copy");
+        free(block);
+    }
+}
+
+static void obey(char *line)
+{
+    static const struct {
+        const char *name;
+        void (*run)(long count);
+    } actions[] = {{"reload", reload},
+                   {"callback", look_up_beside_callback},
+                   {"jump", jump_to_loader},
+                   {"fork-in-handler", fork_in_handler},
+                   {"unprotect", make_imports_writable},
+                   {"allocate", allocate},
+                   {"churn", churn}};
+    long number = strtol(strrchr(line, ' '), NULL, 10);
+    const char *verb = strsep(&line, " "), *path = strsep(&line, " ");
+    if (strcmp(verb, "open") == 0)
+        open_plugin(path, (int)number);
+    if (strcmp(verb, "call") == 0)
+        call(path, strsep(&line, " "), number);
+    for (size_t i = 0; i < sizeof actions / sizeof *actions; i++)
+        if (strcmp(verb, actions[i].name) == 0)
+            actions[i].run(number);
+}
+
+int main(void)
+{
+    char line[256];
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    sem_init(&inside, 0, 0);
+    sem_init(&finished, 0, 0);
+    while (write(STDOUT_FILENO, "done\n", 5) == 5 && fgets(line, sizeof line, stdin))
+        obey(line);
+    _exit(0);
+}

@@ -1,0 +1,252 @@
+"""What the tools do inside a program must not change what the program does."""
+
+import os
+import random
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import (
+    BUILD,
+    PROGRAMS,
+    calls_in,
+    need,
+    needs_root,
+    perch,
+    query,
+    run,
+    status_of,
+    system_library,
+)
+
+TOOLS = {
+    "trace": ["trace", "-e", "*"],
+    "heap": ["heap", "--exact"],
+    "timer": ["cpu", "--engine", "timer", "-F", 999],
+}
+every_tool = pytest.mark.parametrize("tool", TOOLS)
+hooking_tools = pytest.mark.parametrize("tool", ["trace", "heap"])
+IN_FLIGHT = "SELECT name FROM in_flight JOIN functions f ON f.id = function"
+MIB = 1 << 20
+
+
+def host(lab, name="host", under=(), **options):
+    return lab.obedient(*under, need(PROGRAMS / name), **options)
+
+
+def recording(lab, tool, target, **options):
+    command, *words = TOOLS[tool]
+    return lab.recording(command, target, *words, "-o", f"{tool}.db", **options)
+
+
+def size_of(target, field):
+    return int(status_of(target.pid)[field].split()[0]) * 1024
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("name", ["trace", "heap", "cpu"])
+def test_a_tool_imports_nothing(name):
+    assert run(need("nm"), "-Du", BUILD / f"lib/perch/libperch-{name}.so").stdout == ""
+
+
+@every_tool
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_sanitized_program(lab, tool, sanitizer):
+    # ThreadSanitizer cannot start where the kernel spreads addresses widely.
+    target = host(lab, f"host-{sanitizer}", under=["setarch", "-R"])
+    with recording(lab, tool, target):
+        target.do("churn", 20000)
+    target.do("churn", 1)
+    assert "Sanitizer" not in target.output()
+    table = "calls" if tool == "trace" else "samples"
+    assert query(f"{tool}.db", f"SELECT count(*) > 0 FROM {table}") == [(1,)]
+
+
+@pytest.mark.core
+@hooking_tools
+def test_constructors_keep_their_order(lab, tool):
+    target = host(lab)
+    with recording(lab, tool, target):
+        target.do("open liblayer2.so", os.RTLD_NOW)
+
+
+@hooking_tools
+def test_a_lookup_never_waits_for_good_on_the_loaders_list(lab, tool):
+    target = host(lab)
+    with recording(lab, tool, target):
+        target.do("callback", 5)
+
+
+@pytest.mark.core
+def test_a_reloaded_plugin_is_counted_each_time_and_unloaded_at_once(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.do("reload", 300)
+    assert calls_in("trace.db")["helper_step"] == 300
+
+
+def test_two_tools_share_the_loaders_hooks_whichever_leaves_first(lab):
+    target = host(lab)
+    heap = recording(lab, "heap", target)
+    heap.__enter__()
+    with recording(lab, "trace", target):
+        for leaving in [heap, None]:
+            target.do("reload", 20)
+            target.do("jump", 1)
+            if leaving:
+                leaving.__exit__(None, None, None)
+    assert calls_in("trace.db")["helper_step"] == 40
+
+
+@pytest.mark.core
+def test_a_traced_function_that_jumps_to_the_loader(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.do("jump", 3)
+    calls = calls_in("trace.db")
+    assert calls["helper_open"] == calls["helper_find_next"] == 3
+    assert "helper" not in str(query("trace.db", IN_FLIGHT))
+
+
+@hooking_tools
+@pytest.mark.parametrize("preload", ["", "libjemalloc.so.2"])
+def test_a_plugin_keeps_its_own_allocator(lab, tool, preload):
+    target = host(lab, env={"LD_PRELOAD": preload and str(system_library(preload))})
+    target.do("open libpool-user.so", os.RTLD_LAZY | os.RTLD_DEEPBIND)
+    with recording(lab, tool, target):
+        target.do("call libpool-user.so use_pool", 100)
+    assert "gave 101" in target.output()
+
+
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.core), *range(1, 12)])
+def test_lazy_slots_are_bound_as_the_loader_would(lab, seed):
+    chance = random.Random(seed)
+    names = [f"lib{kind}{number}.so" for kind in ["asker", "definer"] for number in [1, 2, 3]]
+    chance.shuffle(names)
+    ways = [0, 0, os.RTLD_GLOBAL, os.RTLD_DEEPBIND]
+    opens = [(f"open {name}", os.RTLD_LAZY | chance.choice(ways)) for name in names]
+    asks = [(f"call libasker{number}.so ask", 5) for number in [1, 2, 3]]
+    plain, traced = host(lab), host(lab)
+    for order in opens + asks:
+        plain.do(*order)
+    for order in opens:
+        traced.do(*order)
+    with recording(lab, "trace", traced) as recorder:
+        for order in asks:
+            traced.do(*order)
+    assert traced.output() == plain.output()
+    # A definition outside the plugin's own dependencies is left for the loader to bind.
+    own = sum(f"asker{number}.so gave {number}0" in plain.output() for number in [1, 2, 3])
+    assert 5 * own <= calls_in("trace.db").get("rival", 0) <= 15
+    assert (own < 3) == bool(re.search("not bound yet.*rival", recorder.output()))
+
+
+def test_a_slot_is_lazy_again_after_the_detach(lab):
+    target = host(lab)
+    target.do("open libasker1.so", os.RTLD_LAZY)
+    perch("trace", "-p", target.pid, "-e", "rival", "-d", 0, "-o", "a.db")
+    target.do("open libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("call libasker1.so ask", 1)
+    assert "gave 20" in target.output()
+
+
+@hooking_tools
+def test_a_table_that_the_program_made_writable_stays_so(lab, tool):
+    def protections():
+        return re.findall(r"(.*) r(.).*/host\n", Path(f"/proc/{target.pid}/maps").read_text())
+
+    target = host(lab)
+    target.do("unprotect")
+    before = protections()
+    with recording(lab, tool, target):
+        assert protections() == before
+    assert protections() == before
+
+
+@hooking_tools
+def test_a_child_forked_by_a_handler_in_the_middle_of_a_hook(lab, tool):
+    target = host(lab)
+    with recording(lab, tool, target, status=None):
+        target.do("fork-in-handler", 40)
+
+
+def test_more_imports_than_pytorch_has_trace_after_trace(lab):
+    target = host(lab)
+    target.do("open libmany.so", os.RTLD_LAZY)
+    for _ in range(2):
+        with recording(lab, "trace", target):
+            target.do("call libmany.so call_all", 1)
+        counts = [n for name, n in calls_in("trace.db").items() if name.startswith("many_")]
+        assert counts == [1] * 40000
+
+
+@every_tool
+@pytest.mark.parametrize("limit", ["--as", "--data"])
+def test_a_limited_program_keeps_its_room(lab, tool, limit):
+    target = host(lab, under=["prlimit", f"{limit}={400 * MIB}"])
+    with recording(lab, tool, target):
+        target.do("allocate", 250)
+    target.do("allocate", 300)
+
+
+@pytest.mark.core
+@every_tool
+def test_no_buffer_stays_mapped(lab, tool):
+    target = host(lab)
+    # What libc keeps of any thread is there before the tool comes.
+    perch("call", "-p", target.pid, "malloc", 1)
+    before = size_of(target, "VmSize")
+    for _ in range(3):
+        with recording(lab, tool, target):
+            target.do("churn", 100)
+        assert size_of(target, "VmSize") - before < 5 * MIB
+
+
+def test_a_program_without_room_for_a_buffer_is_refused(lab):
+    target = host(lab)
+    run("prlimit", "-p", target.pid, f"--as={size_of(target, 'VmSize') + 4 * MIB}")
+    assert "ulimit -v" in perch("heap", "-p", target.pid, "-d", 0, status=3).stderr
+    target.do("allocate", 3)
+
+
+def test_a_stalled_perch_costs_the_target_a_bounded_amount(lab):
+    target = host(lab)
+    with recording(lab, "heap", target, status=1) as recorder:
+        recorder.signal(signal.SIGSTOP)
+        target.do("churn", 300000)
+        assert size_of(target, "VmRSS") < 70 * MIB
+        recorder.signal(signal.SIGCONT)
+
+
+@pytest.fixture
+def small_group(lab):
+    """A memory cgroup of 32 MiB, below the test's own."""
+    groups = Path("/proc/self/cgroup").read_text()
+    old = re.search(r":memory:(.*)", groups)
+    parent = f"memory{old[1]}" if old else re.search(r"0::(.*)", groups)[1]
+    folder = Path(f"/sys/fs/cgroup/{parent}/{lab.folder.name}")
+    try:
+        folder.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    limit = folder / ("memory.limit_in_bytes" if old else "memory.max")
+    if limit.exists():
+        limit.write_text(str(32 * MIB))
+        yield folder
+    lab.close()
+    usable = limit.exists()
+    folder.rmdir()
+    if not usable:
+        pytest.skip("the memory controller is not enabled here")
+
+
+@needs_root
+def test_a_stalled_perch_does_not_fill_a_cgroup(lab, small_group):
+    target = host(lab)
+    (small_group / "cgroup.procs").write_text(str(target.pid))
+    with recording(lab, "heap", target, status=1) as recorder:
+        recorder.signal(signal.SIGSTOP)
+        target.do("churn", 300000)
+        assert size_of(target, "RssShmem") < 6 * MIB
+        recorder.signal(signal.SIGCONT)
