@@ -93,7 +93,10 @@ static bool read_at(const struct channel *channel, size_t offset, void *buffer, 
     return true;
 }
 
-/* The second copy is at least as new as the phase in the first. */
+/*
+ * The agent writes its results before the phase. Reading twice makes sure that the results are at
+ * least as new as the phase that the first read saw.
+ */
 bool channel_read_head(const struct channel *channel, struct control_head *head)
 {
     if (!read_at(channel, 0, head, sizeof *head))
@@ -213,7 +216,10 @@ struct nudge {
     const struct timeouts *timeouts;
 };
 
-/* A stop makes the agent's futex call start again, and so look at the word again. */
+/*
+ * We cannot wake the agent's futex without a mapping of our own. A ptrace stop restarts its wait
+ * instead, and it then sees the new command.
+ */
 static perch_error *nudge_job(void *argument)
 {
     struct nudge *nudge = argument;

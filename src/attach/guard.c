@@ -47,7 +47,10 @@ static perch_error *guard_job(void *argument)
             error = take_stop(guard);
     }
     tracee_release(tracee, guard->wait->timeouts);
-    /* After a failed hook the thread exits, which is no news. */
+    /*
+     * If the function has returned, errors from tracing do not matter: the agent's thread exits
+     * after a failed call.
+     */
     if (!has_returned(guard))
         return error;
     perch_error_free(error);

@@ -18,7 +18,10 @@ struct job {
     bool touched;
 };
 
-/* As a library of the program's would bind it, so that a sanitizer sees our thread. */
+/*
+ * Finds the function that any library of the program would call. A sanitizer replaces
+ * pthread_create, and must learn of our thread through it.
+ */
 static void *bound(const struct target *target, const char *name)
 {
     struct symbol symbol;
@@ -124,7 +127,10 @@ static perch_error *start_thread(struct job *job)
     return error;
 }
 
-/* The tracer's exit would release the new thread too, but a held thread keeps the tracer alive. */
+/*
+ * The kernel releases the agent's thread when the tracer thread exits. The tracer stays while it
+ * holds a command that has not begun, so release the agent by hand.
+ */
 static void release_agent_thread(const struct job *job)
 {
     struct wait wait = wait_begin(job->borrow->timeouts, SECOND, "the agent's thread");
@@ -157,7 +163,10 @@ static perch_error *await_ticket(const struct process *process, const struct tim
     while (!(error = process_read(process, address, ticket, sizeof *ticket)) &&
            ticket->state == TICKET_PENDING && !(error = wait_nap(&wait)))
         continue;
-    /* The state comes first in the ticket, but one read promises no order. */
+    /*
+     * One read may copy the ticket's fields in any order, so they count only if they were read
+     * after its state.
+     */
     if (error || (error = process_read(process, address, ticket, sizeof *ticket)))
         return error;
     if (ticket->state != TICKET_READY)

@@ -51,7 +51,10 @@ static bool run_to_next_stage(pid_t pid, bool *execed)
     }
 }
 
-/* On the stack, the vector follows argc and two lists that end with NULL. */
+/*
+ * Finds AT_ENTRY in the auxiliary vector, which lies on the new stack after argc, the arguments and
+ * the environment.
+ */
 static uint64_t find_entry_slot(const struct process *process, uint64_t sp)
 {
     uint64_t at = sp + sizeof(uint64_t), pair[2];

@@ -141,7 +141,10 @@ const struct module *tool_file_find_loaded(const struct tool_file *tool,
     return NULL;
 }
 
-/* perch's own tools name glibc's files, which musl takes as its own, and bind no glibc version. */
+/*
+ * LIBC_NONE is for a tool that suits both. perch's own tools are such: they name libc.so.6, which
+ * musl takes to mean itself, and ask for no symbol version.
+ */
 static enum libc_kind libc_of(const struct tool_file *tool)
 {
     char name[PATH_MAX];

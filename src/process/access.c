@@ -177,7 +177,10 @@ static perch_error *check_thawed(pid_t pid, pid_t tid)
 
 perch_error *access_check_runnable(pid_t pid, pid_t tid)
 {
-    /* A CPU limiter stops and continues its process many times a second. */
+    /*
+     * Look several times before calling the process stopped: a CPU limiter stops and continues it
+     * many times a second.
+     */
     for (int look = 0; look < 100; look++) {
         struct task_stat stat;
         if (!procfs_stat(tid, &stat) || stat.state != 'T')

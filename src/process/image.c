@@ -217,7 +217,10 @@ bool image_find(const struct image *image, const char *name, const char *version
 
 struct range image_symbol_tables(const struct image *image)
 {
-    /* Linkers put them side by side. Their sizes are unknown, so the last one is left out. */
+    /*
+     * Linkers put these tables side by side. Their sizes are unknown, so the range ends where the
+     * last table starts.
+     */
     const uint64_t starts[] = {image->gnu_hash, image->symbols, image->strings, image->versions,
                                image->version_definitions};
     struct range tables = {0};

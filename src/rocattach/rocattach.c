@@ -130,7 +130,10 @@ static bool has_tree(pid_t root)
 rocattach_status_t rocattach_attach_tree(int pid)
 {
     bridge_init();
-    /* Pid 0 is the parent of init, whose tree is everything. */
+    /*
+     * Do not look for descendants of pid 0: it counts as the parent of init, so they would be every
+     * process.
+     */
     if (pid <= 0)
         return attach_one(pid, 0);
     if (has_tree(pid))
@@ -146,7 +149,10 @@ rocattach_status_t rocattach_attach_tree(int pid)
         return fail(pid, 0, error ? error : error_no_memory(), ROCATTACH_STATUS_ERROR);
     tree.statuses = statuses;
     run_in_parallel(tree.pids.count, attach_member, &tree);
-    /* A launcher that cannot host a tool says less than a worker that refused for another cause. */
+    /*
+     * The general error usually comes from a launcher that cannot host a tool. A worker's more
+     * specific status is of more use, and wins.
+     */
     rocattach_status_t status = ROCATTACH_STATUS_ERROR;
     for (size_t i = 0; i < tree.pids.count && status != ROCATTACH_STATUS_SUCCESS; i++)
         if (statuses[i] != ROCATTACH_STATUS_ERROR)

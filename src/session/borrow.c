@@ -6,7 +6,10 @@
 
 #include <sys/ptrace.h>
 
-/* Every stack ends in these two modules. Reading their unwind tables now pages them in. */
+/*
+ * Every stack has its root in the program and in libc. Reading their unwind tables now keeps the
+ * page faults out of the target's pause.
+ */
 static void page_in_unwind_tables(const struct target *target)
 {
     const uint64_t places[] = {target->process.auxiliary.entry,
@@ -80,7 +83,10 @@ static perch_error *lay_way_home(struct borrow *borrow)
     AUTO_FREE unsigned char *frame = calloc(1, borrow->frame_space_size);
     if (!frame)
         return error_no_memory();
-    /* rt_sigreturn wipes the restart block, so a timed wait that goes home alone starts over. */
+    /*
+     * If perch dies, the thread returns through this frame. rt_sigreturn makes the kernel forget
+     * how much of a timed wait was left, so the frame starts that wait over.
+     */
     struct user_regs_struct exact = borrow->saved.registers;
     arch_forget_progress(&borrow->saved.registers, borrow->timed_call);
     arch_frame_fill(frame, borrow->frame, &borrow->saved, &borrow->gadgets);
@@ -99,9 +105,15 @@ perch_error *borrow_divert(struct borrow *borrow, const struct user_regs_struct 
         error = tracee_set_registers(tracee, registers);
     if (error)
         return error;
-    /* Only now may the mask change: from here on, the frame would undo it. */
+    /*
+     * The signal mask may change only now. If perch dies from here on, the thread returns through
+     * the frame, which restores the mask.
+     */
     borrow->diverted = true;
-    /* A pending one must stay blocked, or it would be delivered if we died now. */
+    /*
+     * Faults are unblocked so that a crash in the call can be caught. One that is pending already
+     * stays blocked, or it would be delivered if we died now.
+     */
     uint64_t open = (SYNCHRONOUS_SIGNALS & ~borrow->status.pending) | libc_signal(borrow->target);
     return tracee_set_signal_mask(tracee, ~open);
 }
@@ -129,7 +141,10 @@ static perch_error *reenter_call(struct borrow *borrow, const struct user_regs_s
     return error_first(error, tracee_set_signal_mask(tracee, borrow->saved.signal_mask));
 }
 
-/* The general registers come last: until then, the frame can still redo everything. */
+/*
+ * The general registers are restored last. If perch dies before that, the thread still returns
+ * through the frame, which restores everything.
+ */
 static perch_error *restore(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);

@@ -5,7 +5,10 @@
 
 enum { MOST_PROCESSORS = 8192 };
 
-/* Processors that perch was given itself are fair to use. The kernel keeps it inside its cpuset. */
+/*
+ * Lets the thread use the processors that perch itself was given. The kernel still keeps it inside
+ * its own cpuset.
+ */
 static void move_to_our_processors(pid_t tid)
 {
     cpu_set_t theirs[MOST_PROCESSORS / CPU_SETSIZE], ours[MOST_PROCESSORS / CPU_SETSIZE];

@@ -35,7 +35,10 @@ static void set_ceiling(struct search *search, struct range stack, uint64_t sp)
     search->ceiling = (search->below_pointer ? sp : stack.end) - RED_ZONE;
 }
 
-/* The mapping may end just below live data. It grows when we reach below it, as for the thread. */
+/*
+ * The stack's mapping may start just below live data. The kernel grows it when we read below its
+ * start, as it would for the thread.
+ */
 static uint64_t on_main_stack(struct search *search, const struct maps *maps, uint64_t sp)
 {
     size_t index = maps->count;
@@ -111,7 +114,10 @@ static uint64_t on_thread_stack(struct search *search, const struct target *targ
     stack.start = align_up(MAX(stack.start, mapping->range.start), 64);
     set_ceiling(search, stack, arch_sp(&tracee->registers));
     for (uint64_t headroom = MOST_HEADROOM; headroom >= LEAST_HEADROOM; headroom /= 2) {
-        /* The bounds include static TLS, so stay in the lower half unless the pointer guides us. */
+        /*
+         * Static TLS of unknown size lies at the top of these bounds. So stay in the lower half,
+         * unless the stack pointer shows where the free part ends.
+         */
         bool low = search->below_pointer || headroom + search->size < (stack.end - stack.start) / 2;
         if (low && is_untouched(search, stack.start + headroom))
             return stack.start + headroom;

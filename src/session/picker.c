@@ -19,7 +19,10 @@ struct candidate {
     bool blocked;
     long number;
     enum disturbance disturbance;
-    /* Each stop may restart a time-out, so a sleeper that was no good is left alone for a while. */
+    /*
+     * Each stop may restart the time-out of the thread's wait. So a thread that was unsafe in this
+     * same wait is left alone until `next_look`.
+     */
     uint64_t sleep_hash, bad_sleep_hash, next_look;
 };
 
@@ -55,7 +58,10 @@ static bool is_worth_stopping(const struct search *search, const struct candidat
         return false;
     if (!candidate->blocked)
         return true;
-    /* vfork, for one, does not stop until the child lets it. */
+    /*
+     * A thread in such a call may not stop for a long time: in vfork, not until the child has gone
+     * on.
+     */
     if (candidate->disturbance == DISTURBS_UNKNOWN_WAY &&
         syscall_is_housekeeping(candidate->number))
         return false;
@@ -76,7 +82,10 @@ static void locate(struct borrow *borrow)
     borrow->timed_call = syscall_uses_restart_block(number) && !untimed ? number : -1;
 }
 
-/* Lets the kernel resume a timed wait and stops it again, so that the registers show it. */
+/*
+ * On aarch64 the registers do not show that a wait will be resumed through restart_syscall. Letting
+ * the thread resume, and stopping it again, makes them show it.
+ */
 static perch_error *reveal_restart(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);

@@ -72,7 +72,10 @@ static perch_error *take_stop(struct run *run)
     return enter_trampoline(borrow, place_in(run->call, trampoline_recover));
 }
 
-/* Without syscall stops, only the block tells that the function has ended: just after its clone. */
+/*
+ * The thread does not stop when the function ends, so its call block has to be polled. The end
+ * comes soon after the clone, so look often then.
+ */
 static uint64_t time_to_next_look(const struct run *run)
 {
     const uint64_t usual = 2 * MILLISECOND;
@@ -81,7 +84,10 @@ static uint64_t time_to_next_look(const struct run *run)
     return run->call->starts_thread ? usual : UINT64_MAX;
 }
 
-/* A sanitizer's pthread_create waits for the new thread. */
+/*
+ * A sanitizer's pthread_create waits for the new thread to run, so that thread cannot stay held
+ * until the call ends.
+ */
 static void release_late_clone(struct run *run)
 {
     if (run->cloned && now_ns() - run->cloned_at > MILLISECOND &&
@@ -159,7 +165,10 @@ static perch_error *run_to_end(struct run *run)
         } else if (watched || is_still_running(borrow)) {
             error = take_stop(run);
         } else {
-            /* We were held up past its nap. It is home, and this stop is the program's. */
+            /*
+             * perch was held up for longer than the trampoline waits. The thread has gone back to
+             * the program by itself, so this stop is none of ours.
+             */
             borrow_abandon(borrow);
             break;
         }

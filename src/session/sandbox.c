@@ -25,7 +25,10 @@ static bool read_filters(struct sandbox *sandbox, pid_t tid)
     return false;
 }
 
-/* Then both have the container's filter, under which perch makes the same calls itself. */
+/*
+ * Whether perch and the thread seem to have the same filter, as in one container. perch makes the
+ * same calls itself, so that filter allows them.
+ */
 static bool shares_our_filter(pid_t tid, const struct task_status *theirs)
 {
     struct task_status ours;

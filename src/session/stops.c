@@ -2,7 +2,10 @@
 
 #include "session/syscalls.h"
 
-/* A signal that is blocked at its own stop goes back in the queue, with its siginfo. */
+/*
+ * Puts a signal off. If a signal is blocked during its own delivery stop, the kernel queues it
+ * again with its siginfo.
+ */
 static perch_error *note_signal(struct borrow *borrow)
 {
     struct tracee *tracee = borrow_tracee(borrow);

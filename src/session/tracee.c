@@ -94,7 +94,10 @@ static bool enter_stop(struct tracee *tracee, int status)
 {
     int event = status >> 8, signal = status & 0xff;
     struct iovec registers = {&tracee->registers, sizeof tracee->registers};
-    /* The report stays, so this is tried again. If the thread was killed, its exit replaces it. */
+    /*
+     * The stop has not been consumed, so the next wait tries again. If the thread was killed, that
+     * wait reports its exit instead.
+     */
     if (ptrace(PTRACE_GETREGSET, tracee->tid, NT_PRSTATUS, &registers) != 0)
         return true;
     tracee->signal = 0;
@@ -192,7 +195,10 @@ void tracee_pass(struct tracee *tracee)
     restart(tracee, tracee->state == TRACEE_AT_GROUP_STOP ? PTRACE_LISTEN : PTRACE_CONT);
 }
 
-/* Our own lack of descriptors or memory is no sign of that. */
+/*
+ * A failure to read the thread's status means that it has died, unless perch itself lacks
+ * descriptors or memory.
+ */
 static bool has_died(pid_t tid)
 {
     struct task_stat stat;

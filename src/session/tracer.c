@@ -34,7 +34,10 @@ static void *serve(void *argument)
 {
     struct tracer *tracer = argument;
     prctl(PR_SET_NAME, TRACER_THREAD_NAME);
-    /* By default a sleep may be 50 microseconds longer, all of it the target's pause. */
+    /*
+     * By default the kernel may lengthen each of our sleeps by 50 microseconds, during which the
+     * target's thread would stay paused.
+     */
     prctl(PR_SET_TIMERSLACK, 1);
     for (bool alive = true; alive && idle_until_job(tracer);) {
         tracer->result = tracer->job(tracer->argument);

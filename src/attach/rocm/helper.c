@@ -90,7 +90,10 @@ static perch_error *call_entry(struct protocol_hold *hold, uint64_t trampoline, 
                         (int)call.result);
 }
 
-/* Unless the thread was abandoned in the middle of a call, and still needs the trampoline. */
+/*
+ * The record holds the trampoline, so it stays mapped if the thread was abandoned in the middle of
+ * a call.
+ */
 static perch_error *remove_record(struct protocol_hold *hold)
 {
     if (!is_held(hold))
@@ -124,7 +127,10 @@ static bool read_record(const struct process *process, struct protocol_hold *hol
     return true;
 }
 
-/* With the helper thread in our hands, no attacher is alive that a record could belong to. */
+/*
+ * An attacher traces the helper thread for as long as it lives. We trace it now, so any record
+ * belongs to an attacher that has gone.
+ */
 static perch_error *clear_predecessor(struct protocol_hold *hold)
 {
     const struct target *target = hold->borrow->target;

@@ -121,7 +121,10 @@ struct syscall_site arch_interrupted_site(const struct space *space,
     return arch_syscall_site(space, interrupted);
 }
 
-/* An EINTR that a handler has just returned to is the program's own. Its frame is still there. */
+/*
+ * Whether a signal handler has just returned to these registers, as its frame below the stack
+ * pointer shows. The EINTR is then the program's own, and not our doing.
+ */
 static bool follows_handler(const struct space *space, const struct user_regs_struct *registers)
 {
     unsigned char below[16 * KIB];
@@ -144,7 +147,10 @@ static bool set_call_number(pid_t tid, int number)
     return ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &value) == 0;
 }
 
-/* The result has replaced x0. Only /proc shows the original, and only for a thread in a call. */
+/*
+ * The call's result has replaced its first argument in x0. Only /proc shows the original, and only
+ * while the thread is marked as being in a call.
+ */
 bool arch_undo_failure(pid_t tid, const struct space *space, struct user_regs_struct *registers)
 {
     if (follows_handler(space, registers) || !set_call_number(tid, (int)registers->regs[8]))

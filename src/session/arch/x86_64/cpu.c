@@ -167,7 +167,10 @@ void arch_prepare_jump(struct user_regs_struct *registers, uint64_t pc, uint64_t
     registers->rip = pc;
     registers->rsp = sp;
     registers->rdi = argument;
-    /* Or the kernel would apply the thread's own restart to these registers. */
+    /*
+     * Mark the thread as being in no system call. Otherwise the kernel would restart its
+     * interrupted call by moving our new pc back.
+     */
     registers->orig_rax = UINT64_MAX;
     registers->eflags &= ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_ALIGNMENT_CHECK);
 }
