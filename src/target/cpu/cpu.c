@@ -62,7 +62,9 @@ static void disarm(uint32_t slot)
 static bool handler_is_ours(void)
 {
     struct sigaction now;
-    return libc_sigaction(signal_number, NULL, &now) == 0 && now.sa_sigaction == on_timer;
+    /* A child can be forked before the attach hook has looked the function up. */
+    return libc_sigaction && libc_sigaction(signal_number, NULL, &now) == 0 &&
+           now.sa_sigaction == on_timer;
 }
 
 static void follow_attacher(void)
