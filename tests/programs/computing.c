@@ -76,19 +76,30 @@ static void spin(void)
 }
 
 /* The coroutine's stack is carved from the thread's own, with live data on both sides. */
-static void on_coroutine(void)
+static void run_coroutine(size_t stack_size)
 {
-    struct {
-        unsigned char below[32768], stack[2048], above[256];
-    } memory;
+    enum { BELOW = 32768, LARGEST_STACK = 65536, ABOVE = 256 };
+    unsigned char memory[BELOW + LARGEST_STACK + ABOVE];
     ucontext_t main_context, coroutine;
-    memset(&memory, (int)parameter, sizeof memory);
+    memset(memory, (int)parameter, sizeof memory);
     getcontext(&coroutine);
-    coroutine.uc_stack = (stack_t){.ss_sp = memory.stack, .ss_size = sizeof memory.stack};
+    size_t below = BELOW + LARGEST_STACK - stack_size;
+    coroutine.uc_stack = (stack_t){.ss_sp = memory + below, .ss_size = stack_size};
     coroutine.uc_link = &main_context;
     makecontext(&coroutine, spin, 0);
     swapcontext(&main_context, &coroutine);
-    EXPECT(is_filled(memory.below, sizeof memory.below, (unsigned char)parameter));
+    EXPECT(is_filled(memory, below, (unsigned char)parameter));
+}
+
+static void on_coroutine(void)
+{
+    run_coroutine(2048);
+}
+
+/* There is room for a signal's frame, whatever the processor's registers. */
+static void on_roomy_coroutine(void)
+{
+    run_coroutine(65536);
 }
 #endif
 
@@ -156,6 +167,7 @@ const struct scenario computing[] = {
     {"thread-state", set_thread_state, with_thread_state},
 #ifdef __GLIBC__
     {"coroutine", NULL, on_coroutine},
+    {"roomy-coroutine", NULL, on_roomy_coroutine},
 #endif
     {"stack-bottom", NULL, at_stack_bottom},
     {"heap-stack", move_to_heap_stack, NULL},

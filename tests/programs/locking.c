@@ -45,7 +45,8 @@ static void start_loader(void)
 static int dawdle(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)info, (void)size, (void)context;
-    free(malloc(100));
+    void *volatile block = malloc(100);
+    free(block);
     poll(NULL, 0, 1);
     return 1;
 }
@@ -111,7 +112,10 @@ static void fork_and_load(void)
         load_and_unload();
         _exit(0);
     }
-    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    EXPECT(waitpid(child, &status, 0) == child);
+    if (status)
+        dprintf(STDOUT_FILENO, "the child ended with wait status %#x\n", status);
+    EXPECT(status == 0);
 }
 
 static void *finish_at_once(void *unused)
