@@ -8,7 +8,7 @@ MAKEFLAGS += --no-print-directory
 # $(call compile,FOLDER,CMAKE OPTIONS,TARGETS)
 compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && cmake --build $(1) -j $(JOBS) $(3)
 
-.PHONY: all with-tests test test-full test-arm64 test-slurm test-sanitized demo fuzz soak bench lint install package clean
+.PHONY: all with-tests test test-full test-corpus test-arm64 test-slurm test-sanitized demo fuzz soak bench lint install package clean
 
 all:
 	@scripts/need build
@@ -30,6 +30,12 @@ test: with-tests
 test-full: with-tests
 	@scripts/need full
 	PYTHONDONTWRITEBYTECODE=1 pytest-3 $(wildcard tests/*/full_*.py)
+
+# Other people's programs, without a tool and under each. SELECTION is an expression for pytest's -k,
+# and CPYTHON_TESTS names modules of CPython's regression suite.
+test-corpus: with-tests
+	@scripts/need full corpus
+	PYTHONDONTWRITEBYTECODE=1 PERCH_PATIENCE=900 pytest-3 $(wildcard tests/*/corpus_*.py) -k '$(SELECTION)'
 
 test-sanitized:
 	@scripts/need build test
