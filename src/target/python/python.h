@@ -1,0 +1,23 @@
+/* Python's frames, for the tool that samples the thread that it runs on. */
+#ifndef PERCH_TARGET_PYTHON_PYTHON_H
+#define PERCH_TARGET_PYTHON_PYTHON_H
+
+#include "wire/python.h"
+
+#pragma GCC visibility push(hidden)
+
+/* On the agent's thread. Without the option "python" from the attacher, nothing is ever captured.
+ */
+void python_begin(void);
+void python_end(void);
+
+/*
+ * The calling thread's frames, or NULL if it has none. `stack` is the part of its native stack
+ * that may be read, from the stack pointer on. Safe in a signal handler. Release the result soon.
+ */
+const struct python_stack *python_capture(uintptr_t stack, uintptr_t stack_size);
+void python_release(const struct python_stack *frames);
+
+#pragma GCC visibility pop
+
+#endif
