@@ -32,6 +32,8 @@ static const struct {
       ".db .html .csv .json .folded .pb.gz" ABOUT_OUTPUTS}},
     {WRITES_CALLS,
      {'o', "output", "FILE", WORDS, &parsed.outputs, ".db .html .csv .json" ABOUT_OUTPUTS}},
+    {SHOWS_PYTHON,
+     {0, "no-python", NULL, SWITCH, &parsed.no_python, "treat an interpreter as a native program"}},
     {PRINTS_JSON, {0, "json", NULL, SWITCH, &parsed.json, "print JSON"}},
     {TAKES_TARGETS,
      {0, "timeout", "TIME", DURATION, &parsed.timeout_ns,

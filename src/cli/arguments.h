@@ -23,7 +23,7 @@ struct arguments {
     struct words operands;
 
     uint64_t duration_ns, timeout_ns;
-    bool allow_seccomp, json, quiet, help;
+    bool allow_seccomp, no_python, json, quiet, help;
     unsigned verbosity;
     struct words outputs;
 };

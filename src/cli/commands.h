@@ -17,6 +17,7 @@ enum trait {
     WRITES_CALLS = 1 << 6,   /* -o, in the formats that need no stacks */
     /* The first operand starts a program that replaces perch, so signals are left alone. */
     BECOMES_PROGRAM = 1 << 7,
+    SHOWS_PYTHON = 1 << 8, /* --no-python */
 };
 
 struct command {
