@@ -174,7 +174,10 @@ static perch_error *await_ticket(const struct process *process, const struct tim
                             "process %d cannot make the memory that it shares with perch; check "
                             "its limits on descriptors, file size and memory (ulimit -n, -f, -v)",
                             process->pid);
-    if (!injection->agent_tid)
+    /* The first thread that the call started need not be ours: ThreadSanitizer starts its own. */
+    struct task_status first;
+    if (!injection->agent_tid || !procfs_status(injection->agent_tid, &first) ||
+        first.inner_id != ticket->tid)
         injection->agent_tid = procfs_thread_by_inner_id(process->pid, ticket->tid);
     return NULL;
 }
