@@ -174,8 +174,9 @@ def test_a_tool_that_neither_side_may_read(lab, closed):
 def test_files_are_judged_as_the_target_sees_them(lab):
     need_to_run("unshare", "-Urm", "mount", "-t", "tmpfs", "none", str(lab.folder))
     script = f"""mkdir plain noexec
-        mount -t tmpfs none plain && mount -t tmpfs -o noexec none noexec && cp {TOOL} noexec/a.so &&
-        cp {TOOL} plain/a.so && ln -s $PWD/plain/a.so link.so && exec {PROGRAMS}/rocm-app"""
+        mount -t tmpfs none plain && mount -t tmpfs -o noexec none noexec &&
+        cp {TOOL} noexec/a.so && cp {TOOL} plain/a.so &&
+        ln -s $PWD/plain/a.so link.so && exec {PROGRAMS}/rocm-app"""
     target = lab.start("unshare", "-Urm", "sh", "-c", script, env=ENABLED).expect("ready")
     assert "noexec;" in attach(target, tool=lab.folder / "noexec/a.so", status=3).stderr
     assert_untouched(target)
@@ -217,7 +218,8 @@ sys.exit(library.attach(int(os.environ["ROCPROF_ATTACH_PID"])) or library.detach
 def test_the_manuals_switch_for_rocm_7_1_and_7_2(lab):
     target = app(lab, env=WITHOUT_HELPER)
     env = {"ROCPROF_ATTACH_TOOL_LIBRARY": str(LEGACY), "ROCPROF_ATTACH_PID": str(target.pid)}
-    assert "rocprofiler_configure" in run(sys.executable, "-c", OLD_COMMAND, env=env, status=1).stderr
+    without_tool = run(sys.executable, "-c", OLD_COMMAND, env=env, status=1)
+    assert "rocprofiler_configure" in without_tool.stderr
     assert_untouched(target)
     run(sys.executable, "-c", OLD_COMMAND, env={**env, "ROCP_TOOL_LIBRARIES": TOOL})
     assert TOOL in maps_of(target) and LEGACY.name not in maps_of(target)
