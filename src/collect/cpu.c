@@ -2,9 +2,9 @@
 #include "collect/cpu.h"
 
 #include "base/log.h"
-#include "collect/perf_engine.h"
+#include "collect/perf_source.h"
 #include "collect/stacks.h"
-#include "collect/timer_engine.h"
+#include "collect/timer_source.h"
 
 struct cpu_collector {
     struct collector base;

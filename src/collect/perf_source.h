@@ -1,6 +1,6 @@
 /* Sampling through perf_event_open, which runs nothing in the target. */
-#ifndef PERCH_COLLECT_PERF_ENGINE_H
-#define PERCH_COLLECT_PERF_ENGINE_H
+#ifndef PERCH_COLLECT_PERF_SOURCE_H
+#define PERCH_COLLECT_PERF_SOURCE_H
 
 #include "base/error.h"
 #include "stacks/unwind.h"

@@ -1,4 +1,4 @@
-#include "collect/perf_engine.h"
+#include "collect/perf_source.h"
 
 #include "process/procfs.h"
 

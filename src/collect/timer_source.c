@@ -1,4 +1,4 @@
-#include "collect/timer_engine.h"
+#include "collect/timer_source.h"
 
 #include "collect/buffer_size.h"
 

@@ -1,6 +1,6 @@
 /* Steering the cpu tool: which signal it takes, and which threads it samples. */
-#ifndef PERCH_COLLECT_TIMER_ENGINE_H
-#define PERCH_COLLECT_TIMER_ENGINE_H
+#ifndef PERCH_COLLECT_TIMER_SOURCE_H
+#define PERCH_COLLECT_TIMER_SOURCE_H
 
 #include "collect/collector.h"
 #include "collect/ring_reader.h"
