@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/course.h"
 #include "cli/live_file.h"
+#include "collect/unwinding.h"
 #include "collect/writer.h"
 
 enum { LIVE_ROWS = 15 };
@@ -38,9 +39,9 @@ static void show_live(void *context, struct recording *recording)
 static perch_error *prepare(struct course *course)
 {
     struct recorder *recorder = (struct recorder *)course;
-    recorder->setup.process_count = course->targets.count;
     if (recorder->plan->print_instead)
         return NULL;
+    recorder->setup.code = known_code_new();
     perch_error *error = live_file_create(&recorder->file, &course->targets);
     return error ? error
                  : writer_start(&recorder->setup.writer, &recorder->file.recording, show_live,
@@ -106,6 +107,7 @@ static perch_error *finish(struct course *course)
     struct recorder *recorder = (struct recorder *)course;
     bool has_data = course->begun && recorder->setup.writer;
     struct verdicts verdicts = writer_finish(recorder->setup.writer);
+    known_code_free(recorder->setup.code);
     console_show("");
     perch_error *error = has_data ? write_results(recorder, verdicts) : NULL;
     if (!has_data)
@@ -117,6 +119,7 @@ static perch_error *finish(struct course *course)
 int record(const struct arguments *arguments, const struct record_plan *plan)
 {
     static const struct run_steps steps = {.start = start,
+                                           .prepare = collector_prepare,
                                            .open = collector_open,
                                            .take = collector_take,
                                            .poll = collector_poll,

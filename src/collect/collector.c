@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/text.h"
+#include "collect/unwinding.h"
 #include "collect/writer.h"
 #include "process/job.h"
 #include "wire/stream.h"
@@ -67,6 +68,16 @@ perch_error *collector_start(const struct collector_setup *setup, struct member 
         member->state = NULL;
     }
     return error;
+}
+
+void collector_prepare(struct run *run, struct member *member)
+{
+    (void)run;
+    struct collector *collector = member->state;
+    if (!collector->kind->unwinds)
+        return;
+    collector_reset_space(collector);
+    address_space_read(collector->space);
 }
 
 /* It has a row even if it is never seen to do anything. */
@@ -170,6 +181,7 @@ void collector_retire(struct member *member)
         take_the_rest(collector);
     if (collector->kind->finish)
         collector->kind->finish(collector);
+    collector_free_space(collector);
     writer_retire(collector->setup->writer, collector);
 }
 
@@ -236,9 +248,7 @@ static void write_thread_name(struct collector *collector, const void *bytes, si
 {
     (void)size;
     const struct thread_name *name = bytes;
-    db_run(collector->recording,
-           "INSERT OR REPLACE INTO threads (process, tid, name) VALUES (?,?,?)", "iit",
-           collector->process, (int64_t)name->tid, name->text);
+    recording_name_thread(collector->recording, collector->process, name->tid, name->text);
 }
 
 void collector_name_thread(struct collector *collector, pid_t tid, const char *text)
@@ -290,8 +300,7 @@ pid_t collector_thread(struct collector *collector, pid_t tid, bool inner)
 static void write_note(struct collector *collector, const void *text, size_t size)
 {
     (void)size;
-    db_run(collector->recording, "INSERT INTO notes (process, text) VALUES (?,?)", "it",
-           collector->process, text);
+    recording_add_note(collector->recording, collector->process, text);
 }
 
 void collector_note(struct collector *collector, const char *format, ...)
@@ -301,7 +310,6 @@ void collector_note(struct collector *collector, const char *format, ...)
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    text_clean(text);
     collector_post(collector, write_note, text, strlen(text) + 1);
 }
 

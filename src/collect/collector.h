@@ -10,7 +10,7 @@
 #include "attach/attachment.h"
 #include "collect/run.h"
 #include "collect/sample.h"
-#include "recording/recording.h"
+#include "recording/writer.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -22,7 +22,8 @@ struct collector;
 /* All but `start` may be NULL. */
 struct collector_kind {
     const char *name;
-    size_t size; /* of its extension of struct collector */
+    size_t size;  /* of its extension of struct collector */
+    bool unwinds; /* it needs `space`, which is read before the window opens */
 
     /* On a thread of its own. It must leave the source closed: taking nothing yet. */
     perch_error *(*start)(struct collector *collector);
@@ -49,10 +50,10 @@ struct collector_kind {
 /* What all the processes of a run share. */
 struct collector_setup {
     const struct collector_kind *kind;
-    void *settings;       /* the kind's own */
-    size_t process_count; /* at the start of the run */
+    void *settings; /* the kind's own */
     perch_error *(*find_tool)(const char *name, char path[PATH_MAX]);
     struct writer *writer; /* NULL if nothing is recorded */
+    struct known_code *code;
 };
 
 struct collector {
@@ -77,6 +78,7 @@ struct collector {
     _Atomic uint64_t opened_at, closed_at; /* the window, as now_ns gives it; 0 until then */
     _Atomic(enum process_end) end;
 
+    struct address_space *space; /* the loop's */
     struct table threads;
     uint64_t threads_listed_at;
     uint64_t unix_offset; /* from now_ns to Unix time */
@@ -91,6 +93,7 @@ struct collector {
 MUST_CHECK perch_error *collector_start(const struct collector_setup *setup, struct member *member,
                                         const struct perch_attach_options *options,
                                         struct borrow *held);
+void collector_prepare(struct run *run, struct member *member);
 void collector_open(struct run *run, struct member *member);
 uint64_t collector_take(struct run *run, struct member *member);
 MUST_CHECK perch_error *collector_poll(struct run *run, struct member *member);

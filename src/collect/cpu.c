@@ -1,117 +1,54 @@
-/* Counts CPU samples, from whichever engine can run. */
 #include "collect/cpu.h"
 
-#include "base/log.h"
-#include "collect/perf_source.h"
-#include "collect/stacks.h"
-#include "collect/timer_source.h"
+#include "collect/unwinding.h"
 
 struct cpu_collector {
     struct collector base;
-    struct perf_engine perf;
-    struct timer_engine timer;
-    struct stacks stacks;
+    struct cpu_sampler sampler;
 };
 
-static perch_error *start_perf(struct cpu_collector *cpu)
+static struct cpu_sampler *sampler_of(struct collector *collector)
 {
-    struct maps maps;
-    perch_error *error = perf_open(&cpu->perf, cpu->base.pid, cpu->base.interval);
-    if (!error && !(error = error_as_refusal(maps_read(&maps, cpu->base.pid))))
-        maps_free(&maps);
-    if (error)
-        perf_close(&cpu->perf);
-    return error;
+    return &((struct cpu_collector *)collector)->sampler;
 }
 
 static perch_error *start(struct collector *collector)
 {
-    struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    const struct cpu_settings *settings = collector->setup->settings;
-    const char *engine = settings->engine;
-    collector->interval = SECOND / settings->frequency;
-    bool use_timer = engine && strcmp(engine, "timer") == 0;
-    perch_error *error = use_timer ? NULL : start_perf(cpu);
-    if (error && !engine) {
-        log_line(PERCH_LOG_INFO, "process %d: %s", collector->pid, perch_error_message(error));
-        perch_error_free(error);
-        use_timer = true;
-    }
-    if (use_timer)
-        error = timer_open(&cpu->timer, collector);
-    collector->engine = use_timer ? "timer" : "perf";
-    if (!error)
-        stacks_init(&cpu->stacks, collector);
-    return error;
+    return cpu_sampler_start(sampler_of(collector), collector, collector->setup->settings,
+                             collector_take_sample, collector);
 }
 
-static void count(struct cpu_collector *cpu, pid_t tid, const struct snapshot *snapshot,
-                  double periods)
+static void open_window(struct collector *collector)
 {
-    stacks_refresh(&cpu->stacks);
-    size_t index = stacks_tally(&cpu->stacks, tid, snapshot);
-    struct tally *tally = &cpu->stacks.tallies[index];
-    tally->count += periods;
-    tally->weight += periods * (double)cpu->base.interval;
-    tally->changed = true;
+    cpu_sampler_open(sampler_of(collector));
 }
 
-static void take_perf_sample(void *context, pid_t tid, const struct snapshot *snapshot)
+static void close_window(struct collector *collector)
 {
-    count(context, collector_thread(context, tid, false), snapshot, 1);
+    cpu_sampler_close(sampler_of(collector));
 }
 
-static void take_timer_sample(void *context, const struct record *record,
-                              const struct snapshot *snapshot)
+static uint64_t take(struct collector *collector)
 {
-    if (snapshot)
-        count(context, collector_thread(context, record->tid, true), snapshot,
-              (double)record->amount);
+    return cpu_sampler_take(sampler_of(collector));
 }
 
-static bool drain(struct collector *collector)
+static void finish(struct collector *collector)
 {
-    struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    if (!cpu->timer.stream) {
-        perf_read(&cpu->perf, take_perf_sample, cpu);
-        return false;
-    }
-    if (!collector->closed_at)
-        timer_follow_threads(&cpu->timer);
-    return ring_read(&cpu->timer.reader, take_timer_sample, cpu);
-}
-
-static void save(struct collector *collector, bool last)
-{
-    struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    struct timer_engine *timer = &cpu->timer;
-    collector->dropped =
-        timer->stream ? timer->stream->ring.dropped + timer->reader.corrupt : cpu->perf.lost;
-    stacks_save(&cpu->stacks);
-    if (last && timer->stream)
-        timer_write_notes(timer);
-    else if (last && !cpu->perf.includes_kernel)
-        collector_note(collector,
-                       "time in the kernel is not counted; that takes root, or --engine timer");
-}
-
-static void stop(struct collector *collector)
-{
-    perf_disable(&((struct cpu_collector *)collector)->perf);
+    cpu_sampler_finish(sampler_of(collector));
 }
 
 static void release(struct collector *collector)
 {
-    struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    perf_close(&cpu->perf);
-    timer_close(&cpu->timer);
-    stacks_free(&cpu->stacks);
+    cpu_sampler_release(sampler_of(collector));
 }
 
 const struct collector_kind cpu_kind = {.name = "cpu",
                                         .size = sizeof(struct cpu_collector),
+                                        .unwinds = true,
                                         .start = start,
-                                        .copy = drain,
-                                        .save = save,
-                                        .close = stop,
+                                        .open = open_window,
+                                        .close = close_window,
+                                        .take = take,
+                                        .finish = finish,
                                         .release = release};

@@ -1,13 +1,8 @@
-/* The source of `perch cpu`. */
+/* The source of `perch cpu`. Its settings are a struct cpu_settings. */
 #ifndef PERCH_COLLECT_CPU_H
 #define PERCH_COLLECT_CPU_H
 
-#include "collect/collector.h"
-
-struct cpu_settings {
-    uint64_t frequency;
-    const char *engine; /* NULL for the best */
-};
+#include "collect/cpu_sampler.h"
 
 extern const struct collector_kind cpu_kind;
 

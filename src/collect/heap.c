@@ -3,7 +3,7 @@
 
 #include "collect/buffer_size.h"
 #include "collect/ring_reader.h"
-#include "collect/stacks.h"
+#include "collect/unwinding.h"
 #include "wire/heap.h"
 
 #include <inttypes.h>
@@ -13,12 +13,21 @@ struct heap_collector {
     struct collector base;
     struct heap_stream *stream;
     struct ring_reader reader;
-    struct stacks stacks;
-    struct table live; /* from an address to its tally and size */
+
+    /* The writer's. */
+    struct table live; /* from an address to its sample in the recording, and its size */
     /* The same for each thread's latest free, which realloc may take back. */
     struct table last_freed;
     uint64_t dropped_frees, plotted_at;
     double live_bytes;
+    bool any_sampled;
+};
+
+/* What the loop's thread tells the writer's. */
+struct heap_event {
+    uint64_t time, address, size, stack;
+    pid_t tid;
+    enum record_kind kind;
 };
 
 static perch_error *start(struct collector *collector)
@@ -34,11 +43,11 @@ static perch_error *start(struct collector *collector)
     if (error || (error = collector_attach(collector, "heap", size, options)))
         return error;
     heap->stream = collector->attachment->stream;
-    heap->reader = (struct ring_reader){
-        &heap->stream->ring, (unsigned char *)heap->stream + bytes_at, .size = size - bytes_at};
-    stacks_init(&heap->stacks, collector);
+    ring_reader_init(&heap->reader, collector, &heap->stream->ring, bytes_at, size);
     return NULL;
 }
+
+/* ---- On the writer's thread ---- */
 
 /* How many blocks of this size one sample stands for: the inverse of its chance. */
 static double blocks_per_sample(const struct heap_collector *heap, uint64_t size)
@@ -49,12 +58,10 @@ static double blocks_per_sample(const struct heap_collector *heap, uint64_t size
 
 static void change_live(struct heap_collector *heap, const struct entry *block, int sign)
 {
-    struct tally *tally = &heap->stacks.tallies[block->value];
-    double blocks = sign * blocks_per_sample(heap, block->extra);
-    tally->live_count += blocks;
-    tally->live_weight += blocks * (double)block->extra;
-    tally->changed = true;
-    heap->live_bytes += blocks * (double)block->extra;
+    double blocks = sign * blocks_per_sample(heap, block->extra),
+           bytes = blocks * (double)block->extra;
+    recording_change_live(heap->base.recording, block->value, blocks, bytes);
+    heap->live_bytes += bytes;
 }
 
 static void forget(struct heap_collector *heap, struct entry *block)
@@ -65,39 +72,74 @@ static void forget(struct heap_collector *heap, struct entry *block)
     table_remove(&heap->live, block);
 }
 
-static void add_block(struct heap_collector *heap, uint64_t address, uint64_t tally, uint64_t size)
+static struct entry *add_block(struct heap_collector *heap, uint64_t address, uint64_t sample,
+                               uint64_t size)
 {
     /* If the address is still listed, its free went past the hooks. */
     forget(heap, table_find(&heap->live, address));
     struct entry *block = table_add(&heap->live, address);
-    block->value = tally;
+    block->value = sample;
     block->extra = size;
-    change_live(heap, block, 1);
+    return block;
 }
 
-static void take_record(void *context, const struct record *record, const struct snapshot *snapshot)
+static void write_allocation(struct heap_collector *heap, const struct heap_event *event)
 {
-    struct heap_collector *heap = context;
-    if (!record->address)
-        return;
-    if (snapshot) {
-        size_t index =
-            stacks_tally(&heap->stacks, collector_thread(&heap->base, record->tid, true), snapshot);
-        double blocks = blocks_per_sample(heap, record->amount);
-        heap->stacks.tallies[index].count += blocks;
-        heap->stacks.tallies[index].weight += blocks * (double)record->amount;
-        add_block(heap, record->address, index, record->amount);
-        return;
-    }
-    struct entry *freed = table_add(&heap->last_freed, (uint32_t)record->tid + UINT64_C(1));
-    struct entry *block = table_find(&heap->live, record->address);
-    if (record->kind == RECORD_UNFREE && freed->value)
-        add_block(heap, record->address, freed->value - 1, freed->extra);
-    if (record->kind == RECORD_FREE) {
-        freed->value = block ? block->value + 1 : 0;
+    double blocks = blocks_per_sample(heap, event->size);
+    struct new_sample sample = {.process = heap->base.process,
+                                .tid = event->tid,
+                                .frame = collector_frame(&heap->base, event->stack),
+                                .time_ns = collector_unix_time(&heap->base, event->time),
+                                .count = blocks,
+                                .weight = blocks * (double)event->size,
+                                .live = true};
+    add_block(heap, event->address, recording_add_sample(heap->base.recording, &sample),
+              event->size);
+    heap->live_bytes += sample.weight;
+    heap->any_sampled = true;
+}
+
+static void write_free(struct heap_collector *heap, const struct heap_event *event)
+{
+    struct entry *freed = table_add(&heap->last_freed, (uint32_t)event->tid + UINT64_C(1));
+    if (event->kind == RECORD_UNFREE && freed->value)
+        change_live(heap, add_block(heap, event->address, freed->value, freed->extra), 1);
+    if (event->kind == RECORD_FREE) {
+        struct entry *block = table_find(&heap->live, event->address);
+        freed->value = block ? block->value : 0;
         freed->extra = block ? block->extra : 0;
         forget(heap, block);
     }
+}
+
+static void plot(struct heap_collector *heap, uint64_t time)
+{
+    heap->plotted_at = MAX(time, heap->plotted_at);
+    recording_add_heap_size(heap->base.recording, heap->base.process,
+                            collector_unix_time(&heap->base, heap->plotted_at),
+                            llround(fmin(fmax(heap->live_bytes, 0), 0x1p56)));
+}
+
+/* The points grow sparser as the run grows longer. */
+static void plot_if_due(struct heap_collector *heap, uint64_t time)
+{
+    uint64_t start = heap->base.opened_at, step = MAX(50 * MILLISECOND, (time - start) / 500);
+    if (!heap->plotted_at)
+        plot(heap, start);
+    if (!heap->dropped_frees && time > heap->plotted_at + step)
+        plot(heap, time);
+}
+
+static void write_event(struct collector *collector, const void *bytes, size_t size)
+{
+    (void)size;
+    struct heap_collector *heap = (struct heap_collector *)collector;
+    const struct heap_event *event = bytes;
+    plot_if_due(heap, event->time);
+    if (event->kind == RECORD_SAMPLE)
+        write_allocation(heap, event);
+    else
+        write_free(heap, event);
 }
 
 static bool tool_lists(const struct heap_stream *stream, uint64_t address)
@@ -108,7 +150,10 @@ static bool tool_lists(const struct heap_stream *stream, uint64_t address)
     return false;
 }
 
-/* A free that the ring dropped must not look like a leak. The tool's own set has not lost it. */
+/*
+ * A free that the ring dropped must not look like a leak. The tool's own set has not lost it. An
+ * exact run has no such set, so there is no telling what is live, and it fails.
+ */
 static void drop_freed_blocks(struct heap_collector *heap)
 {
     for (size_t i = 0; i < heap->live.capacity; i++)
@@ -116,44 +161,17 @@ static void drop_freed_blocks(struct heap_collector *heap)
             forget(heap, &heap->live.entries[i]);
 }
 
-static void plot(struct heap_collector *heap, uint64_t time)
-{
-    heap->plotted_at = time;
-    db_run(heap->base.recording, "INSERT INTO heap_sizes VALUES (?,?,?)", "iii", heap->base.process,
-           collector_unix_time(&heap->base, time),
-           (int64_t)llround(fmin(fmax(heap->live_bytes, 0), 0x1p56)));
-}
-
-static bool drain(struct collector *collector)
-{
-    struct heap_collector *heap = (struct heap_collector *)collector;
-    if (heap->stream->ring.head != heap->reader.tail)
-        stacks_refresh(&heap->stacks);
-    if (!heap->plotted_at)
-        plot(heap, collector->opened_at);
-    bool more = ring_read(&heap->reader, take_record, heap);
-    /* The points grow sparser as the run grows longer. */
-    uint64_t now = now_ns(), step = MAX(50 * MILLISECOND, (now - collector->opened_at) / 500);
-    if (!collector->closed_at && !heap->dropped_frees && now - heap->plotted_at > step)
-        plot(heap, now);
-    return more;
-}
-
 static void save(struct collector *collector, bool last)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
+    uint64_t time = collector->closed_at ? collector->closed_at : now_ns();
     heap->dropped_frees = heap->stream->dropped_frees;
-    if (heap->dropped_frees && collector->interval)
+    if (heap->dropped_frees)
         drop_freed_blocks(heap);
-    /* Without the tool's set there is no telling what is live, and the run fails. */
-    for (size_t i = 0; heap->dropped_frees && !collector->interval && i < heap->live.capacity; i++)
-        while (heap->live.entries[i].key)
-            forget(heap, &heap->live.entries[i]);
-    collector->dropped = heap->stream->ring.dropped + heap->reader.corrupt;
+    plot_if_due(heap, last ? collector->opened_at : time);
     if (last || heap->dropped_frees)
-        plot(heap, collector->closed_at ? collector->closed_at : now_ns());
-    stacks_save(&heap->stacks);
-    if (last && !heap->stacks.tally_count)
+        plot(heap, time);
+    if (last && !heap->any_sampled)
         collector_note(collector,
                        "no allocation was sampled: the program allocated little (try a smaller "
                        "--interval), or uses an allocator of its own, which cannot be seen");
@@ -170,18 +188,48 @@ static perch_error *verdict(struct collector *collector)
         collector->pid, (uint64_t)collector->dropped);
 }
 
+/* ---- On the loop's thread ---- */
+
+static void take_record(void *collector, const struct record *record, struct raw_sample *sample)
+{
+    if (!record->address)
+        return;
+    struct heap_event event = {.time = sample->time,
+                               .address = record->address,
+                               .size = record->amount,
+                               .tid = record->tid,
+                               .kind = record->kind};
+    if (record->kind == RECORD_SAMPLE) {
+        event.stack = collector_unwind(collector, sample);
+        event.tid = sample->tid;
+    }
+    collector_post(collector, write_event, &event, sizeof event);
+}
+
+/* A busy allocator fills even a large ring within milliseconds. */
+static uint64_t take(struct collector *collector)
+{
+    struct heap_collector *heap = (struct heap_collector *)collector;
+    uint64_t before = heap->reader.tail;
+    bool behind = ring_read(&heap->reader, take_record, collector);
+    collector->dropped = ring_reader_dropped(&heap->reader);
+    bool busy = !collector->interval || heap->reader.scanned - before > heap->reader.size / 32;
+    return behind ? 0 : busy ? 2 * MILLISECOND : DRAIN_INTERVAL;
+}
+
 static void release(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
-    stacks_free(&heap->stacks);
+    ring_reader_free(&heap->reader);
     table_free(&heap->live);
     table_free(&heap->last_freed);
 }
 
 const struct collector_kind heap_kind = {.name = "heap",
                                          .size = sizeof(struct heap_collector),
+                                         .unwinds = true,
                                          .start = start,
-                                         .copy = drain,
+                                         .take = take,
                                          .save = save,
                                          .verdict = verdict,
                                          .release = release};

@@ -1,48 +1,11 @@
 #include "collect/perf_source.h"
 
-#include "process/procfs.h"
+#include "collect/unwinding.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-
-enum {
-    STACK_BYTES = 40 * KIB,
-    LARGEST_RING = 4 * MIB,
-    SMALLEST_RING = 128 * KIB,
-    ALL_RINGS = 64 * MIB
-};
-
-static int open_event(struct perf_engine *perf, pid_t tid, int processor, uint64_t period_ns)
-{
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attributes,
-        .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = period_ns,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = MACHINE_PERF_REGISTERS,
-        .sample_stack_user = STACK_BYTES,
-        .inherit = 1,
-        .inherit_thread = 1,
-        .exclude_hv = 1,
-        .exclude_callchain_kernel = 1,
-    };
-    for (;;) {
-        attributes.exclude_kernel = !perf->includes_kernel;
-        int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, processor, -1,
-                              PERF_FLAG_FD_CLOEXEC);
-        /* Time in the kernel takes privileges. Before Linux 5.13, children inherit too. */
-        if (fd < 0 && errno == EACCES && perf->includes_kernel)
-            perf->includes_kernel = false;
-        else if (fd < 0 && errno == EINVAL && attributes.inherit_thread)
-            attributes.inherit_thread = 0;
-        else
-            return fd;
-    }
-}
+#include <time.h>
 
 static perch_error *explain(int number)
 {
@@ -55,112 +18,297 @@ static perch_error *explain(int number)
     return error_system(number, "perf cannot sample the target (try --engine timer)");
 }
 
-/* Returns an errno. The first thread's event on each processor gets the ring that all write to. */
-static int open_processor(struct perf_engine *perf, const struct pid_list *threads, int processor,
-                          uint64_t period_ns)
+/* Returns an errno. A thread may end, and a processor go offline, at any time. */
+static int open_events(struct perf_source *perf)
 {
-    int owner = -1;
-    for (size_t i = 0; i < threads->count; i++) {
-        int fd = open_event(perf, threads->ids[i], processor, period_ns);
-        if (fd < 0 && (errno == ESRCH || errno == ENODEV))
-            continue;
-        if (fd < 0)
-            return errno;
-        *MUST_APPEND(perf->events, perf->event_count) = fd;
-        if (owner >= 0) {
-            if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, owner) != 0)
-                return errno;
-            continue;
-        }
-        void *ring =
-            mmap(NULL, page_size() + perf->ring_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        if (ring == MAP_FAILED)
-            return ENOMEM;
-        *(void **)must_have(array_append(&perf->rings, &perf->ring_count, sizeof(void *))) = ring;
-        owner = fd;
+    const struct perf_rings *rings = perf->rings;
+    struct pid_list threads;
+    int failure = procfs_list(&threads, "/proc/%d/task", perf->collector->pid) ? 0 : errno;
+    int excuse = ESRCH;
+    for (size_t i = 0; !failure && i < threads.count * rings->count; i++) {
+        int fd = perf_rings_open_event(rings, &rings->items[i % rings->count],
+                                       threads.ids[i / rings->count], perf->period_ns);
+        if (fd >= 0)
+            *MUST_APPEND(perf->events, perf->event_count) = fd;
+        else if (errno == ESRCH || errno == ENODEV)
+            excuse = errno;
+        else
+            failure = errno;
     }
-    return 0;
+    pid_list_free(&threads);
+    return failure || perf->event_count ? failure : excuse;
 }
 
-perch_error *perf_open(struct perf_engine *perf, pid_t pid, uint64_t period_ns)
+perch_error *perf_source_start(struct perf_source *perf)
 {
-    long processors = sysconf(_SC_NPROCESSORS_CONF);
-    /* An ordinary user's rings count as locked memory, which all targets must share. */
-    size_t size = geteuid() == 0 ? LARGEST_RING : LARGEST_RING / 4;
-    while (size > 4 * SMALLEST_RING && size * (size_t)processors > ALL_RINGS)
-        size /= 2;
-    int failure = ENOMEM;
-    *perf = (struct perf_engine){0};
-    for (; failure == ENOMEM && size >= SMALLEST_RING; size /= 2) {
-        perf_close(perf);
-        *perf = (struct perf_engine){.pid = pid, .ring_size = size, .includes_kernel = true};
-        struct pid_list threads;
-        failure = procfs_list(&threads, "/proc/%d/task", pid) ? 0 : errno;
-        for (int processor = 0; !failure && processor < processors; processor++)
-            failure = open_processor(perf, &threads, processor, period_ns);
-        pid_list_free(&threads);
-    }
-    return failure ? error_as_refusal(explain(failure)) : NULL;
+    int failure = perf_rings_join(perf->rings, perf->period_ns);
+    if (failure)
+        return error_as_refusal(explain(failure));
+    struct maps maps;
+    failure = open_events(perf);
+    perch_error *error = failure ? explain(failure) : maps_read(&maps, perf->collector->pid);
+    if (error)
+        perf_source_release(perf);
+    else
+        maps_free(&maps);
+    return error_as_refusal(error);
 }
 
-void perf_disable(struct perf_engine *perf)
+static void switch_events(const struct perf_source *perf, unsigned long request)
 {
     for (size_t i = 0; i < perf->event_count; i++)
-        ioctl(perf->events[i], PERF_EVENT_IOC_DISABLE, 0);
+        ioctl(perf->events[i], request, 0);
 }
 
-void perf_close(struct perf_engine *perf)
+void perf_source_open(struct perf_source *perf)
 {
-    for (size_t i = 0; i < perf->ring_count; i++)
-        munmap(perf->rings[i], page_size() + perf->ring_size);
+    table_add(&perf->rings->sources, (uint64_t)perf->collector->pid)->value = (uintptr_t)perf;
+    /* A disabled event tells of no mapping. */
+    perf->maps_are_stale = true;
+    switch_events(perf, PERF_EVENT_IOC_ENABLE);
+}
+
+void perf_source_close(struct perf_source *perf)
+{
+    switch_events(perf, PERF_EVENT_IOC_DISABLE);
+}
+
+void perf_source_release(struct perf_source *perf)
+{
     for (size_t i = 0; i < perf->event_count; i++)
         close(perf->events[i]);
-    free(perf->rings);
     free(perf->events);
-    *perf = (struct perf_engine){0};
+    table_free(&perf->throttled_since);
+    perf_rings_leave(perf->rings);
 }
 
-struct perf_sample {
+/* ---- Counting what is missing ---- */
+
+struct event_totals {
+    uint64_t running_ns, lost;
+};
+
+static struct event_totals read_totals(const struct perf_source *perf)
+{
+    struct event_totals sum = {0};
+    for (size_t i = 0; i < perf->event_count; i++) {
+        struct event_totals one = {0};
+        if (read(perf->events[i], &one, sizeof one) > 0)
+            sum = (struct event_totals){sum.running_ns + one.running_ns, sum.lost + one.lost};
+    }
+    return sum;
+}
+
+uint64_t perf_source_dropped(const struct perf_source *perf)
+{
+    return perf->lost + perf->unplaced + perf->throttled_ns / perf->period_ns;
+}
+
+struct lost_record {
     struct perf_event_header header;
-    uint32_t pid, tid;
+    uint64_t id, count;
+};
+
+/* A ring's count covers all its processes. A kernel since 6.0 also keeps one for each event. */
+static void take_loss(struct perf_source *perf, const struct lost_record *record, uint64_t time)
+{
+    if (!perf->rings->counts_losses) {
+        perf->lost += record->count;
+    } else if (time - perf->losses_read_at > SECOND) {
+        perf->losses_read_at = time;
+        perf->lost = read_totals(perf).lost;
+    }
+}
+
+struct throttle_record {
+    struct perf_event_header header;
+    uint64_t time, id, event;
+};
+
+/* The kernel stops an event until its next tick. A longer gap is a thread that was not running. */
+static void take_throttle(struct perf_source *perf, const struct throttle_record *record)
+{
+    struct entry *since = table_add(&perf->throttled_since, record->event + 1);
+    if (record->header.type == PERF_RECORD_THROTTLE) {
+        since->value = record->time;
+        return;
+    }
+    struct timespec tick;
+    if (since->value && clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
+        perf->throttled_ns += MIN(record->time - since->value, (uint64_t)tick.tv_nsec);
+    table_remove(&perf->throttled_since, since);
+}
+
+static bool any_ring_owes_count(const struct perf_rings *rings)
+{
+    for (size_t i = 0; i < rings->count; i++)
+        if (rings->items[i].owes_count)
+            return true;
+    return false;
+}
+
+void perf_source_finish(struct perf_source *perf)
+{
+    struct perf_rings *rings = perf->rings;
+    struct entry *entry = table_find(&rings->sources, (uint64_t)perf->collector->pid);
+    if (entry && entry->value == (uintptr_t)perf)
+        table_remove(&rings->sources, entry);
+    if (rings->counts_losses) {
+        perf->lost = read_totals(perf).lost;
+    } else if (any_ring_owes_count(rings)) {
+        uint64_t due = read_totals(perf).running_ns / perf->period_ns;
+        uint64_t known = perf->received + perf_source_dropped(perf);
+        perf->lost += due - MIN(due, known);
+        collector_note(perf->collector, "the number of dropped samples is estimated from CPU time");
+    }
+    if (perf->throttled_ns >= perf->period_ns)
+        collector_note(perf->collector,
+                       "the kernel throttled about %" PRIu64 " of the dropped samples "
+                       "(kernel.perf_event_max_sample_rate); lower -F",
+                       perf->throttled_ns / perf->period_ns);
+    if (!rings->includes_kernel)
+        collector_note(perf->collector,
+                       "time in the kernel is not counted; that takes root, or --engine timer");
+}
+
+/* ---- Records ---- */
+
+struct sample_record {
+    struct perf_event_header header;
+    struct perf_origin origin;
     uint64_t abi;
     uint64_t registers[MACHINE_REGISTERS];
     uint64_t size;
     uint64_t stack[]; /* and after `size` bytes, how many of them are real */
 };
 
-static void take_record(struct perf_engine *perf, const uint64_t *words, perf_handler *handle,
-                        void *context)
+static void take_sample(struct perf_source *perf, const struct sample_record *record)
 {
-    const struct perf_sample *sample = (const struct perf_sample *)words;
-    if (sample->header.type == PERF_RECORD_LOST)
-        perf->lost += words[2];
-    if (sample->header.type != PERF_RECORD_SAMPLE || sample->header.size < sizeof *sample ||
-        (pid_t)sample->pid != perf->pid || sample->abi != PERF_SAMPLE_REGS_ABI_64)
-        return;
-    struct snapshot snapshot = {.stack = (const unsigned char *)sample->stack,
-                                .stack_size = sample->size ? sample->stack[sample->size / 8] : 0};
-    for (unsigned i = 0; i < MACHINE_REGISTERS; i++)
-        snapshot.registers[machine_perf_register(i)] = sample->registers[i];
-    handle(context, (pid_t)sample->tid, &snapshot);
+    struct raw_sample sample = {
+        .time = record->origin.time,
+        .tid = collector_thread(perf->collector, (pid_t)record->origin.tid, false),
+        .count = 1,
+        .weight = (double)perf->period_ns};
+    /* A thread that is exiting has no registers left, but its time still counts. */
+    if (record->header.size >= sizeof *record && record->abi == PERF_SAMPLE_REGS_ABI_64) {
+        sample.snapshot.stack = (const unsigned char *)record->stack;
+        sample.snapshot.stack_size = record->size ? record->stack[record->size / 8] : 0;
+        sample.snapshot.stack_wanted = record->size;
+        for (unsigned i = 0; i < MACHINE_REGISTERS; i++)
+            sample.snapshot.registers[machine_perf_register(i)] = record->registers[i];
+    }
+    perf->received++;
+    perf->handle(perf->context, &sample);
 }
 
-void perf_read(struct perf_engine *perf, perf_handler *handle, void *context)
+struct mapping_record {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    uint64_t start, length, offset;
+    uint32_t major, minor;
+    uint64_t inode, inode_generation;
+    uint32_t protection, flags;
+    char path[];
+};
+
+static struct mapping mapping_of(const struct mapping_record *record)
 {
-    static uint64_t record[UINT16_MAX / 8 + 1];
-    for (size_t i = 0; i < perf->ring_count; i++) {
-        struct perf_event_mmap_page *page = perf->rings[i];
-        const char *data = (const char *)page + page_size();
-        uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-        for (uint64_t tail = page->data_tail; tail < head;) {
-            size_t at = tail % perf->ring_size;
-            size_t size = ((const struct perf_event_header *)(const void *)(data + at))->size;
-            size_t before_wrap = MIN(size, perf->ring_size - at);
-            memcpy(record, data + at, before_wrap);
-            memcpy((char *)record + before_wrap, data, size - before_wrap);
-            tail += size;
-            __atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
-            take_record(perf, record, handle, context);
-        }
+    return (struct mapping){.range = {record->start, record->start + record->length},
+                            .offset = record->offset,
+                            .inode = record->inode,
+                            .executable = true,
+                            .path = record->path};
+}
+
+struct name_record {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    char name[];
+};
+
+static void take_name(struct perf_source *perf, const struct name_record *record)
+{
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+        collector_reset_space(perf->collector);
+    collector_name_thread(perf->collector, (pid_t)record->tid, record->name);
+}
+
+/* Before Linux 5.13, a target's children inherit its events. Their records belong to nobody. */
+static struct perf_source *source_of(const struct perf_rings *rings,
+                                     const struct perf_record *record)
+{
+    const struct entry *entry =
+        record->origin.pid ? table_find(&rings->sources, record->origin.pid) : NULL;
+    return entry ? (struct perf_source *)entry->value : NULL;
+}
+
+static void take_record(void *rings, const struct perf_record *record)
+{
+    struct perf_source *perf = source_of(rings, record);
+    const void *body = record->header;
+    uint32_t type = record->header->type;
+    if (!perf)
+        return;
+    if (type == PERF_RECORD_SAMPLE && record->after_gap) {
+        perf->unplaced++;
+    } else if (type == PERF_RECORD_SAMPLE) {
+        take_sample(perf, body);
+    } else if (type == PERF_RECORD_MMAP2) {
+        struct mapping mapping = mapping_of(body);
+        address_space_map(perf->collector->space, &mapping);
+    } else if (type == PERF_RECORD_COMM) {
+        take_name(perf, body);
+    } else if (type == PERF_RECORD_LOST) {
+        take_loss(perf, body, record->origin.time);
+    } else if (type == PERF_RECORD_THROTTLE || type == PERF_RECORD_UNTHROTTLE) {
+        take_throttle(perf, body);
     }
+}
+
+/* Maps that were just read are ahead of the records, so what lay there earlier is not known. */
+static void forget_later_mapping(void *rings, const struct perf_record *record)
+{
+    struct perf_source *perf = source_of(rings, record);
+    if (perf && perf->maps_are_stale && record->header->type == PERF_RECORD_MMAP2)
+        address_space_forget(perf->collector->space,
+                             mapping_of((const void *)record->header).range);
+}
+
+static struct perf_source *next_source(const struct perf_rings *rings, size_t *cursor)
+{
+    while (*cursor < rings->sources.capacity) {
+        const struct entry *entry = &rings->sources.entries[(*cursor)++];
+        if (entry->key)
+            return (struct perf_source *)entry->value;
+    }
+    return NULL;
+}
+
+static void read_rings(struct perf_rings *rings)
+{
+    struct perf_source *perf;
+    bool any_stale = false;
+    for (size_t cursor = 0; (perf = next_source(rings, &cursor));) {
+        perf->maps_are_stale = perf->maps_are_stale && address_space_read(perf->collector->space);
+        any_stale |= perf->maps_are_stale;
+    }
+    perf_rings_look(rings);
+    if (any_stale)
+        perf_rings_preview(rings, forget_later_mapping, rings);
+    for (size_t cursor = 0; (perf = next_source(rings, &cursor));)
+        address_space_poll_jit(perf->collector->space, rings->looked_at);
+    bool gap = perf_rings_read(rings, take_record, rings);
+    for (size_t cursor = 0; (perf = next_source(rings, &cursor));)
+        perf->maps_are_stale = gap;
+}
+
+uint64_t perf_source_take(struct perf_source *perf)
+{
+    struct perf_rings *rings = perf->rings;
+    uint64_t ring_time = rings->size / PERF_STACK_BYTES * perf->period_ns;
+    uint64_t interval = MIN(DRAIN_INTERVAL, MAX(ring_time / 4, MILLISECOND / 2));
+    /* Another process's take may just have done it. */
+    if (rings->looked_at < perf->collector->closed_at || now_ns() - rings->looked_at > interval / 2)
+        read_rings(rings);
+    return interval;
 }

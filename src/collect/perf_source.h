@@ -1,26 +1,36 @@
-/* Sampling through perf_event_open, which runs nothing in the target. */
+/* Sampling one process through perf_event_open, which runs nothing in it. */
 #ifndef PERCH_COLLECT_PERF_SOURCE_H
 #define PERCH_COLLECT_PERF_SOURCE_H
 
-#include "base/error.h"
-#include "stacks/unwind.h"
+#include "collect/collector.h"
+#include "collect/perf_rings.h"
 
-struct perf_engine {
-    pid_t pid;
+struct perf_source {
+    struct collector *collector;
+    struct perf_rings *rings;
+    uint64_t period_ns;
+    sample_handler *handle;
+    void *context;
+
     int *events; /* one for each thread and processor; later threads inherit them */
     size_t event_count;
-    struct perf_event_mmap_page **rings; /* one for each processor */
-    size_t ring_count, ring_size;
-    bool includes_kernel;
-    uint64_t lost;
+    bool maps_are_stale;
+    uint64_t received, lost, unplaced, throttled_ns, losses_read_at;
+    struct table throttled_since; /* by event */
 };
 
-/* Close it also after an error. */
-MUST_CHECK perch_error *perf_open(struct perf_engine *perf, pid_t pid, uint64_t period_ns);
-void perf_disable(struct perf_engine *perf);
-void perf_close(struct perf_engine *perf);
+/* The first five members must be set. After an error there is nothing to release. */
+MUST_CHECK perch_error *perf_source_start(struct perf_source *perf);
+void perf_source_open(struct perf_source *perf);
+void perf_source_close(struct perf_source *perf);
 
-typedef void perf_handler(void *context, pid_t tid, const struct snapshot *snapshot);
-void perf_read(struct perf_engine *perf, perf_handler *handle, void *context);
+/* Serves every open source of these rings. Returns the time until they should be read again. */
+uint64_t perf_source_take(struct perf_source *perf);
+
+/* After the last take: completes the count of dropped samples, and writes notes. */
+void perf_source_finish(struct perf_source *perf);
+void perf_source_release(struct perf_source *perf);
+
+uint64_t perf_source_dropped(const struct perf_source *perf);
 
 #endif

@@ -80,6 +80,13 @@ static void start_member(struct member *member)
     member->error = is_interrupted(run) ? cancelled() : run->steps->start(run, member);
 }
 
+static void prepare_member(struct run *run, struct member *member)
+{
+    member->pidfd = open_pidfd(member->pid);
+    if (run->steps->prepare)
+        run->steps->prepare(run, member);
+}
+
 static void open_member(struct run *run, struct member *member)
 {
     member->phase = MEMBER_OPEN;
@@ -129,7 +136,7 @@ void run_open(struct run *run)
 {
     run->is_open = true;
     for (size_t i = 0; i < run->count; i++)
-        run->members[i]->pidfd = open_pidfd(run->members[i]->pid);
+        prepare_member(run, run->members[i]);
     run->opened_at = now_ns();
     for (size_t i = 0; i < run->count; i++)
         if (run->members[i]->phase == MEMBER_CLOSED)
@@ -189,7 +196,7 @@ static bool serve(struct run *run, struct member *member, uint64_t now, bool pol
     if (member->error)
         return false;
     if (member->phase == MEMBER_CLOSED) {
-        member->pidfd = open_pidfd(member->pid);
+        prepare_member(run, member);
         open_member(run, member);
     }
     if (poll_all && (member->error = run->steps->poll(run, member))) {

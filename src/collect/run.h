@@ -39,6 +39,7 @@ struct run_steps {
      */
     void (*left)(struct run *run, struct member *member);
     /* The rest may be NULL. They must be quick, as every member waits for them. */
+    void (*prepare)(struct run *run, struct member *member); /* before any window opens */
     void (*open)(struct run *run, struct member *member);
     void (*close)(struct run *run, struct member *member);
     uint64_t (*take)(struct run *run, struct member *member); /* returns the time until the next */

@@ -32,31 +32,7 @@ static int choose_signal(pid_t pid)
                                                                                           : best;
 }
 
-perch_error *timer_open(struct timer_engine *timer, struct collector *collector)
-{
-    *timer = (struct timer_engine){.collector = collector, .signal = choose_signal(collector->pid)};
-    if (!timer->signal)
-        return error_as_refusal(error_new(PERCH_ERROR_UNSUPPORTED,
-                                          "process %d uses every real-time signal, and the timer "
-                                          "engine needs a free one; use --engine perf",
-                                          collector->pid));
-    char signal[32], period[48];
-    snprintf(signal, sizeof signal, "signal=%d", timer->signal);
-    snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
-    const char *options[] = {signal, period, collector_filter_option(collector), NULL};
-    size_t size, bytes_at = RING_BYTES_AT(*timer->stream);
-    perch_error *error =
-        buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES, bytes_at + 16 * MIB, &size);
-    if (error || (error = collector_attach(collector, "cpu", size, options)))
-        return error;
-    timer->stream = collector->attachment->stream;
-    timer->reader = (struct ring_reader){
-        &timer->stream->ring, (unsigned char *)timer->stream + bytes_at, .size = size - bytes_at};
-    timer_follow_threads(timer);
-    return NULL;
-}
-
-static void note_unsampled(struct timer_engine *timer, const struct timed_thread *thread)
+static void note_unsampled(struct timer_source *timer, const struct timed_thread *thread)
 {
     if (!thread->tid || thread->ever_sampled || !thread->obstacle)
         return;
@@ -68,7 +44,7 @@ static void note_unsampled(struct timer_engine *timer, const struct timed_thread
 }
 
 /* A thread that blocks the signal might collect it with sigwait, so it gets no timer. */
-static void examine(struct timer_engine *timer, size_t slot)
+static void examine(struct timer_source *timer, size_t slot)
 {
     struct timed_thread *thread = &timer->threads[slot];
     struct task_status status;
@@ -89,7 +65,7 @@ static void examine(struct timer_engine *timer, size_t slot)
     timer->stream->wanted[slot] = blocks ? 0 : status.inner_id;
 }
 
-static size_t slot_for(struct timer_engine *timer, pid_t tid)
+static size_t slot_for(struct timer_source *timer, pid_t tid)
 {
     struct entry *entry = table_find(&timer->slots, (uint64_t)tid);
     if (entry)
@@ -107,7 +83,7 @@ static size_t slot_for(struct timer_engine *timer, pid_t tid)
     return slot;
 }
 
-static void retire(struct timer_engine *timer, size_t slot)
+static void retire(struct timer_source *timer, size_t slot)
 {
     struct timed_thread *thread = &timer->threads[slot];
     note_unsampled(timer, thread);
@@ -115,7 +91,8 @@ static void retire(struct timer_engine *timer, size_t slot)
     timer->stream->wanted[slot] = thread->tid = 0;
 }
 
-void timer_follow_threads(struct timer_engine *timer)
+/* Follows threads that start, end, or block the signal. */
+static void follow_threads(struct timer_source *timer)
 {
     struct pid_list threads;
     procfs_list(&threads, "/proc/%d/task", timer->collector->pid);
@@ -140,7 +117,51 @@ void timer_follow_threads(struct timer_engine *timer)
     timer->stream->slot_count = (uint32_t)timer->slot_count;
 }
 
-void timer_write_notes(struct timer_engine *timer)
+perch_error *timer_source_start(struct timer_source *timer, struct collector *collector,
+                                sample_handler *handle, void *context)
+{
+    *timer = (struct timer_source){.collector = collector,
+                                   .handle = handle,
+                                   .context = context,
+                                   .signal = choose_signal(collector->pid)};
+    if (!timer->signal)
+        return error_as_refusal(error_new(PERCH_ERROR_UNSUPPORTED,
+                                          "process %d uses every real-time signal, and the timer "
+                                          "engine needs a free one; use --engine perf",
+                                          collector->pid));
+    char signal[32], period[48];
+    snprintf(signal, sizeof signal, "signal=%d", timer->signal);
+    snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
+    const char *options[] = {signal, period, collector_filter_option(collector), NULL};
+    size_t size, bytes_at = RING_BYTES_AT(*timer->stream);
+    perch_error *error =
+        buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES, bytes_at + 16 * MIB, &size);
+    if (error || (error = collector_attach(collector, "cpu", size, options)))
+        return error;
+    timer->stream = collector->attachment->stream;
+    ring_reader_init(&timer->reader, collector, &timer->stream->ring, bytes_at, size);
+    follow_threads(timer);
+    return NULL;
+}
+
+static void take_record(void *context, const struct record *record, struct raw_sample *sample)
+{
+    struct timer_source *timer = context;
+    if (record->kind != RECORD_SAMPLE)
+        return;
+    sample->count = (double)record->amount;
+    sample->weight = sample->count * (double)timer->collector->interval;
+    timer->handle(timer->context, sample);
+}
+
+bool timer_source_take(struct timer_source *timer)
+{
+    if (!timer->collector->closed_at)
+        follow_threads(timer);
+    return ring_read(&timer->reader, take_record, timer);
+}
+
+void timer_source_finish(struct timer_source *timer)
 {
     for (size_t slot = 0; slot < timer->slot_count; slot++)
         note_unsampled(timer, &timer->threads[slot]);
@@ -155,8 +176,9 @@ void timer_write_notes(struct timer_engine *timer)
                        timer->signal);
 }
 
-void timer_close(struct timer_engine *timer)
+void timer_source_release(struct timer_source *timer)
 {
+    ring_reader_free(&timer->reader);
     free(timer->threads);
     table_free(&timer->slots);
 }

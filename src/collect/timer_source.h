@@ -13,8 +13,10 @@ struct timed_thread {
     char name[32];
 };
 
-struct timer_engine {
+struct timer_source {
     struct collector *collector;
+    sample_handler *handle;
+    void *context;
     struct cpu_stream *stream;
     struct ring_reader reader;
     int signal;
@@ -26,11 +28,15 @@ struct timer_engine {
     size_t unsampled_count;
 };
 
-MUST_CHECK perch_error *timer_open(struct timer_engine *timer, struct collector *collector);
+/* Release it also after an error. The collector's window switches the tool on and off. */
+MUST_CHECK perch_error *timer_source_start(struct timer_source *timer, struct collector *collector,
+                                           sample_handler *handle, void *context);
 
-/* Follows threads that start, end, or block the signal. */
-void timer_follow_threads(struct timer_engine *timer);
-void timer_write_notes(struct timer_engine *timer);
-void timer_close(struct timer_engine *timer);
+/* Returns true if it is behind. */
+bool timer_source_take(struct timer_source *timer);
+
+/* Writes notes. */
+void timer_source_finish(struct timer_source *timer);
+void timer_source_release(struct timer_source *timer);
 
 #endif

@@ -108,14 +108,20 @@ static void add_process(struct collector *collector, const void *bytes, size_t s
     *(struct collector **)must_have(
         array_append(&writer->collectors, &writer->count, sizeof(void *))) = collector;
     collector->recording = writer->recording;
-    collector->process = db_run(
-        writer->recording,
-        "INSERT INTO processes (kind, engine, host, pid, rank, command, start_ns, duration_ns, "
-        "pause_ns, interval, has_timeline, dropped, complete) VALUES (?,?,?,?,?,?,?,0,?,?,?,0,0)",
-        "tttintiiii", collector->kind->name, collector->engine, host_name(),
-        (int64_t)collector->pid, (int64_t)collector->rank, collector->command,
-        collector_unix_time(collector, collector->opened_at), (uint64_t)collector->pause_ns,
-        collector->interval, (int64_t)collector->has_timeline);
+    struct process_start start = {.kind = collector->kind->name,
+                                  .engine = collector->engine,
+                                  .host = host_name(),
+                                  .command = collector->command,
+                                  .program = collector->program,
+                                  .pid = collector->pid,
+                                  .parent_pid = collector->parent,
+                                  .rank = collector->rank,
+                                  .start_ns = collector_unix_time(collector, collector->opened_at),
+                                  .pause_ns = (int64_t)collector->pause_ns,
+                                  .interval = (int64_t)collector->interval,
+                                  .has_timeline = collector->has_timeline,
+                                  .force = collector->force};
+    collector->process = recording_add_process(writer->recording, &start);
 }
 
 void writer_add(struct writer *writer, struct collector *collector)
@@ -128,10 +134,13 @@ static void save_process(struct collector *collector, bool last)
     if (collector->kind->save)
         collector->kind->save(collector, last);
     uint64_t end = collector->closed_at ? collector->closed_at : now_ns();
-    db_run(collector->recording,
-           "UPDATE processes SET duration_ns = ?, dropped = ?, complete = ? WHERE id = ?", "iiii",
-           end - collector->opened_at, (uint64_t)collector->dropped, (int64_t)last,
-           collector->process);
+    struct process_progress progress = {.duration_ns = (int64_t)(end - collector->opened_at),
+                                        .dropped = (int64_t)collector->dropped,
+                                        .complete = last,
+                                        .end = collector->end,
+                                        .force = collector->force,
+                                        .pause_ns = (int64_t)collector->pause_ns};
+    recording_update_process(collector->recording, collector->process, &progress);
 }
 
 static void retire_process(struct collector *collector, const void *bytes, size_t size)

@@ -65,14 +65,20 @@ static const struct copy whole_totals[] = {
 
 static const struct copy samples_in_window = {
     "Sptf.....w..",
-    "SELECT s.id, process, tid, frame, " TOTAL("t.count") ", " TOTAL("coalesce(t.weight, t.count * "
-                                                                     "interval)") ", " TOTAL(
-        "t.live_count") ", " TOTAL("t.live_weight") ", state, wait, holds_gil, unmoved FROM "
-                                                    "sample_times t "
-                                                    "CROSS JOIN samples s ON s.id = sample CROSS "
-                                                    "JOIN processes p ON p.id = "
-                                                    "process" OF_PROCESSES " AND " OVERLAPS
-                                                    " GROUP BY s.id",
+    "SELECT s.id, process, tid, frame, " TOTAL("t.count") ", " TOTAL(
+        "coalesce(t.weight, t.count * "
+        "interval)") ", " TOTAL("t.live_count") ", " TOTAL("t.live_weight") ", state, wait, "
+                                                                            "holds_gil, unmoved "
+                                                                            "FROM "
+                                                                            "sample_times t "
+                                                                            "CROSS JOIN samples s "
+                                                                            "ON s.id = sample "
+                                                                            "CROSS "
+                                                                            "JOIN processes p ON "
+                                                                            "p.id = "
+                                                                            "process" OF_PROCESSES
+                                                                            " AND " OVERLAPS
+                                                                            " GROUP BY s.id",
     INSERT_SAMPLE};
 
 static const struct copy sample_times = {

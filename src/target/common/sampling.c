@@ -5,6 +5,8 @@
 
 enum { MAIN_STACK_REACH = 64 << 20, SMALLEST_PAGE = 4096, LARGEST_THREAD_STRUCT = 2304 };
 
+const _Atomic uint32_t *sampling_opens;
+
 static struct ring *ring;
 static unsigned char *ring_bytes;
 static size_t ring_size;
@@ -59,23 +61,34 @@ void sampling_commit(struct record *record, size_t size)
     atomic_store_explicit(&record->size, (uint32_t)padded(size), memory_order_release);
 }
 
-struct record *sampling_reserve(enum record_kind kind, size_t size)
+uint64_t sampling_position(void)
+{
+    return ring->head;
+}
+
+struct record *sampling_try_reserve(enum record_kind kind, size_t size)
 {
     size = padded(size);
     uint64_t head = atomic_load(&ring->head), gap;
     do {
         size_t room = ring_size - head % ring_size;
         gap = room < size ? room : 0;
-        if ((int64_t)(head + gap + size - atomic_load(&ring->tail)) > (int64_t)ring_size) {
-            atomic_fetch_add(&ring->dropped, 1);
+        if ((int64_t)(head + gap + size - atomic_load(&ring->tail)) > (int64_t)ring_size)
             return NULL;
-        }
     } while (!atomic_compare_exchange_weak(&ring->head, &head, head + gap + size));
     if (gap)
         sampling_commit((struct record *)(void *)(ring_bytes + head % ring_size), gap);
     struct record *record = (struct record *)(void *)(ring_bytes + (head + gap) % ring_size);
     record->kind = kind;
     record->tid = tool_thread_id(machine_thread_pointer());
+    return record;
+}
+
+struct record *sampling_reserve(enum record_kind kind, size_t size)
+{
+    struct record *record = sampling_try_reserve(kind, size);
+    if (!record)
+        atomic_fetch_add(&ring->dropped, 1);
     return record;
 }
 
@@ -116,6 +129,7 @@ bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address,
         return false;
     sample->record.address = address;
     sample->record.amount = amount;
+    sample->opens = sampling_opens ? *sampling_opens : 0;
     memcpy(sample->registers, registers, sizeof sample->registers);
     if (!by_kernel)
         memcpy(sample->stack, (const void *)sp, size);

@@ -10,9 +10,17 @@
 /* The functions after this one need a use of the stream. */
 void sampling_open(struct ring *ring, void *stream, size_t bytes_at);
 
-/* A record with room for `size` bytes, or NULL if the ring is full. */
+/* Set by a tool that counts the calls of dlopen. Each sample then carries the count. */
+extern const _Atomic uint32_t *sampling_opens;
+
+/* A record with room for `size` bytes, or NULL if the ring is full. The first counts that as a
+ * drop. */
 struct record *sampling_reserve(enum record_kind kind, size_t size);
+struct record *sampling_try_reserve(enum record_kind kind, size_t size);
 void sampling_commit(struct record *record, size_t size);
+
+/* Changes with every record. */
+uint64_t sampling_position(void);
 
 /* Records the registers and the stack above them. False if the ring is full. */
 bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address, uint64_t amount);

@@ -2,6 +2,7 @@
  * The cpu tool, for where perf is forbidden: a timer on each thread's CPU clock. Such a timer fires
  * only while its thread runs, so it interrupts no sleep. The attacher picks the signal and threads.
  */
+#include "target/common/marks.h"
 #include "target/common/sampling.h"
 #include "wire/timer.h"
 
@@ -84,6 +85,12 @@ static void follow_attacher(void)
     }
 }
 
+static void tick(void)
+{
+    follow_attacher();
+    marks_add();
+}
+
 /* Ignoring a signal discards what is pending of it, which by default would kill the process. */
 static void remove_handler(void)
 {
@@ -106,11 +113,12 @@ int perch_tool_attach(const struct perch_tool_host *host)
     if (!stream)
         return 1;
     sampling_open(&stream->ring, stream, RING_BYTES_AT(*stream));
+    marks_open();
     stream_publish();
     libc_sigaction = LIBC(sigaction);
     signal_number = (int)tool_number_option("signal");
     period_ns = (long)tool_number_option("period");
-    tool_host->tick = follow_attacher;
+    tool_host->tick = tick;
     tool_host->tick_ms = TICK_MS;
 
     struct sigaction action = {.sa_sigaction = on_timer,
@@ -130,6 +138,7 @@ int perch_tool_detach(void)
     while (slots_in_use)
         disarm(--slots_in_use);
     remove_handler();
+    marks_add();
     tool_close();
     return 0;
 }

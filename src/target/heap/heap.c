@@ -1,4 +1,5 @@
 /* The heap tool: which imports lead to an allocator. */
+#include "target/common/marks.h"
 #include "target/common/stream_use.h"
 #include "target/heap/hooks.h"
 #include "target/heap/sampler.h"
@@ -103,6 +104,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
                                                 .hook_for = hook_for,
                                                 .passed_over = passed_over,
                                                 .original_of = original_of,
+                                                .after_refresh = marks_add,
                                                 .needs_every_call = true};
     struct heap_stream *stream =
         tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
@@ -126,6 +128,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
 /* Sampling ends before the hooks go, for the same reason. */
 int perch_tool_detach(void)
 {
+    marks_add();
     tool_close();
     imports_unhook();
     return 0;

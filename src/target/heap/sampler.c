@@ -1,6 +1,8 @@
 /* Samples bytes, not blocks: each byte has the same chance, whatever the pattern of allocations. */
 #include "target/heap/sampler.h"
+#include "target/common/marks.h"
 #include "target/common/sampling.h"
+#include "target/hooks/loader_calls.h"
 
 struct countdown heap_countdowns[1 << COUNTDOWN_BITS];
 _Atomic unsigned char heap_filter[1 << HEAP_BUCKET_BITS];
@@ -22,6 +24,8 @@ static int64_t draw_interval(struct countdown *countdown)
 void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
 {
     sampling_open(&stream->ring, stream, RING_BYTES_AT(*stream));
+    sampling_opens = &loader_opens;
+    marks_open();
     mean_interval = interval;
     memset((void *)heap_filter, interval == 0, sizeof heap_filter);
     for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
