@@ -263,7 +263,9 @@ static bool learn_thread(struct collector *collector, pid_t tid)
     struct task_status status;
     if (!procfs_status(tid, &status) || status.process != collector->pid)
         return false;
-    table_add(&collector->threads, thread_key(tid, false))->value = (uint64_t)tid;
+    struct entry *entry = table_add(&collector->threads, thread_key(tid, false));
+    entry->value = (uint64_t)tid;
+    entry->extra = strcmp(status.name, AGENT_NAME) == 0;
     table_add(&collector->threads, thread_key(status.inner_id, true))->value = (uint64_t)tid;
     collector_name_thread(collector, tid, status.name);
     return status.inner_id == tid;
@@ -295,6 +297,12 @@ pid_t collector_thread(struct collector *collector, pid_t tid, bool inner)
     if (!entry->value)
         entry->value = (uint64_t)tid;
     return (pid_t)entry->value;
+}
+
+bool collector_is_agent(const struct collector *collector, pid_t tid)
+{
+    const struct entry *entry = table_find(&collector->threads, thread_key(tid, false));
+    return entry && entry->extra;
 }
 
 static void write_note(struct collector *collector, const void *text, size_t size)

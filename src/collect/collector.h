@@ -119,6 +119,9 @@ const char *collector_filter_option(const struct collector *collector);
  */
 pid_t collector_thread(struct collector *collector, pid_t tid, bool inner);
 
+/* Whether a thread that collector_thread has returned is one that perch started. */
+bool collector_is_agent(const struct collector *collector, pid_t tid);
+
 /* On either thread, once the collector is open. A later name replaces an earlier one. */
 void collector_name_thread(struct collector *collector, pid_t tid, const char *name);
 PRINTF_LIKE(2) void collector_note(struct collector *collector, const char *format, ...);

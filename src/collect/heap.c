@@ -192,7 +192,8 @@ static perch_error *verdict(struct collector *collector)
 
 static void take_record(void *collector, const struct record *record, struct raw_sample *sample)
 {
-    if (!record->address)
+    /* What another tool allocates is not the program's. */
+    if (!record->address || collector_is_agent(collector, sample->tid))
         return;
     struct heap_event event = {.time = sample->time,
                                .address = record->address,
