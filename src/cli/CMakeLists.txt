@@ -13,7 +13,9 @@ if(PERCH_BUILD_PROFILER)
     add_executable(perch-profile profile_main.c live_file.c outputs.c record.c
         cpu.c
         heap.c
+        diff.c
         report.c
+        selecting.c
         trace.c)
     target_link_libraries(perch-profile PRIVATE perch-cli perch-collect perch-report)
     set_target_properties(perch-profile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD})

@@ -13,6 +13,7 @@ COMMAND(status);
 COMMAND(check);
 COMMAND(call);
 COMMAND(report);
+COMMAND(diff);
 COMMAND(allow);
 
 static const struct command_entry entries[] = {
@@ -26,6 +27,7 @@ static const struct command_entry entries[] = {
      &check_command},
     {"call", "TARGETS [LIB:]FUNCTION [ARG]...", "call a function on a fresh thread", &call_command},
     {"report", "RECORDING... [-o FILE]...", "show, convert or merge recordings", &report_command},
+    {"diff", "BEFORE AFTER", "show what changed between two recordings", &diff_command},
     {"allow", "-- COMMAND...", "run a command so that its owner may attach under Yama",
      &allow_command},
 };

@@ -34,15 +34,40 @@ static bool parse_duration(const char *text, uint64_t *value)
 {
     static const struct unit units[] = {
         {"ms", MILLISECOND}, {"s", SECOND}, {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {0}};
+    const double most = 1000 * 3600e9;
     *value = 0;
-    return strcmp(text, "0") == 0 || parse_quantity(text, units, 1000 * 3600e9, value);
+    if (strcmp(text, "0") == 0)
+        return true;
+    /* Parts add up, as in 1m30s. */
+    do {
+        size_t length = strspn(text, "0123456789.");
+        length += strcspn(text + length, "0123456789.");
+        AUTO_FREE char *part = strndup(text, length);
+        uint64_t amount;
+        if (!part || !parse_quantity(part, units, most - (double)*value, &amount))
+            return false;
+        *value += amount;
+        text += length;
+    } while (*text);
+    return true;
 }
 
 static bool parse_size(const char *text, uint64_t *value)
 {
-    static const struct unit units[] = {
-        {"", 1},    {"B", 1},     {"k", KIB},       {"K", KIB},         {"KiB", KIB},
-        {"M", MIB}, {"MiB", MIB}, {"G", KIB * MIB}, {"GiB", KIB * MIB}, {0}};
+    static const struct unit units[] = {{"", 1},
+                                        {"B", 1},
+                                        {"k", KIB},
+                                        {"K", KIB},
+                                        {"KiB", KIB},
+                                        {"M", MIB},
+                                        {"MiB", MIB},
+                                        {"G", KIB * MIB},
+                                        {"GiB", KIB * MIB},
+                                        {"kB", KIB},
+                                        {"KB", KIB},
+                                        {"MB", MIB},
+                                        {"GB", KIB * MIB},
+                                        {0}};
     return parse_quantity(text, units, (double)(KIB * MIB), value) && *value;
 }
 

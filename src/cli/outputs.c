@@ -2,8 +2,6 @@
 #include "cli/record.h"
 #include "report/output.h"
 
-enum { ROWS_ON_A_TERMINAL = 30 };
-
 int outputs_check_names(const struct arguments *arguments, const char *kind)
 {
     for (size_t i = 0; i < arguments->outputs.count; i++) {
@@ -33,9 +31,7 @@ static void announce(const char *path)
 perch_error *outputs_write(const struct arguments *arguments, struct recording *recording,
                            const char *skipped)
 {
-    bool short_tables = isatty(STDOUT_FILENO) && !arguments->verbosity;
-    perch_error *error =
-        output_text(recording, stdout, short_tables ? ROWS_ON_A_TERMINAL : -1, false);
+    perch_error *error = output_report(recording, stdout, arguments->verbosity);
     fflush(stdout);
     for (size_t i = 0; i < arguments->outputs.count; i++)
         if (!skipped || strcmp(arguments->outputs.items[i], skipped) != 0)

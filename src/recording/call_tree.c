@@ -165,6 +165,10 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile,
         int64_t values[MOST_METRICS] = {0};
         for (size_t j = 0; j < profile->kind->metric_count; j++)
             values[j] = profile_value(&rows[i], &profile->kind->metrics[j]);
+        /* Its frame is the only one at hand, so let it be that of a row which matters. */
+        if (rows[i].frame && tree->functions[tree->nodes[node].function].function &&
+            values[profile->kind->main] >= tree->nodes[node].self[profile->kind->main])
+            tree->nodes[node].frame = rows[i].frame;
         add_metrics(tree->nodes[node].self, values);
     }
     add_up(tree);

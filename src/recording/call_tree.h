@@ -16,7 +16,7 @@ struct function_row {
 struct node {
     size_t parent, first_child, next_sibling;
     size_t function;
-    size_t frame; /* the profile's first that was merged into it */
+    size_t frame; /* one of those that were merged into it */
     int64_t self[MOST_METRICS], total[MOST_METRICS];
 };
 

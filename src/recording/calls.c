@@ -73,14 +73,52 @@ void calls_each(struct recording *recording, enum grouping grouping, int64_t lim
     }
 }
 
+sqlite3_stmt *calls_by_site(struct recording *recording)
+{
+    return db_query(
+        recording,
+        "WITH sites AS (SELECT function, frame, sum(calls) calls, sum(timed) timed, "
+        "sum(total_ns) total, max(max_ns) longest FROM call_sites GROUP BY 1, 2), "
+        "rest AS (SELECT function, NULL, sum(calls) left_over, max(0, sum(timed)), max(0, "
+        "sum(total)), "
+        "NULL FROM (SELECT function, calls, timed, total_ns total FROM calls UNION ALL "
+        "SELECT function, -calls, -timed, -total FROM sites) GROUP BY 1 "
+        "HAVING left_over > 0 AND EXISTS (SELECT 1 FROM call_sites)) "
+        "SELECT name, frame, calls, timed, total, longest FROM (SELECT * FROM sites UNION ALL "
+        "SELECT * FROM rest) JOIN functions f ON f.id = function ORDER BY 5 DESC, 3 DESC, 1, 2",
+        "");
+}
+
+sqlite3_stmt *calls_slow(struct recording *recording, bool returned)
+{
+    return db_query(recording,
+                    "SELECT s.process, s.tid, t.name, f.name, frame, start_ns, duration_ns, "
+                    "count(*) OVER () FROM slow_calls s JOIN functions f ON f.id = function "
+                    "LEFT JOIN threads t ON t.process = s.process AND t.tid = s.tid "
+                    "WHERE returned = ? ORDER BY duration_ns DESC, start_ns",
+                    "i", (int64_t)returned);
+}
+
+bool calls_have_stacks(struct recording *recording, bool only_slow)
+{
+    return db_run(recording,
+                  "SELECT EXISTS (SELECT 1 FROM slow_calls) OR "
+                  "(NOT ? AND EXISTS (SELECT 1 FROM call_sites))",
+                  "i", (int64_t)only_slow);
+}
+
 sqlite3_stmt *calls_in_flight(struct recording *recording)
 {
     return db_query(recording,
                     "SELECT i.process, i.tid, t.name, depth, f.name, "
-                    "max(0, p.start_ns + p.duration_ns - i.start_ns), i.start_ns FROM in_flight i "
-                    "JOIN processes p ON p.id = i.process JOIN functions f ON f.id = function "
+                    "max(0, p.start_ns + p.duration_ns - i.start_ns), i.start_ns, "
+                    "iif(depth = max(depth) OVER thread, s.frame, NULL) FROM in_flight i "
+                    "JOIN processes p ON p.id = i.process JOIN functions f ON f.id = i.function "
                     "LEFT JOIN threads t ON t.process = i.process AND t.tid = i.tid "
-                    "ORDER BY min(i.start_ns) OVER (PARTITION BY i.process, i.tid), 1, 2, depth",
+                    "LEFT JOIN (SELECT process, tid, frame FROM slow_calls WHERE NOT returned "
+                    "GROUP BY 1, 2) s ON s.process = i.process AND s.tid = i.tid "
+                    "WINDOW thread AS (PARTITION BY i.process, i.tid) "
+                    "ORDER BY min(i.start_ns) OVER thread, 1, 2, depth",
                     "");
 }
 

@@ -32,6 +32,10 @@ struct copy {
 #define INSERT_SAMPLE "INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"
 
 static const struct copy lists[] = {
+    {"ptuf...",
+     "SELECT process, tid, function, frame, start_ns, duration_ns, returned FROM "
+     "slow_calls" OF_PROCESSES " AND start_ns < ?4 AND start_ns + duration_ns >= ?3",
+     "INSERT INTO slow_calls VALUES (?,?,?,?,?,?,?)"},
     {"p.", "SELECT process, text FROM notes" OF_PROCESSES, "INSERT INTO notes VALUES (?,?)"},
     {"pt.", "SELECT process, tid, name FROM threads" OF_PROCESSES,
      "INSERT INTO threads VALUES (?,?,?)"},
@@ -51,6 +55,10 @@ static const struct copy whole_totals[] = {
      "SELECT id, process, tid, function, calls, timed, total_ns, self_ns, max_ns, timed_ns "
      "FROM calls" OF_PROCESSES,
      "INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?)"},
+    {"ptuf....",
+     "SELECT process, tid, function, frame, calls, timed, total_ns, max_ns FROM "
+     "call_sites" OF_PROCESSES,
+     "INSERT INTO call_sites VALUES (NULL,?,?,?,?,?,?,?,?)"},
     {"c...",
      "SELECT l.calls, low_ns, high_ns, count FROM calls c "
      "CROSS JOIN latencies l ON l.calls = c.id" OF_PROCESSES,
@@ -267,6 +275,8 @@ void recording_index_by_process(struct recording *recording)
     db_script(recording, "CREATE INDEX notes_by_process ON notes (process);"
                          "CREATE INDEX readings_by_process ON readings (process);"
                          "CREATE INDEX calls_by_process ON calls (process);"
+                         "CREATE INDEX sites_by_process ON call_sites (process);"
+                         "CREATE INDEX slow_calls_by_process ON slow_calls (process);"
                          "CREATE INDEX events_by_process ON events (process);"
                          "CREATE INDEX samples_by_process ON samples (process);"
                          "CREATE INDEX times_by_sample ON sample_times (sample);"

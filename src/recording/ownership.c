@@ -47,22 +47,32 @@ static size_t interpreter_prefix(const struct profile_function *function)
     return folder ? (size_t)(folder - function->path) : 0;
 }
 
-static bool is_own(const struct profile_function *function)
+static bool has_own_place(const struct profile_function *function)
 {
-    /* Names in brackets stand for what has none. */
-    if (function->language == LANGUAGE_KERNEL || *function->name == '[' ||
-        strcmp(function->name, "_start") == 0 ||
-        matches_any(function->source, foreign_sources, COUNT_OF(foreign_sources)))
+    if (matches_any(function->source, foreign_sources, COUNT_OF(foreign_sources)))
         return false;
     if (function->language != LANGUAGE_NATIVE)
-        return true;
+        return function->language != LANGUAGE_KERNEL;
     bool is_library = strstr(function->library, ".so");
     return !matches_any(function->library, foreign_libraries, COUNT_OF(foreign_libraries)) &&
            !(is_library && matches_any(function->path, foreign_folders, COUNT_OF(foreign_folders)));
 }
 
+/* A profile keeps equal texts once, so their addresses tell which functions share an answer. */
+static bool is_own(const struct profile_function *function, struct table *answers)
+{
+    struct entry *answer = table_add(
+        answers, table_key(table_key((uintptr_t)function->source, (uintptr_t)function->path),
+                           table_key((uintptr_t)function->library, function->language)));
+    if (!answer->extra++)
+        answer->value = has_own_place(function);
+    /* Names in brackets stand for code that has none. */
+    return answer->value && *function->name != '[' && strcmp(function->name, "_start") != 0;
+}
+
 void ownership_decide(struct profile *profile)
 {
+    struct table answers = {0};
     const char *prefix = "";
     size_t length = 0;
     for (size_t i = 1; !length && i < profile->function_count; i++) {
@@ -73,6 +83,7 @@ void ownership_decide(struct profile *profile)
         struct profile_function *function = &profile->functions[i];
         bool installed = length && strncmp(function->path, prefix, length) == 0 &&
                          starts_with(function->path + length, "/lib/");
-        function->own = !installed && is_own(function);
+        function->own = !installed && is_own(function, &answers);
     }
+    table_free(&answers);
 }

@@ -6,7 +6,7 @@
 struct loader {
     struct profile *profile;
     struct recording *recording;
-    struct table frames, functions, objects, waits; /* from an id to an index */
+    struct table functions, objects, waits; /* from an id to an index */
 };
 
 static const char *shared_text(struct profile *profile, const char *text)
@@ -93,7 +93,7 @@ static void load_frames(struct loader *loader)
         "SELECT id, parent, function, file, line, object, offset, inlined FROM frames ORDER BY id",
         "");
     while (db_next(loader->recording, row)) {
-        size_t parent = index_entry(&loader->frames, db_int(row, 1))->value;
+        size_t parent = index_entry(&profile->frame_index, db_int(row, 1))->value;
         if (profile->frames[parent].depth == DEEPEST_TREE - 2)
             parent = profile->frames[parent].parent;
         struct profile_frame frame = {
@@ -110,7 +110,7 @@ static void load_frames(struct loader *loader)
             frame.file = function->source;
         if (!*function->source)
             function->source = frame.file;
-        index_entry(&loader->frames, db_int(row, 0))->value = profile->frame_count;
+        index_entry(&profile->frame_index, db_int(row, 0))->value = profile->frame_count;
         *MUST_APPEND(profile->frames, profile->frame_count) = frame;
     }
 }
@@ -136,15 +136,16 @@ static void load_rows(struct loader *loader)
         "t", profile->kind->name);
     while (db_next(loader->recording, row)) {
         struct profile_row *item = MUST_APPEND(profile->rows, profile->row_count);
-        *item = (struct profile_row){.id = db_int(row, 4),
-                                     .process = db_int(row, 5),
-                                     .tid = db_int(row, 6),
-                                     .thread_name = column(loader, row, 7),
-                                     .frame = index_entry(&loader->frames, db_int(row, 8))->value,
-                                     .wait = index_entry(&loader->waits, db_int(row, 9))->value,
-                                     .state = db_term(row, 10, state_words, STATES),
-                                     .holds_gil = db_int(row, 11),
-                                     .unmoved = db_int(row, 12)};
+        *item =
+            (struct profile_row){.id = db_int(row, 4),
+                                 .process = db_int(row, 5),
+                                 .tid = db_int(row, 6),
+                                 .thread_name = column(loader, row, 7),
+                                 .frame = index_entry(&profile->frame_index, db_int(row, 8))->value,
+                                 .wait = index_entry(&loader->waits, db_int(row, 9))->value,
+                                 .state = db_term(row, 10, state_words, STATES),
+                                 .holds_gil = db_int(row, 11),
+                                 .unmoved = db_int(row, 12)};
         for (int i = 0; i < FIELDS; i++)
             item->fields[i] = MAX(db_int(row, i), 0);
     }
@@ -168,7 +169,6 @@ void profile_load(struct profile *profile, struct recording *recording, const st
     load_frames(&loader);
     load_rows(&loader);
     ownership_decide(profile);
-    table_free(&loader.frames);
     table_free(&loader.functions);
     table_free(&loader.objects);
     table_free(&loader.waits);
@@ -179,6 +179,7 @@ void profile_free(struct profile *profile)
     for (size_t i = 0; i < profile->texts.capacity; i++)
         free((char *)profile->texts.entries[i].value);
     table_free(&profile->texts);
+    table_free(&profile->frame_index);
     free(profile->rows);
     free(profile->frames);
     free(profile->functions);
@@ -230,6 +231,12 @@ int64_t profile_process_total(const struct profile *profile, int64_t process,
     for (size_t i = 0; i < count; i++)
         total = add_or_saturate(total, profile_value(&rows[i], metric));
     return total;
+}
+
+size_t profile_frame_index(const struct profile *profile, int64_t id)
+{
+    const struct entry *entry = table_find(&profile->frame_index, table_key((uint64_t)id, 0));
+    return entry ? entry->value : 0;
 }
 
 size_t profile_own_frame(const struct profile *profile, size_t frame)

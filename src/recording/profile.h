@@ -54,6 +54,7 @@ struct profile {
     struct profile_object *objects;
     struct profile_wait *waits;
     size_t row_count, frame_count, function_count, object_count, wait_count;
+    struct table frame_index;
     struct table texts; /* owns all the text */
 };
 
@@ -71,6 +72,9 @@ sqlite3_stmt *profile_times(const struct profile *profile, struct recording *rec
 int64_t profile_value(const struct profile_row *row, const struct metric *metric);
 int64_t profile_process_total(const struct profile *profile, int64_t process,
                               const struct metric *metric);
+
+/* The index of the frame with this id in the recording, or 0. */
+size_t profile_frame_index(const struct profile *profile, int64_t id);
 
 /* The innermost frame of the user's own code in the stack that ends at `frame`, or 0. */
 size_t profile_own_frame(const struct profile *profile, size_t frame);

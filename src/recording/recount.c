@@ -91,7 +91,8 @@ void recount_calls(struct recording *recording, int64_t last_before)
         recording,
         "SELECT process, tid, function, e.start_ns - p.start_ns, e.duration_ns FROM (SELECT * FROM "
         "events UNION ALL SELECT process, tid, function, start_ns, NULL FROM in_flight) e "
-        "JOIN processes p ON p.id = process WHERE process > ? AND e.start_ns >= p.start_ns "
+        "JOIN processes p ON p.id = process WHERE process > ? AND has_timeline AND e.start_ns >= "
+        "p.start_ns "
         "ORDER BY 1, 2, 4, 5 DESC",
         "i", last_before);
     while (db_next(recording, row)) {
@@ -110,5 +111,10 @@ void recount_calls(struct recording *recording, int64_t last_before)
     db_run(recording,
            "INSERT INTO notes SELECT id, 'these counts come from the timeline, so they lack the "
            "events that it dropped' FROM processes WHERE id > ? AND has_timeline AND dropped",
+           "i", last_before);
+    db_run(recording,
+           "INSERT INTO notes SELECT DISTINCT id, 'without --timeline only the slow calls have "
+           "times, so this selection has no totals' FROM processes JOIN slow_calls ON process = id "
+           "WHERE id > ? AND NOT has_timeline",
            "i", last_before);
 }

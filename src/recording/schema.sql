@@ -41,6 +41,14 @@ CREATE INDEX in_flight_by_process ON in_flight (process);
 CREATE TABLE events (
     process INTEGER NOT NULL, tid INTEGER NOT NULL, function INTEGER NOT NULL,
     start_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL);
+CREATE TABLE call_sites (
+    id INTEGER PRIMARY KEY, process INTEGER NOT NULL, tid INTEGER NOT NULL,
+    function INTEGER NOT NULL, frame INTEGER NOT NULL, calls INTEGER NOT NULL,
+    timed INTEGER NOT NULL, total_ns INTEGER NOT NULL, max_ns INTEGER NOT NULL);
+CREATE TABLE slow_calls (
+    process INTEGER NOT NULL, tid INTEGER NOT NULL, function INTEGER NOT NULL,
+    frame INTEGER NOT NULL, start_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
+    returned INTEGER NOT NULL);
 
 CREATE TABLE frames (
     id INTEGER PRIMARY KEY, parent INTEGER, function INTEGER NOT NULL,

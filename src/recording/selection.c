@@ -61,6 +61,7 @@ static perch_error *check_times(struct recording *whole, const struct selection 
     for (size_t i = 0; !error && i < all.count; i++) {
         const struct process_row *process = &all.items[i];
         if (process->has_timeline || process->has_sample_times ||
+            (process->kind_has_calls && calls_have_stacks(whole, true)) ||
             !selection_has_process(selection, process->id, process->pid, process->rank))
             continue;
         error = error_new(PERCH_ERROR_ARGUMENT,
@@ -95,7 +96,7 @@ static void list_column(FILE *text, struct recording *recording, const char *wha
 static void describe_span(FILE *text, struct recording *recording)
 {
     int64_t start = recording_start(recording);
-    int64_t end = db_run(recording, "SELECT max(start_ns + duration_ns) FROM processes", "");
+    int64_t end = recording_end(recording);
     char clock[32] = "?";
     struct tm parts;
     if (localtime_r(&(time_t){start / 1000000000}, &parts))
@@ -120,7 +121,7 @@ static perch_error *nothing_selected(struct recording *whole)
                 "SELECT name || iif(count(*) = 1, ' (' || tid || ')', '') FROM threads "
                 "GROUP BY name ORDER BY min(tid)");
     fclose(text);
-    return error_new(PERCH_ERROR_ARGUMENT, "nothing in the recording matches the selection: %s",
+    return error_new(PERCH_ERROR_ARGUMENT, "nothing in %s matches the selection: %s", whole->name,
                      contents);
 }
 
@@ -131,14 +132,14 @@ static bool is_empty(struct recording *part, const struct selection *selection)
         return !db_run(part, "SELECT count(*) FROM processes", "");
     return !db_run(part,
                    "SELECT EXISTS (SELECT 1 FROM samples) OR EXISTS (SELECT 1 FROM calls) "
-                   "OR EXISTS (SELECT 1 FROM in_flight)",
+                   "OR EXISTS (SELECT 1 FROM in_flight) OR EXISTS (SELECT 1 FROM slow_calls)",
                    "");
 }
 
 perch_error *recording_select(struct recording *part, struct recording *whole,
                               const struct selection *selection)
 {
-    perch_error *error = recording_create(part, "", "the temporary file of the selection");
+    perch_error *error = recording_create(part, "", whole->name);
     if (!error && selection_has_times(selection))
         error = check_times(whole, selection);
     if (!error)

@@ -97,6 +97,11 @@ int64_t recording_start(struct recording *recording)
     return db_run(recording, "SELECT min(start_ns) FROM processes", "");
 }
 
+int64_t recording_end(struct recording *recording)
+{
+    return db_run(recording, "SELECT max(start_ns + duration_ns) FROM processes", "");
+}
+
 void notes_each(struct recording *recording, const struct processes *processes,
                 note_handler *handle, void *context)
 {

@@ -26,8 +26,9 @@ void processes_free(struct processes *processes);
 const struct process_row *processes_find(const struct processes *processes, int64_t id);
 size_t processes_of_kind(const struct processes *processes, const char *kind);
 
-/* The earliest start of a process. */
+/* The earliest start of a process, and the latest end. */
 int64_t recording_start(struct recording *recording);
+int64_t recording_end(struct recording *recording);
 
 /* `process` is NULL where the note is about the only one, or about several. */
 typedef void note_handler(void *context, const struct process_row *process, const char *text);
@@ -58,7 +59,22 @@ typedef void call_row_handler(void *context, const struct call_row *row);
 void calls_each(struct recording *recording, enum grouping grouping, int64_t limit,
                 call_row_handler *handle, void *context);
 
-/* Rows of process, tid, thread name, depth, function name and nanoseconds so far. */
+/*
+ * Rows of function name, frame, calls, timed calls, total and longest; longest total first. The
+ * frame and the longest are NULL for what is left of a function's calls after its known sites.
+ */
+sqlite3_stmt *calls_by_site(struct recording *recording);
+
+/* Rows of process, tid, thread name, function name, frame, start, duration and the rows' count. */
+sqlite3_stmt *calls_slow(struct recording *recording, bool returned);
+
+/* Whether there are slow calls, or else, unless `only_slow`, call sites. */
+bool calls_have_stacks(struct recording *recording, bool only_slow);
+
+/*
+ * Rows of process, tid, thread name, depth, function name, nanoseconds so far, start, and for a
+ * thread's innermost call the frame of its stack, if that is known.
+ */
 sqlite3_stmt *calls_in_flight(struct recording *recording);
 
 /* How much one function's total differs between ranks, or between processes if none has a rank. */

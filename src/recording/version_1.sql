@@ -22,6 +22,8 @@ CREATE TEMP TABLE kinds (name, view);
 CREATE TEMP TABLE metrics (kind, position, name, unit, title, heading, field, state, main);
 CREATE TEMP TABLE objects (id INTEGER PRIMARY KEY, path, build_id);
 CREATE TEMP TABLE readings (process, name, unit, time_ns, value);
+CREATE TEMP TABLE call_sites (id, process, tid, function, frame, calls, timed, total_ns, max_ns);
+CREATE TEMP TABLE slow_calls (process, tid, function, frame, start_ns, duration_ns, returned);
 CREATE TEMP TABLE waits (
     id INTEGER PRIMARY KEY, call, kind, object, address, holder_pid, holder_tid, timed,
     kernel_stack, remark);

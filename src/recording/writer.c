@@ -80,6 +80,21 @@ int64_t recording_set_calls(struct recording *recording, int64_t row,
     return row;
 }
 
+int64_t recording_set_call_site(struct recording *recording, int64_t row,
+                                const struct site_totals *totals)
+{
+    return db_run(recording, "INSERT OR REPLACE INTO call_sites VALUES (?,?,?,?,?,?,?,?,?)",
+                  "ziiiiiiii", row, totals->process, totals->tid, totals->function, totals->frame,
+                  totals->calls, totals->timed, totals->total_ns, totals->max_ns);
+}
+
+void recording_add_slow_call(struct recording *recording, const struct slow_call *call)
+{
+    db_run(recording, "INSERT INTO slow_calls VALUES (?,?,?,?,?,?,?)", "iiiiiii", call->process,
+           call->tid, call->function, call->frame, call->start_ns, call->duration_ns,
+           (int64_t)call->returned);
+}
+
 #define EVENT "(?1,?2,?,?,?)"
 #define FOUR_EVENTS EVENT "," EVENT "," EVENT "," EVENT
 

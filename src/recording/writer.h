@@ -134,6 +134,26 @@ struct call_totals {
 int64_t recording_set_calls(struct recording *recording, int64_t row,
                             const struct call_totals *totals);
 
+/* Several rows may add up. Calls that none of them covers are shown as from other places. */
+struct site_totals {
+    int64_t process, tid, function;
+    int64_t frame; /* the calling line, below the functions that it was inlined into */
+    int64_t calls, timed, total_ns, max_ns;
+};
+
+/* `row` is as for recording_set_calls. */
+int64_t recording_set_call_site(struct recording *recording, int64_t row,
+                                const struct site_totals *totals);
+
+/* For a call still in flight, `frame` is the thread's stack at the end, and not the caller's. */
+struct slow_call {
+    int64_t process, tid, function, frame;
+    int64_t start_ns, duration_ns;
+    bool returned;
+};
+
+void recording_add_slow_call(struct recording *recording, const struct slow_call *call);
+
 struct call_event {
     int64_t function, start_ns, duration_ns;
 };

@@ -81,29 +81,18 @@ void report_begin(struct report *report, struct recording *recording, FILE *file
 void report_end(struct report *report)
 {
     processes_free(&report->processes);
-}
-
-static perch_error *draw(struct recording *recording, FILE *file, int64_t limit,
-                         void (*write)(struct report *report))
-{
-    struct report report;
-    report_begin(&report, recording, file);
-    report.limit = limit;
-    if (!recording->error)
-        write(&report);
-    report_end(&report);
-    return recording_status(recording);
+    short_names_free(&report->short_names);
 }
 
 perch_error *output_view(struct recording *recording, FILE *file,
                          void (*write)(struct report *report))
 {
-    return draw(recording, file, -1, write);
-}
-
-perch_error *output_text(struct recording *recording, FILE *file, int64_t limit, bool live)
-{
-    return draw(recording, file, limit, live ? write_live_text : write_text);
+    struct report report;
+    report_begin(&report, recording, file);
+    if (!recording->error)
+        write(&report);
+    report_end(&report);
+    return recording_status(recording);
 }
 
 static const char *content_obstacle(const struct report *report, enum format format)
@@ -112,7 +101,8 @@ static const char *content_obstacle(const struct report *report, enum format for
         return "that format holds one kind of recording, and these are of several; report each by "
                "itself";
     for (size_t i = 0; format == FORMAT_JSON && i < report->processes.count; i++)
-        if (report->processes.items[i].kind_has_calls && !report->processes.items[i].has_timeline)
+        if (report->processes.items[i].kind_has_calls && !report->processes.items[i].has_timeline &&
+            !calls_have_stacks(report->recording, true))
             return "the calls were recorded without a timeline; trace again with --timeline";
     return format >= FORMAT_FOLDED && !report->kinds->metric_count ? no_stacks : NULL;
 }

@@ -40,7 +40,12 @@ void draft_discard(struct draft *draft);
 MUST_CHECK perch_error *output_write(struct recording *recording, const char *pattern,
                                      void (*announce)(const char *path));
 
-/* The report for the terminal. */
+/* The report in text. On a terminal it fits one screen, unless it is to be `whole`. */
+MUST_CHECK perch_error *output_report(struct recording *recording, FILE *file, bool whole);
+MUST_CHECK perch_error *output_diff(struct recording *before, struct recording *after, FILE *file,
+                                    bool whole);
+
+/* The report with `limit` rows to a table, or its brief form for the live view. */
 MUST_CHECK perch_error *output_text(struct recording *recording, FILE *file, int64_t limit,
                                     bool live);
 

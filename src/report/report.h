@@ -4,6 +4,7 @@
 
 #include "recording/call_tree.h"
 #include "recording/summary.h"
+#include "report/short_names.h"
 
 #include <stdio.h>
 
@@ -15,6 +16,9 @@ struct report {
     int64_t origin_ns; /* the start of the whole recording, of which this may be one file's part */
     FILE *file;
     int64_t limit; /* rows of a table on the terminal; -1 for all */
+    size_t width;  /* of the terminal; 0 for no limit */
+    bool full_names, has_short_names;
+    struct short_names short_names;
 };
 
 void report_begin(struct report *report, struct recording *recording, FILE *file);
@@ -22,6 +26,9 @@ void report_end(struct report *report);
 
 void write_text(struct report *report);
 void write_live_text(struct report *report);
+struct difference;
+void write_diff_text(struct report *after, struct report *before,
+                     const struct difference *difference);
 void write_trace_events(struct report *report);
 void write_html(struct report *report);
 
@@ -65,6 +72,29 @@ bool profile_has_python(const struct profile *profile);
 void write_calls_text(struct report *report, const struct kind *kind, bool brief);
 void write_functions_text(struct report *report, const struct kind *kind, bool brief);
 void write_allocations_text(struct report *report, const struct kind *kind, bool brief);
+
+/* Whether the ends of the text's paragraphs may be dropped, to fit a screen. */
+bool text_has_only_tables(const struct report *report);
+
+/* ---- Parts of views ---- */
+
+/* One line: what was recorded, for how long, and how. */
+void write_heading(const struct report *report, const struct kind *kind);
+
+/* A function's name, shortened unless the user asked for whole ones. */
+const char *report_name(struct report *report, const char *name);
+
+/* Before the first report_name: tells apart just these names, and not all of the recording's. */
+void report_add_name(struct report *report, const char *name);
+
+/* Ends a line, of which `used` columns are written, with a name that leaves room for `tail`. */
+void print_name(struct report *report, size_t used, const char *name, const char *tail);
+
+/* Innermost first. A deep stack is cut, but not before the first frame of the user's own. */
+void print_stack(struct report *report, const struct profile *profile, size_t frame, int indent);
+
+void print_call_sites(struct report *report, const struct profile *profile);
+void print_slow_calls(struct report *report, const struct profile *profile);
 
 /* A table by the innermost line of the user's own code. False if that would say nothing new. */
 bool write_own_lines(struct report *report, const struct profile *profile, bool brief);

@@ -81,6 +81,45 @@ static void write_calls(struct event_writer *writer, char phase, const char *que
     }
 }
 
+static void write_stack(FILE *file, const struct profile *profile, size_t frame)
+{
+    fputs("\"stack\":[", file);
+    for (; frame; frame = profile->frames[frame].parent) {
+        const struct profile_frame *place = &profile->frames[frame];
+        char text[1024];
+        snprintf(text, sizeof text, place->line ? "%.800s (%s)" : "%.800s%s",
+                 profile->functions[place->function].name, format_line(place).text);
+        text_write_json(file, text_clean(text));
+        fputs(place->parent ? "," : "", file);
+    }
+    putc(']', file);
+}
+
+/* Where the call has a slice already, on the timeline or as one in flight, this only marks it. */
+static void write_slow_calls(struct event_writer *writer, const struct kind *kind)
+{
+    struct report *report = writer->report;
+    struct profile profile;
+    profile_load(&profile, report->recording, kind);
+    for (int returned = 0; returned < 2; returned++) {
+        sqlite3_stmt *row = calls_slow(report->recording, returned);
+        while (db_next(report->recording, row)) {
+            const struct process_row *process = processes_find(&report->processes, db_int(row, 0));
+            bool is_slice = returned && !process->has_timeline;
+            AUTO_FREE char *name = db_text(row, 3);
+            FILE *file = event_begin(writer, is_slice ? 'X' : 'i', process, db_int(row, 1));
+            event_labels(file, name, returned ? "slow call" : "in flight");
+            event_start(writer, db_int(row, 5));
+            if (is_slice)
+                event_microseconds(file, "dur", (uint64_t)db_int(row, 6));
+            fprintf(file, ",\"args\":{\"duration_ns\":%" PRId64 ",", db_int(row, 6));
+            write_stack(file, &profile, profile_frame_index(&profile, db_int(row, 4)));
+            fputs("}}", file);
+        }
+    }
+    profile_free(&profile);
+}
+
 static void write_heap_sizes(struct event_writer *writer)
 {
     struct report *report = writer->report;
@@ -123,9 +162,12 @@ void write_trace_events(struct report *report)
             "\",\"dropped\":%" PRId64 "},\"traceEvents\":[",
             report->origin_ns, db_run(recording, "SELECT sum(dropped) FROM processes", ""));
     write_processes(&writer);
-    for (size_t i = 0; i < report->kind_count; i++)
+    for (size_t i = 0; i < report->kind_count; i++) {
         if (report->kinds[i].metric_count)
             write_sample_events(&writer, &report->kinds[i]);
+        if (report->kinds[i].has_calls && calls_have_stacks(recording, true))
+            write_slow_calls(&writer, &report->kinds[i]);
+    }
     write_calls(&writer, 'X', "SELECT * FROM events");
     write_calls(&writer, 'B', "SELECT process, tid, function, start_ns FROM in_flight");
     write_heap_sizes(&writer);

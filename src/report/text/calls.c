@@ -13,51 +13,57 @@ struct printer {
     char verdict[512];
 };
 
-/* The live table leaves some out, so that the names fit a narrow terminal. */
+/* A narrow terminal leaves some out, so that the names fit, and so does the live table. */
 static const struct {
     const char *heading;
-    bool in_brief;
-} time_columns[] = {{"total", true}, {"self", false}, {"mean", true},
-                    {"p50", false},  {"p99", false},  {"longest", true}};
+    size_t least_width;
+} time_columns[] = {{"total", 0}, {"self", 110}, {"mean", 0},
+                    {"p50", 100}, {"p99", 80},   {"longest", 0}};
 
-static void print_columns(FILE *file, const char *last, bool brief)
+static bool has_column(const struct report *report, size_t column, bool brief)
 {
-    fprintf(file, "%11s", "calls");
+    size_t least = time_columns[column].least_width;
+    return !least || (!brief && (!report->width || report->width >= least));
+}
+
+static void print_columns(const struct report *report, const char *last, bool brief)
+{
+    fprintf(report->file, "%11s", "calls");
     for (size_t i = 0; i < COUNT_OF(time_columns); i++)
-        if (!brief || time_columns[i].in_brief)
-            fprintf(file, " %9s", time_columns[i].heading);
-    fprintf(file, "  %s\n", last);
+        if (has_column(report, i, brief))
+            fprintf(report->file, " %9s", time_columns[i].heading);
+    fprintf(report->file, "  %s\n", last);
 }
 
 static void print_row(void *context, const struct call_row *row)
 {
     struct printer *printer = context;
-    FILE *file = printer->report->file;
-    const struct processes *processes = &printer->report->processes;
+    struct report *report = printer->report;
     const int64_t times[] = {row->total_ns, row->self_ns, row->mean_ns,
                              row->p50_ns,   row->p99_ns,  row->max_ns};
-    fprintf(file, "%11" PRId64, row->calls);
+    int used = fprintf(report->file, "%11" PRId64, row->calls), length = 0;
     for (size_t i = 0; i < COUNT_OF(times); i++)
-        if (!printer->brief || time_columns[i].in_brief)
-            fprintf(file, " %9s", row->timed ? format_time(times[i]).text : "-");
-    fprintf(file, "  %s", row->name);
+        if (has_column(report, i, printer->brief))
+            used += fprintf(report->file, " %9s", row->timed ? format_time(times[i]).text : "-");
+    used += fprintf(report->file, "  ");
+    char tail[256] = "";
     if (printer->grouping == BY_THREAD && row->tid)
-        fprintf(file, ", thread %" PRId64 " %s", row->tid, row->thread_name);
+        length = sprintf(tail, ", thread %" PRId64 " %.64s", row->tid, row->thread_name);
     else if (printer->grouping == BY_THREAD)
-        fputs(", other threads", file);
-    if (printer->grouping != BY_FUNCTION && processes->count > 1)
-        fprintf(file, ", %s", processes_find(processes, row->process)->label);
-    putc('\n', file);
+        length = sprintf(tail, ", other threads");
+    if (printer->grouping != BY_FUNCTION && report->processes.count > 1)
+        sprintf(tail + length, ", %s", processes_find(&report->processes, row->process)->label);
+    print_name(report, (size_t)used, row->name, tail);
     printer->rows++;
 }
 
 static void print_by_function(struct report *report, bool brief)
 {
     struct printer printer = {.report = report, .grouping = BY_FUNCTION, .brief = brief};
-    print_columns(report->file, "function", brief);
+    print_columns(report, "function", brief);
     calls_each(report->recording, BY_FUNCTION, report->limit, print_row, &printer);
     int64_t all = db_run(report->recording, "SELECT count(DISTINCT function) FROM calls", "");
-    if (!all)
+    if (!all && !calls_have_stacks(report->recording, true))
         fputs("No traced function was called. A call that began before the attach is not seen.\n",
               report->file);
     if (all > printer.rows)
@@ -69,7 +75,7 @@ static void print_by_thread(struct report *report)
     if (!calls_have_threads(report->recording))
         return;
     fputs("\nBy thread, longest first:\n", report->file);
-    print_columns(report->file, "function, thread", false);
+    print_columns(report, "function, thread", false);
     calls_each(report->recording, BY_THREAD, MOST_DETAIL_ROWS, print_row,
                &(struct printer){.report = report, .grouping = BY_THREAD});
 }
@@ -83,7 +89,17 @@ static void print_spread_row(void *context, const struct call_row *row)
         return;
     fprintf(report->file, "%9s %9s %9s  %s: least in %s, most in %s\n",
             format_time(spread.least_ns).text, format_time(spread.median_ns).text,
-            format_time(spread.most_ns).text, row->name, spread.least->label, spread.most->label);
+            format_time(spread.most_ns).text, report_name(report, row->name), spread.least->label,
+            spread.most->label);
+}
+
+static void find_straggler(void *context, const struct call_row *row)
+{
+    struct printer *printer = context;
+    struct spread spread = {0};
+    if (!calls_spread(printer->report->recording, &printer->report->processes, row->function,
+                      &spread))
+        return;
     if (!printer->verdict[0] && spread_shows_straggler(&spread, row->name))
         snprintf(printer->verdict, sizeof printer->verdict,
                  "Likely straggler: %s. It waited %s in %.100s, and the median of the others %s.\n",
@@ -106,10 +122,9 @@ static void print_by_process(struct report *report)
     fprintf(report->file, "\nSpread of total time between processes:\n%9s %9s %9s  %s\n", "least",
             "median", "most", "function");
     calls_each(report->recording, BY_FUNCTION, MOST_SPREAD_ROWS, print_spread_row, &printer);
-    fputs(printer.verdict, report->file);
 }
 
-static void print_in_flight(struct report *report)
+static void print_in_flight(struct report *report, const struct profile *profile)
 {
     sqlite3_stmt *row = calls_in_flight(report->recording);
     int64_t count = 0, limit = report->limit < 0 ? INT64_MAX : report->limit;
@@ -121,10 +136,13 @@ static void print_in_flight(struct report *report)
         if (count < limit)
             fprintf(report->file, "%11s  %*s%s, thread %" PRId64 " %s%s%s\n",
                     format_time(db_int(row, 5)).text, (int)MIN((uint64_t)db_int(row, 3), 20) * 2,
-                    "", function, db_int(row, 1), thread, report->processes.count > 1 ? ", " : "",
+                    "", report_name(report, function), db_int(row, 1), thread,
+                    report->processes.count > 1 ? ", " : "",
                     report->processes.count > 1
                         ? processes_find(&report->processes, db_int(row, 0))->label
                         : "");
+        if (count < limit)
+            print_stack(report, profile, profile_frame_index(profile, db_int(row, 7)), 15);
     }
     if (count > limit)
         fprintf(report->file, "%11s  and %" PRId64 " more\n", "", count - limit);
@@ -132,10 +150,25 @@ static void print_in_flight(struct report *report)
 
 void write_calls_text(struct report *report, const struct kind *kind, bool brief)
 {
+    bool many = !brief && processes_of_kind(&report->processes, kind->name) > 1;
+    struct printer printer = {.report = report};
+    if (many)
+        calls_each(report->recording, BY_FUNCTION, MOST_SPREAD_ROWS, find_straggler, &printer);
+    if (*printer.verdict)
+        fprintf(report->file, "%s\n", printer.verdict);
+    struct profile profile = {0};
+    bool has_stacks = !brief && calls_have_stacks(report->recording, false);
+    if (has_stacks)
+        profile_load(&profile, report->recording, kind);
     print_by_function(report, brief);
+    print_in_flight(report, &profile);
+    if (has_stacks) {
+        print_slow_calls(report, &profile);
+        print_call_sites(report, &profile);
+    }
     if (!brief)
         print_by_thread(report);
-    if (!brief && processes_of_kind(&report->processes, kind->name) > 1)
+    if (many)
         print_by_process(report);
-    print_in_flight(report);
+    profile_free(&profile);
 }

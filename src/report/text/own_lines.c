@@ -81,10 +81,13 @@ bool write_own_lines(struct report *report, const struct profile *profile, bool 
         double share = percent_of(lines.items[i].value, lines.all);
         if (i && share < LEAST_PERCENT)
             break;
-        fprintf(report->file, "%6.1f%% %10s  %.160s  %s%s\n", share,
-                format_amount(lines.items[i].value, metric->unit).text, function->name,
-                frame->line ? format_line(frame).text : function->library,
-                function->own ? "" : " (in a package)");
+        char tail[256];
+        snprintf(tail, sizeof tail, "  %.200s%s",
+                 frame->line ? format_line(frame).text : function->library,
+                 function->own ? "" : " (in a package)");
+        int used = fprintf(report->file, "%6.1f%% %10s  ", share,
+                           format_amount(lines.items[i].value, metric->unit).text);
+        print_name(report, (size_t)used, function->name, tail);
     }
     free(lines.items);
     return wanted;

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_FUNCTIONS = 25, MOST_STACKS = 3, MOST_FRAMES = 12, MOST_PROCESSES = 64 };
+enum { MOST_FUNCTIONS = 25, MOST_STACKS = 3, WIDE_TERMINAL = 100, MOST_PROCESSES = 64 };
 
 struct view {
     struct report *report;
@@ -41,20 +41,24 @@ static size_t sort_functions(const struct view *view, struct function_row **sort
     *sorted = must_have(calloc(count + 1, sizeof **sorted));
     memcpy(*sorted, view->tree.functions + 1, count * sizeof **sorted);
     qsort_r(*sorted, count, sizeof **sorted, by_own_share, (void *)view->profile.kind);
-    return MIN(count, MIN((size_t)view->report->limit, MOST_FUNCTIONS));
+    return view->report->full_names ? count
+                                    : MIN(count, MIN((size_t)view->report->limit, MOST_FUNCTIONS));
 }
 
-static void print_function(const struct view *view, const struct function_row *row)
+static void print_function(const struct view *view, int used, const struct function_row *row)
 {
-    FILE *file = view->report->file;
     struct phrase line = format_line(&view->profile.frames[row->frame]);
     bool python = row->function->language == LANGUAGE_PYTHON && *line.text;
-    fprintf(file, "  %.160s", row->name);
-    if (*row->library)
-        fprintf(file, "  (%s)", python ? line.text : row->library);
-    if (!python && row->function->own && *line.text)
-        fprintf(file, "  %s", line.text);
-    putc('\n', file);
+    bool with_line = !python && row->function->own && *line.text;
+    /* On a narrow terminal, the user's line says enough without the library. */
+    bool narrow = view->report->width && view->report->width < WIDE_TERMINAL;
+    char tail[2 * sizeof line.text + 16] = "";
+    int length = 0;
+    if (*row->library && !(with_line && narrow))
+        length = snprintf(tail, sizeof tail, "  (%.199s)", python ? line.text : row->library);
+    if (with_line)
+        snprintf(tail + length, sizeof tail - (size_t)length, "  %s", line.text);
+    print_name(view->report, (size_t)used, row->name, tail);
 }
 
 static void print_shares(const struct view *view)
@@ -67,10 +71,10 @@ static void print_shares(const struct view *view)
     fprintf(file, "%7s %7s %9s  %s\n", "self", "total",
             view->main->unit == UNIT_NANOSECONDS ? "self time" : view->main->heading, "function");
     for (const struct function_row *row = sorted; row < sorted + count; row++) {
-        fprintf(file, "%6.1f%% %6.1f%% %9s", percent_of(row->self[main], all),
-                percent_of(row->total[main], all),
-                format_amount(row->self[main], view->main->unit).text);
-        print_function(view, row);
+        int used = fprintf(file, "%6.1f%% %6.1f%% %9s  ", percent_of(row->self[main], all),
+                           percent_of(row->total[main], all),
+                           format_amount(row->self[main], view->main->unit).text);
+        print_function(view, used, row);
     }
 }
 
@@ -84,30 +88,12 @@ static void print_allocators(const struct view *view)
             "allocating function");
     for (const struct function_row *row = sorted;
          row < sorted + count && value_in(kind, row->self, FIELD_COUNT); row++) {
-        fprintf(file, "%10s %11" PRId64 " %10s %11" PRId64,
-                format_bytes(value_in(kind, row->self, FIELD_LIVE_WEIGHT)).text,
-                value_in(kind, row->self, FIELD_LIVE_COUNT),
-                format_bytes(value_in(kind, row->self, FIELD_WEIGHT)).text,
-                value_in(kind, row->self, FIELD_COUNT));
-        print_function(view, row);
-    }
-}
-
-/* A deep stack is cut, but not before the first frame of the user's own. */
-static void print_stack(const struct view *view, const struct node *node)
-{
-    const struct call_tree *tree = &view->tree;
-    bool seen_own = false;
-    for (int depth = 0; node != tree->nodes; depth++, node = &tree->nodes[node->parent]) {
-        const struct profile_function *function = tree->functions[node->function].function;
-        struct phrase line = format_line(&view->profile.frames[node->frame]);
-        bool with_line = *line.text && (function->own || function->language == LANGUAGE_PYTHON);
-        if (depth < MOST_FRAMES || (function->own && !seen_own))
-            fprintf(view->report->file, "    %.160s%s%s\n", function->name, with_line ? "  " : "",
-                    with_line ? line.text : "");
-        else if (depth == MOST_FRAMES)
-            fputs("    ...\n", view->report->file);
-        seen_own |= function->own;
+        int used = fprintf(file, "%10s %11" PRId64 " %10s %11" PRId64 "  ",
+                           format_bytes(value_in(kind, row->self, FIELD_LIVE_WEIGHT)).text,
+                           value_in(kind, row->self, FIELD_LIVE_COUNT),
+                           format_bytes(value_in(kind, row->self, FIELD_WEIGHT)).text,
+                           value_in(kind, row->self, FIELD_COUNT));
+        print_function(view, used, row);
     }
 }
 
@@ -127,7 +113,7 @@ static void print_live_stacks(struct view *view)
                 format_bytes(top->self[kind->main]).text,
                 value_in(kind, top->self, FIELD_LIVE_COUNT));
         top->self[kind->main] = 0;
-        print_stack(view, top);
+        print_stack(view->report, &view->profile, top->frame, 4);
     }
 }
 

@@ -23,7 +23,18 @@ static view_writer *view_of(const struct kind *kind)
     return write_functions_text;
 }
 
-static void write_heading(const struct report *report, const struct kind *kind)
+bool text_has_only_tables(const struct report *report)
+{
+    for (size_t i = 0; i < report->kind_count; i++) {
+        view_writer *view = view_of(&report->kinds[i]);
+        if (view != write_calls_text && view != write_functions_text &&
+            view != write_allocations_text)
+            return false;
+    }
+    return true;
+}
+
+void write_heading(const struct report *report, const struct kind *kind)
 {
     const struct process_row *first = NULL;
     int64_t duration = 0;
@@ -47,7 +58,7 @@ static void write_heading(const struct report *report, const struct kind *kind)
     if (other_engine)
         fprintf(report->file, " (%zu by the other engine)", other_engine);
     struct phrase force = format_force(&report->processes, kind);
-    fprintf(report->file, "%s%s\n\n", *force.text ? "; " : "", force.text);
+    fprintf(report->file, "%s%s\n", *force.text ? "; " : "", force.text);
 }
 
 struct note_printer {
@@ -69,8 +80,10 @@ static void write_views(struct report *report, bool brief)
     for (size_t i = 0; i < report->kind_count; i++) {
         if (i)
             putc('\n', report->file);
-        if (!brief)
+        if (!brief) {
             write_heading(report, &report->kinds[i]);
+            putc('\n', report->file);
+        }
         view_of (&report->kinds[i])(report, &report->kinds[i], brief);
     }
 }
@@ -83,7 +96,7 @@ void write_text(struct report *report)
     struct note_printer printer = {.report = report};
     notes_each(report->recording, &report->processes, print_note, &printer);
     if (printer.count > MOST_NOTES && report->limit >= 0)
-        fprintf(report->file, "There are %zu more notes; -v shows them.\n",
+        fprintf(report->file, "Note: there are %zu more notes; -v shows them\n",
                 printer.count - MOST_NOTES);
 }
 
