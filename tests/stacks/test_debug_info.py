@@ -1,0 +1,97 @@
+"""The many forms of debug information, and Go's own table."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import PERCH, folded, need, perch, query, run, share
+from profiling import profile
+
+SOURCES = Path(__file__).resolve().parent / "programs"
+
+
+def compile_grind(*flags):
+    run(need("gcc"), "-O2", "-g", *flags, "-c", SOURCES / "grind.c")
+
+
+def link(*flags):
+    run("gcc", "-O2", "-g", "-D_GNU_SOURCE", *flags, SOURCES / "odd_code.c", "grind.o", "-ldl")
+
+
+def sample(lab):
+    stacks, _ = profile(lab, "cpu", lab.obedient("./a.out"), [("work", 200)], "-F", 500)
+    return stacks, " ".join(text for text, in query("p.db", "SELECT text FROM notes"))
+
+
+def assert_all_is_known(stacks, notes):
+    assert share(stacks, lambda s: s[-4:] == ["main", "work", "grind", "folded_in"]) > 0.9
+    call = (SOURCES / "grind.c").read_text().splitlines().index("    folded_in();") + 1
+    sql = "SELECT file, line FROM frames JOIN functions f ON f.id = function WHERE name = 'grind'"
+    assert (str(SOURCES / "grind.c"), call) in query("p.db", sql)
+    assert "cannot be read" not in notes
+
+
+def test_a_unit_that_the_table_of_ranges_leaves_out(lab):
+    compile_grind()
+    run("objcopy", "-R", ".debug_aranges", "-R", ".rela.debug_aranges", "grind.o")
+    link()
+    assert_all_is_known(*sample(lab))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["-gsplit-dwarf", "-gsplit-dwarf -gdwarf-4", "-flto", "-gz", "-fno-asynchronous-unwind-tables"],
+)
+def test_forms_of_dwarf(lab, flags):
+    compile_grind(*flags.split())
+    link(*flags.split(), "-fno-ipa-cp")
+    assert_all_is_known(*sample(lab))
+
+
+def test_split_dwarf_beside_a_program_that_was_built_elsewhere(lab):
+    compile_grind("-gsplit-dwarf", f"-fdebug-prefix-map={os.getcwd()}=/gone")
+    link()
+    assert_all_is_known(*sample(lab))
+
+
+def test_missing_split_dwarf_is_noted(lab):
+    compile_grind("-gsplit-dwarf")
+    link()
+    os.unlink("grind.dwo")
+    stacks, notes = sample(lab)
+    assert share(stacks, lambda stack: stack[-3:] == ["main", "work", "grind"]) > 0.9
+    assert "a.out cannot be read: a .dwo file is missing" in notes
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_zstd_is_read_or_noted(lab, separate):
+    compile_grind()
+    link()
+    if run("objcopy", "--compress-debug-sections=zstd", "a.out", status=None).returncode:
+        pytest.skip("this objcopy cannot compress with zstd")
+    if separate:
+        run("objcopy", "--only-keep-debug", "a.out", "a.debug")
+        run("objcopy", "--strip-all", "--add-gnu-debuglink=a.debug", "a.out")
+    stacks, notes = sample(lab)
+    assert share(stacks, lambda stack: "grind" in stack) > 0.9
+    assert ("zstd" in notes) != any("folded_in" in stack for stack, _ in stacks)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["-ldflags=-s -w"], ["-ldflags=-s -w -linkmode=external"]],
+    ids=["plain", "stripped", "externally-linked"],
+)
+def test_a_goroutine_is_whole_and_named(lab, flags):
+    environment = {**os.environ, "GOCACHE": f"{lab.folder}/cache", "GOPATH": f"{lab.folder}/go"}
+    run(need("go"), "build", *flags, SOURCES / "goroutines.go", env=environment)
+    target = lab.obedient(PERCH, "allow", "./goroutines")
+    if perch("cpu", "-p", target.pid, "--engine", "perf", "-d", 0, status=None).returncode:
+        pytest.skip("perf_event_open is forbidden here, and the timer cannot sample Go")
+    perch("cpu", "-p", target.pid, "-F", 500, "-d", "300ms", "-o", "p.folded", "-o", "p.db")
+    whole = ["runtime.goexit", "main.main.func1", "main.grind"]
+    stacks = [([name.removesuffix(".abi0") for name in s], n) for s, n in folded("p.folded")]
+    assert share(stacks, lambda stack: stack[:3] == whole) > 0.9
+    assert share(stacks, lambda stack: stack == [*whole, "main.foldedIn"]) > 0.2
+    sql = "SELECT file, line FROM frames JOIN functions f ON f.id = function WHERE name = ?"
+    assert set(query("p.db", sql, "main.foldedIn")) == {(str(SOURCES / "goroutines.go"), 8)}
