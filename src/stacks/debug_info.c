@@ -19,6 +19,7 @@ struct unit {
     struct scope *scopes;   /* a caller comes before what it calls */
     size_t scope_count;
     struct range_index ranges;
+    struct line_table lines;
 };
 
 /* The linker leaves the ranges of code that it dropped at address 0, or nearly so. */
@@ -92,7 +93,9 @@ void debug_info_close(struct debug_info *info)
     for (size_t i = 0; i < info->unit_count; i++) {
         free(info->units[i].scopes);
         free(info->units[i].ranges.items);
+        line_table_free(&info->units[i].lines);
     }
+    line_reader_close(&info->line_reader);
     free(info->units);
     free(info->unit_ranges.items);
 }
@@ -158,6 +161,7 @@ static void index_unit(struct debug_info *info, struct unit *unit)
     unit->indexed = true;
     add_scopes(unit, top);
     range_index_sort(&unit->ranges);
+    line_table_read(&unit->lines, &info->line_reader, &unit->die);
 }
 
 static const char *die_name(Dwarf_Die *die)
@@ -169,16 +173,13 @@ static const char *die_name(Dwarf_Die *die)
     return name;
 }
 
-static struct source_place call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
+static struct source_place call_site(const struct unit *unit, Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;
-    Dwarf_Word file = 0, line = 0;
-    Dwarf_Files *files;
+    Dwarf_Word file = UINT64_MAX, line = 0;
     dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line);
-    bool has_file = dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) == 0 &&
-                    dwarf_getsrcfiles(unit, &files, NULL) == 0;
-    return (struct source_place){NULL, has_file ? dwarf_filesrc(files, file, NULL, NULL) : NULL,
-                                 (int)line};
+    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file);
+    return (struct source_place){NULL, line_table_file(&unit->lines, file), (int)line};
 }
 
 size_t debug_info_places(struct debug_info *info, uint64_t address, struct source_place *places)
@@ -189,13 +190,13 @@ size_t debug_info_places(struct debug_info *info, uint64_t address, struct sourc
         return 0;
     struct unit *unit = &info->units[found->value];
     if (!unit->indexed) {
-        elf_view_release(info->module->view);
         index_unit(info, unit);
+        elf_view_release(info->module->view);
     }
     struct source_place here = {0};
-    Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
-    if (line && dwarf_lineno(line, &here.line) == 0)
-        here.file = dwarf_linesrc(line, NULL, NULL);
+    const struct line_row *row = line_table_find(&unit->lines, address);
+    if (row)
+        here = (struct source_place){NULL, line_table_file(&unit->lines, row->file), row->line};
     size_t count = 0;
     found = range_index_find(&unit->ranges, address);
     for (uint32_t at = found ? found->value + 1 : 0; at; at = unit->scopes[at - 1].caller) {
@@ -206,7 +207,7 @@ size_t debug_info_places(struct debug_info *info, uint64_t address, struct sourc
         here.symbol = here.symbol ? here.symbol : "[inlined]";
         if (count < MOST_INLINED - 1)
             places[count++] = here;
-        here = call_site(&unit->die, &die);
+        here = call_site(unit, &die);
     }
     places[count++] = here;
     return count;

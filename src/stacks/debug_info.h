@@ -3,6 +3,7 @@
 #define PERCH_STACKS_DEBUG_INFO_H
 
 #include "stacks/dwarf_module.h"
+#include "stacks/line_table.h"
 #include "stacks/namer.h"
 #include "stacks/range_index.h"
 
@@ -13,6 +14,7 @@ struct debug_info {
     struct unit *units;
     size_t unit_count;
     struct range_index unit_ranges;
+    struct line_reader line_reader;
     const char *trouble; /* why some of it cannot be read, or NULL */
 };
 

@@ -4,7 +4,8 @@
 
 #include <libiberty/demangle.h>
 
-enum { LONGEST_MANGLED = 2048 };
+/* libiberty's own limit is 1,024, which PyTorch's kernels exceed. Ours bounds its use of stack. */
+enum { LONGEST_MANGLED = 4096, CXX_OPTIONS = DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT };
 
 struct demangled {
     char text[8 * KIB];
@@ -25,7 +26,7 @@ char *demangle(const char *symbol)
     if (*symbol == '_' && strlen(symbol) <= LONGEST_MANGLED) {
         if (rust_demangle_callback(symbol, 0, add_part, &rust))
             return must_have(strdup(rust.text));
-        if (cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI, add_part, &cxx))
+        if (cplus_demangle_v3_callback(symbol, CXX_OPTIONS, add_part, &cxx))
             return must_have(strdup(cxx.text));
     }
     return must_have(strdup(symbol));

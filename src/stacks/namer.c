@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { NAMES_BETWEEN_RELEASES = 64 };
+enum { NAMES_BETWEEN_RELEASES = 32 };
 
 struct named_file {
     struct dwarf_module module;

@@ -1,6 +1,7 @@
 #include "stacks/range_index.h"
 
 #include "base/table.h"
+#include "stacks/sorted.h"
 
 void range_index_add(struct range_index *index, struct range range, uint32_t value)
 {
@@ -8,16 +9,10 @@ void range_index_add(struct range_index *index, struct range range, uint32_t val
         *MUST_APPEND(index->items, index->count) = (struct indexed_range){range, value, 0};
 }
 
-static int by_start(const void *left, const void *right)
-{
-    const struct indexed_range *a = left, *b = right;
-    return (a->range.start > b->range.start) - (a->range.start < b->range.start);
-}
-
 void range_index_sort(struct range_index *index)
 {
     if (index->count)
-        qsort(index->items, index->count, sizeof *index->items, by_start);
+        qsort(index->items, index->count, sizeof *index->items, compare_first_words);
     for (size_t i = 1; i < index->count; i++) {
         uint32_t open = (uint32_t)i;
         while (open && index->items[open - 1].range.end <= index->items[i].range.start)
@@ -28,14 +23,7 @@ void range_index_sort(struct range_index *index)
 
 const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (index->items[middle].range.start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = count_up_to(index->items, index->count, sizeof *index->items, address);
     const struct indexed_range *best = NULL;
     for (size_t at = low; at; at = index->items[at - 1].earlier) {
         const struct indexed_range *item = &index->items[at - 1];

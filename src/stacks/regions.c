@@ -1,18 +1,12 @@
 #include "stacks/regions.h"
 
 #include "base/table.h"
+#include "stacks/sorted.h"
 
 size_t regions_from(const struct regions *regions, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = regions->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (regions->items[middle].range.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = count_up_to(regions->items, regions->count, sizeof *regions->items, address);
+    return count - (count && regions->items[count - 1].range.end > address);
 }
 
 const struct region *regions_find(const struct regions *regions, uint64_t address)

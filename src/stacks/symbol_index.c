@@ -1,16 +1,11 @@
 #include "stacks/symbol_index.h"
 
 #include "base/table.h"
+#include "stacks/sorted.h"
 
 enum { SYMBOLS_BETWEEN_RELEASES = 1 << 16, NUMBER_BITS = 26 };
 
 #define NUMBER_MASK ((UINT64_C(1) << NUMBER_BITS) - 1)
-
-static int by_value(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 /* NULL for anything but a function. The name's text is not read, which spares its pages. */
 static const char *read_symbol(const struct dwarf_module *module, uint64_t number, GElf_Sym *symbol)
@@ -40,7 +35,7 @@ void symbol_index_read(struct symbol_index *index, const struct dwarf_module *mo
             *MUST_APPEND(index->items, index->count) = start << NUMBER_BITS | i;
     }
     if (index->count)
-        qsort(index->items, index->count, sizeof *index->items, by_value);
+        qsort(index->items, index->count, sizeof *index->items, compare_first_words);
 }
 
 /* Among aliases, the public one with the plainest name. */
@@ -54,14 +49,8 @@ const char *symbol_index_find(const struct symbol_index *index, const struct dwa
                               uint64_t address, struct range *range)
 {
     uint64_t wanted = address - module->view->file->extent.start;
-    size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (index->items[middle] >> NUMBER_BITS <= wanted)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = count_up_to(index->items, index->count, sizeof *index->items,
+                             wanted << NUMBER_BITS | NUMBER_MASK);
     const char *best = NULL;
     int best_preference = 0;
     *range = (struct range){0};

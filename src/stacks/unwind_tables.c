@@ -4,7 +4,7 @@
 #include "process/cfi.h"
 #include "stacks/unwinder.h"
 
-enum { LOOKUPS_BETWEEN_RELEASES = 64 };
+enum { LOOKUPS_BETWEEN_RELEASES = 32 };
 
 struct unwind_tables *unwind_tables_of(struct elf_file *file)
 {

@@ -20,6 +20,18 @@ TEST(names_are_demangled)
     }
 }
 
+TEST(a_very_long_name_is_demangled)
+{
+    char mangled[4000] = "_Z1500";
+    memset(mangled + 6, 'f', 1500);
+    mangled[1506] = 'i';
+    AUTO_FREE char *name = demangle(mangled);
+    assert_true(ends_with(name, "ff(int)"));
+    memset(stpcpy(mangled, "_Z1f"), 'P', 3990);
+    mangled[3994] = 'i';
+    free(demangle(mangled));
+}
+
 TEST(a_jit_map_is_read_however_it_was_saved)
 {
     static const char *const lines[] = {
@@ -111,6 +123,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_demangled),
+        cmocka_unit_test(a_very_long_name_is_demangled),
         cmocka_unit_test(a_jit_map_is_read_however_it_was_saved),
         cmocka_unit_test(reused_jit_code_has_the_name_of_its_time),
         cmocka_unit_test(regions_agree_with_a_plain_array),

@@ -9,6 +9,7 @@ static inline __attribute__((always_inline)) void folded_in(void)
 
 __attribute__((noinline)) void grind(void)
 {
+    sink--;
     folded_in();
     sink++;
 }
