@@ -54,10 +54,19 @@ bool address_space_read(struct address_space *space)
     return true;
 }
 
+/* A trace tool that is loaded anew starts with an empty table. */
+static void forget_trace_sites(struct address_space *space, struct range range)
+{
+    const struct region *region = regions_find(&space->regions, range.start);
+    if (region && region->file && region->file->is_own_tool)
+        table_free(&space->trace_sites);
+}
+
 void address_space_map(struct address_space *space, const struct mapping *mapping)
 {
     place_mapping(&space->regions, &space->finder, mapping);
     forget_recent(space, mapping->range);
+    forget_trace_sites(space, mapping->range);
 }
 
 void address_space_load(struct address_space *space, const struct loaded_object *object)

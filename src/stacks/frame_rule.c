@@ -147,6 +147,32 @@ static bool take_debug_frame_rule(struct frame_rule *rule, const struct dwarf_mo
     return table && take_dwarf_rule(rule, table, address + module->bias - bias);
 }
 
+/*
+ * The frame pointer of a function that does not set it is some caller's, and following it would
+ * skip frames. Without a symbol there is no telling.
+ */
+static void judge_by_code(struct frame_rule *rule, struct elf_file *file, uint64_t address)
+{
+    struct range function;
+    size_t size;
+    bool has_symbol = unwind_tables_symbol(file->tables, address, &function);
+    if (file->entry && address - file->entry < ENTRY_CODE_SIZE &&
+        (!has_symbol || function.start == file->entry)) {
+        rule->kind = RULE_OUTERMOST;
+        return;
+    }
+    if (!has_symbol)
+        return;
+    const unsigned char *code = elf_view_at(&file->unwinding, function.start, &size);
+    size = MIN(size, address - function.start);
+    if (!code || sets_frame_pointer(code, size))
+        return;
+    if (may_reserve_stack(code, size))
+        rule->kind = RULE_NONE;
+    else
+        set_plain_frame(rule, 0);
+}
+
 static void work_out(struct frame_rule *rule, struct elf_file *file, uint64_t address)
 {
     struct unwind_tables *tables = unwind_tables_of(file);
@@ -161,9 +187,8 @@ static void work_out(struct frame_rule *rule, struct elf_file *file, uint64_t ad
     } else if (is_frameless(file, address)) {
         set_plain_frame(rule, 0);
     } else if (!take_go_rule(rule, &tables->go, address) &&
-               !take_debug_frame_rule(rule, &tables->module, address) && file->entry &&
-               address - file->entry < ENTRY_CODE_SIZE) {
-        rule->kind = RULE_OUTERMOST;
+               !take_debug_frame_rule(rule, &tables->module, address)) {
+        judge_by_code(rule, file, address);
     }
 }
 

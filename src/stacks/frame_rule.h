@@ -11,6 +11,7 @@ enum rule_kind {
     RULE_OFFSETS,       /* the CFA is a register plus an offset, and registers are saved near it */
     RULE_EXPRESSIONS,   /* anything else that DWARF can say */
     RULE_FRAME_POINTER, /* no table covers the location */
+    RULE_NONE,          /* nor does its function keep a frame pointer */
     RULE_SIGNAL_RETURN, /* the kernel's signal frame is on top of the stack */
     RULE_OUTERMOST,
 };

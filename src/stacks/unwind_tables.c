@@ -55,24 +55,29 @@ size_t location_read_code(const struct location *location, uint64_t address, voi
     return space->read_some(space, address, buffer, length);
 }
 
-static const char *find_symbol(struct unwind_tables *tables, uint64_t address)
+const char *unwind_tables_symbol(struct unwind_tables *tables, uint64_t address,
+                                 struct range *range)
 {
     struct go_function function;
-    if (go_function_at(&tables->go, address, &function))
+    if (go_function_at(&tables->go, address, &function)) {
+        *range = function.range;
         return function.name;
+    }
     if (!tables->has_symbols)
         symbol_index_read(&tables->symbols, &tables->module);
     tables->has_symbols = true;
-    struct range range;
-    const char *symbol = symbol_index_find(&tables->symbols, &tables->module, address, &range);
-    return symbol && range_has(range, address) ? symbol : "";
+    const char *symbol = symbol_index_find(&tables->symbols, &tables->module, address, range);
+    return symbol && range_has(*range, address) ? symbol : NULL;
 }
 
 const char *location_symbol(const struct location *location)
 {
     if (!location->symbol) {
         struct unwind_tables *tables = unwind_tables_of(location->file);
-        const char *symbol = tables ? find_symbol(tables, location->address) : "";
+        struct range range;
+        const char *symbol =
+            tables ? unwind_tables_symbol(tables, location->address, &range) : NULL;
+        symbol = symbol ? symbol : "";
         ((struct location *)location)->symbol = must_have(strndup(symbol, strcspn(symbol, "@")));
     }
     return location->symbol;

@@ -17,6 +17,10 @@ struct unwind_tables {
 struct unwind_tables *unwind_tables_of(struct elf_file *file);
 void unwind_tables_free(struct unwind_tables *tables);
 
+/* The symbol around an address, with its version, or NULL. */
+const char *unwind_tables_symbol(struct unwind_tables *tables, uint64_t address,
+                                 struct range *range);
+
 /* The function around an address by the file's .eh_frame, or an empty range. */
 struct range eh_frame_function(const struct elf_view *view, uint64_t address);
 

@@ -228,6 +228,8 @@ static bool step(struct walk *walk)
         return step_by_frame_pointer(walk);
     case RULE_SIGNAL_RETURN:
         return step_out_of_handler(walk);
+    case RULE_NONE:
+        return stop(walk, UNWIND_NO_TABLES);
     case RULE_OUTERMOST:
         return stop(walk, UNWIND_WHOLE);
     }

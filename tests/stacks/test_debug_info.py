@@ -48,6 +48,18 @@ def test_forms_of_dwarf(lab, flags):
     assert_all_is_known(*sample(lab))
 
 
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_code_without_tables_never_skips_its_caller(lab, level, flag):
+    compile_grind("-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", level, flag)
+    link("-fno-omit-frame-pointer")
+    stacks = [(stack, weight) for stack, weight in sample(lab)[0] if stack[-1] == "grind"]
+    right = ["main", "work", "grind"], ["[truncated]", "grind"]
+    assert share(stacks, lambda stack: stack[-3:] in right) > 0.98
+    if level == "-O2" or "no-omit" in flag:
+        assert share(stacks, lambda stack: stack[0] == "_start") > 0.9
+
+
 def test_split_dwarf_beside_a_program_that_was_built_elsewhere(lab):
     compile_grind("-gsplit-dwarf", f"-fdebug-prefix-map={os.getcwd()}=/gone")
     link()
