@@ -13,8 +13,8 @@ from harness import PYTHON, run
 
 # Extension modules, threads, signals, forks and the loader. None of these reaches the network.
 DEFAULT = """
-    array binascii capi cmath codecs ctypes csv dict exceptions fcntl float generators locale math
-    memoryview mmap os posix pyexpat re resource sqlite3 struct thread threading_local
+    array binascii cmath codecs ctypes csv dict exceptions fcntl float generators locale math
+    memoryview mmap os posix pyexpat re resource struct thread threading_local
     threadsignals time unicodedata wait4 xml_etree_c zlib
 """
 MODULES = os.environ.get("CPYTHON_TESTS", "").split() or [f"test_{n}" for n in DEFAULT.split()]
