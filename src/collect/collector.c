@@ -192,7 +192,8 @@ void collector_free(struct collector *collector)
     if (collector->kind->release)
         collector->kind->release(collector);
     perch_attachment_free(collector->attachment);
-    table_free(&collector->threads);
+    for (size_t i = 0; i < COUNT_OF(collector->threads); i++)
+        table_free(&collector->threads[i].ids);
     free(collector->program);
     free(collector);
 }
@@ -234,6 +235,11 @@ const char *collector_filter_option(const struct collector *collector)
                                                                           : "unfiltered=0";
 }
 
+static struct known_threads *threads_of(struct collector *collector)
+{
+    return &collector->threads[writer_is_caller(collector->setup->writer)];
+}
+
 static uint64_t thread_key(pid_t tid, bool inner)
 {
     return (uint64_t)(uint32_t)tid << 2 | (uint64_t)inner << 1 | 1;
@@ -263,10 +269,11 @@ static bool learn_thread(struct collector *collector, pid_t tid)
     struct task_status status;
     if (!procfs_status(tid, &status) || status.process != collector->pid)
         return false;
-    struct entry *entry = table_add(&collector->threads, thread_key(tid, false));
+    struct entry *entry = table_add(&threads_of(collector)->ids, thread_key(tid, false));
     entry->value = (uint64_t)tid;
     entry->extra = strcmp(status.name, AGENT_NAME) == 0;
-    table_add(&collector->threads, thread_key(status.inner_id, true))->value = (uint64_t)tid;
+    table_add(&threads_of(collector)->ids, thread_key(status.inner_id, true))->value =
+        (uint64_t)tid;
     collector_name_thread(collector, tid, status.name);
     return status.inner_id == tid;
 }
@@ -274,34 +281,34 @@ static bool learn_thread(struct collector *collector, pid_t tid)
 /* In a container, only a look at every thread tells which one has a given id there. */
 static void learn_new_threads(struct collector *collector)
 {
-    if (now_ns() - collector->threads_listed_at < 10 * MILLISECOND)
+    if (now_ns() - threads_of(collector)->listed_at < 10 * MILLISECOND)
         return;
     struct pid_list threads;
     procfs_list(&threads, "/proc/%d/task", collector->pid);
     for (size_t i = 0; i < threads.count; i++)
-        if (!table_find(&collector->threads, thread_key(threads.ids[i], false)))
+        if (!table_find(&threads_of(collector)->ids, thread_key(threads.ids[i], false)))
             learn_thread(collector, threads.ids[i]);
     pid_list_free(&threads);
-    collector->threads_listed_at = now_ns();
+    threads_of(collector)->listed_at = now_ns();
 }
 
 pid_t collector_thread(struct collector *collector, pid_t tid, bool inner)
 {
     if (tid <= 0)
         return 0;
-    if (!table_find(&collector->threads, thread_key(tid, inner)) && !learn_thread(collector, tid) &&
-        inner)
+    if (!table_find(&threads_of(collector)->ids, thread_key(tid, inner)) &&
+        !learn_thread(collector, tid) && inner)
         learn_new_threads(collector);
     /* A thread that has already gone keeps the id that it came with. */
-    struct entry *entry = table_add(&collector->threads, thread_key(tid, inner));
+    struct entry *entry = table_add(&threads_of(collector)->ids, thread_key(tid, inner));
     if (!entry->value)
         entry->value = (uint64_t)tid;
     return (pid_t)entry->value;
 }
 
-bool collector_is_agent(const struct collector *collector, pid_t tid)
+bool collector_is_agent(struct collector *collector, pid_t tid)
 {
-    const struct entry *entry = table_find(&collector->threads, thread_key(tid, false));
+    const struct entry *entry = table_find(&threads_of(collector)->ids, thread_key(tid, false));
     return entry && entry->extra;
 }
 

@@ -56,6 +56,11 @@ struct collector_setup {
     struct known_code *code;
 };
 
+struct known_threads {
+    struct table ids;
+    uint64_t listed_at;
+};
+
 struct collector {
     const struct collector_setup *setup;
     const struct collector_kind *kind;
@@ -78,10 +83,9 @@ struct collector {
     _Atomic uint64_t opened_at, closed_at; /* the window, as now_ns gives it; 0 until then */
     _Atomic(enum process_end) end;
 
-    struct address_space *space; /* the loop's */
-    struct table threads;
-    uint64_t threads_listed_at;
-    uint64_t unix_offset; /* from now_ns to Unix time */
+    struct address_space *space;     /* the loop's */
+    struct known_threads threads[2]; /* the loop's and the writer's */
+    uint64_t unix_offset;            /* from now_ns to Unix time */
 
     /* The writer's. */
     struct recording *recording;
@@ -115,12 +119,12 @@ const char *collector_filter_option(const struct collector *collector);
 
 /*
  * Records a thread's name, and returns its id as we see it. `inner` ids are the target's own.
- * A kind may call it on either thread, but not on both.
+ * It works on either thread.
  */
 pid_t collector_thread(struct collector *collector, pid_t tid, bool inner);
 
 /* Whether a thread that collector_thread has returned is one that perch started. */
-bool collector_is_agent(const struct collector *collector, pid_t tid);
+bool collector_is_agent(struct collector *collector, pid_t tid);
 
 /* On either thread, once the collector is open. A later name replaces an earlier one. */
 void collector_name_thread(struct collector *collector, pid_t tid, const char *name);

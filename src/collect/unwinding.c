@@ -96,6 +96,15 @@ uint64_t collector_keep_stack(struct collector *collector, const struct native_s
     return key;
 }
 
+uint64_t collector_keep_location(struct collector *collector, const struct location *location)
+{
+    struct native_stack *stack = &collector->setup->code->scratch;
+    stack->count = 1;
+    stack->end = UNWIND_WHOLE;
+    stack->frames[0] = (struct native_frame){.location = location};
+    return collector_keep_stack(collector, stack);
+}
+
 uint64_t collector_unwind(struct collector *collector, const struct raw_sample *sample)
 {
     struct native_stack *stack = &collector->setup->code->scratch;

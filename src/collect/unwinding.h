@@ -24,6 +24,7 @@ uint64_t collector_unwind(struct collector *collector, const struct raw_sample *
 
 /* For a source that unwinds by itself. Any end but UNWIND_WHOLE is recorded as truncated. */
 uint64_t collector_keep_stack(struct collector *collector, const struct native_stack *stack);
+uint64_t collector_keep_location(struct collector *collector, const struct location *location);
 uint64_t collector_keep_wait(struct collector *collector, const struct wait_reason *reason);
 
 /* Records a sample with that stack. Its registers and memory are not used. */

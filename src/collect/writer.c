@@ -2,7 +2,7 @@
 
 #define SAVE_INTERVAL (400 * MILLISECOND)
 #define WAKING_BACKLOG (256 * KIB)
-#define LARGEST_BACKLOG (64 * MIB)
+#define LARGEST_BACKLOG (32 * MIB)
 
 /* A hostile target could keep refilling its buffers after the detach. */
 enum { MOST_FINAL_COPIES = 2000 };
@@ -23,7 +23,7 @@ struct writer {
     _Atomic uint32_t calls; /* goes up to wake the thread */
     _Atomic uint32_t flushes_wanted, flushes_done;
     _Atomic bool ending;
-    _Atomic size_t backlog;
+    _Atomic size_t bytes_posted, bytes_in_hand;
 
     pthread_mutex_t lock; /* for these two */
     struct job_list posted;
@@ -50,10 +50,15 @@ static size_t job_size(size_t payload)
     return sizeof(struct job_head) + align_up(payload, sizeof(uint64_t));
 }
 
+bool writer_is_caller(const struct writer *writer)
+{
+    return writer && pthread_equal(pthread_self(), writer->thread);
+}
+
 void writer_post(struct writer *writer, struct collector *collector, writer_job *job,
                  const void *bytes, size_t size)
 {
-    if (pthread_equal(pthread_self(), writer->thread)) {
+    if (writer_is_caller(writer)) {
         job(collector, bytes, size);
         return;
     }
@@ -66,7 +71,7 @@ void writer_post(struct writer *writer, struct collector *collector, writer_job 
     memcpy(list->bytes + before, &head, sizeof head);
     if (size)
         memcpy(list->bytes + before + sizeof head, bytes, size);
-    atomic_store_explicit(&writer->backlog, after, memory_order_relaxed);
+    atomic_store_explicit(&writer->bytes_posted, after, memory_order_relaxed);
     pthread_mutex_unlock(&writer->lock);
     if (before < WAKING_BACKLOG && after >= WAKING_BACKLOG)
         wake(writer);
@@ -74,7 +79,7 @@ void writer_post(struct writer *writer, struct collector *collector, writer_job 
 
 bool writer_is_swamped(const struct writer *writer)
 {
-    return writer->backlog > LARGEST_BACKLOG / 2; /* as much again may be in the thread's hands */
+    return writer->bytes_posted + writer->bytes_in_hand > LARGEST_BACKLOG;
 }
 
 static void do_jobs(struct writer *writer)
@@ -82,13 +87,15 @@ static void do_jobs(struct writer *writer)
     pthread_mutex_lock(&writer->lock);
     struct job_list list = writer->posted;
     writer->posted = writer->taken;
-    writer->backlog = 0;
+    writer->bytes_in_hand = list.used;
+    writer->bytes_posted = 0;
     pthread_mutex_unlock(&writer->lock);
     for (size_t at = 0; at < list.used;) {
         struct job_head head;
         memcpy(&head, list.bytes + at, sizeof head);
         head.job(head.collector, list.bytes + at + sizeof head, head.size);
         at += job_size(head.size);
+        atomic_store_explicit(&writer->bytes_in_hand, list.used - at, memory_order_relaxed);
     }
     writer->taken = (struct job_list){list.bytes, 0, list.capacity};
 }

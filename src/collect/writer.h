@@ -13,6 +13,9 @@ typedef void writer_observer(void *context, struct recording *recording);
 MUST_CHECK perch_error *writer_start(struct writer **result, struct recording *recording,
                                      writer_observer *observer, void *context);
 
+/* Accepts NULL. */
+bool writer_is_caller(const struct writer *writer);
+
 void writer_post(struct writer *writer, struct collector *collector, writer_job *job,
                  const void *bytes, size_t size);
 

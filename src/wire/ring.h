@@ -57,6 +57,11 @@ struct ring {
 };
 
 /* A ring's bytes fill the rest of its stream, from a boundary that suits every size of page. */
-#define RING_BYTES_AT(stream_type) ((sizeof(stream_type) + 0xffff) & ~(size_t)0xffff)
+static inline size_t ring_boundary_after(size_t size)
+{
+    return (size + 0xffff) & ~(size_t)0xffff;
+}
+
+#define RING_BYTES_AT(stream_type) ring_boundary_after(sizeof(stream_type))
 
 #endif

@@ -16,7 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct store *store = store_new();
     struct perch_attachment attachment = {.stream = bytes};
     /* No thread is ever found to belong to this pid, so nothing is posted. */
-    struct collector collector = {.pid = NO_PROCESS,
+    struct collector collector = {.setup = &(struct collector_setup){0},
+                                  .pid = NO_PROCESS,
                                   .attachment = &attachment,
                                   .closed_at = 1,
                                   .space = address_space_new(store, NO_PROCESS)};
@@ -26,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ring_reader_init(&reader, &collector, &ring, 0, SIZE);
     ring_read(&reader, take_record, &sum);
     ring_reader_free(&reader);
-    table_free(&collector.threads);
+    table_free(&collector.threads[0].ids);
     address_space_free(collector.space);
     store_free(store);
     return 0;

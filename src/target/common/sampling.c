@@ -3,10 +3,14 @@
 #include <sys/auxv.h>
 #include <sys/uio.h>
 
+enum { MOST_IDLE_NAPS = 1000 };
 enum { MAIN_STACK_REACH = 64 << 20, SMALLEST_PAGE = 4096, LARGEST_THREAD_STRUCT = 2304 };
 
 const _Atomic uint32_t *sampling_opens;
 
+static const struct stream_head *stream_head;
+static bool keeps_all;
+static _Atomic uint64_t stalled_at;
 static struct ring *ring;
 static unsigned char *ring_bytes;
 static size_t ring_size;
@@ -40,6 +44,9 @@ static void find_bounds_offset(bool is_glibc)
 
 void sampling_open(struct ring *new_ring, void *stream, size_t bytes_at)
 {
+    stream_head = stream;
+    keeps_all = false;
+    stalled_at = UINT64_MAX;
     ring = new_ring;
     ring_bytes = (unsigned char *)stream + bytes_at;
     ring_size = tool_host->stream_size - bytes_at;
@@ -66,14 +73,14 @@ uint64_t sampling_position(void)
     return ring->head;
 }
 
-struct record *sampling_try_reserve(enum record_kind kind, size_t size)
+static struct record *reserve_within(size_t limit, enum record_kind kind, size_t size)
 {
     size = padded(size);
     uint64_t head = atomic_load(&ring->head), gap;
     do {
         size_t room = ring_size - head % ring_size;
         gap = room < size ? room : 0;
-        if ((int64_t)(head + gap + size - atomic_load(&ring->tail)) > (int64_t)ring_size)
+        if ((int64_t)(head + gap + size - atomic_load(&ring->tail)) > (int64_t)limit)
             return NULL;
     } while (!atomic_compare_exchange_weak(&ring->head, &head, head + gap + size));
     if (gap)
@@ -84,9 +91,43 @@ struct record *sampling_try_reserve(enum record_kind kind, size_t size)
     return record;
 }
 
+struct record *sampling_try_reserve(enum record_kind kind, size_t size)
+{
+    return reserve_within(ring_size, kind, size);
+}
+
+void sampling_keep_all(void)
+{
+    keeps_all = true;
+}
+
+/* Gives up once the attacher has stood still for a while, and then until it moves again. */
+static struct record *wait_for_room(size_t limit, enum record_kind kind, size_t size)
+{
+    struct record *record = NULL;
+    uint64_t tail = ring->tail;
+    for (int naps = 0; !record && tail != stalled_at; naps++) {
+        if (!stream_head->open)
+            return sampling_try_reserve(kind, size);
+        if (naps == MOST_IDLE_NAPS)
+            stalled_at = tail;
+        system_nap();
+        if (tail != ring->tail) {
+            tail = ring->tail;
+            naps = 0;
+        }
+        record = reserve_within(limit, kind, size);
+    }
+    return record;
+}
+
+/* The last eighth is left for the marks, without which the other records would lose names. */
 struct record *sampling_reserve(enum record_kind kind, size_t size)
 {
-    struct record *record = sampling_try_reserve(kind, size);
+    size_t limit = ring_size - ring_size / 8;
+    struct record *record = reserve_within(limit, kind, size);
+    if (!record && keeps_all)
+        record = wait_for_room(limit, kind, size);
     if (!record)
         atomic_fetch_add(&ring->dropped, 1);
     return record;

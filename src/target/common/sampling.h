@@ -10,6 +10,9 @@
 /* The functions after this one need a use of the stream. */
 void sampling_open(struct ring *ring, void *stream, size_t bytes_at);
 
+/* From now on, a thread that finds the ring full waits, as long as the attacher is emptying it. */
+void sampling_keep_all(void);
+
 /* Set by a tool that counts the calls of dlopen. Each sample then carries the count. */
 extern const _Atomic uint32_t *sampling_opens;
 

@@ -26,6 +26,8 @@ void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
     sampling_open(&stream->ring, stream, RING_BYTES_AT(*stream));
     sampling_opens = &loader_opens;
     marks_open();
+    if (!interval)
+        sampling_keep_all();
     mean_interval = interval;
     memset((void *)heap_filter, interval == 0, sizeof heap_filter);
     for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
