@@ -9,7 +9,8 @@ static struct cpu_settings settings = {.frequency = DEFAULT_FREQUENCY};
 
 static const struct option_entry options[] = {
     {'F', "frequency", "HZ", NUMBER, &settings.frequency, "samples per CPU second (default 99)"},
-    {0, "engine", "perf|timer", TEXT, &settings.engine, "how to sample (default: perf if allowed)"},
+    {0, "engine", "perf|timer", TEXT, &settings.engine,
+     "default: timer for Python, else perf if allowed"},
     {0},
 };
 
@@ -25,7 +26,7 @@ static int run_cpu(const struct arguments *arguments)
 
 const struct command cpu_command = {
     .run = run_cpu,
-    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS | SHOWS_PYTHON,
     .options = options,
     .details = "Example: perch cpu -p 1234 -d 30s -o cpu.html",
 };

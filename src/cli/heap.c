@@ -25,7 +25,7 @@ static int run_heap(const struct arguments *arguments)
 
 const struct command heap_command = {
     .run = run_heap,
-    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS | SHOWS_PYTHON,
     .options = options,
     .details = "Only blocks that are allocated while perch is attached are seen.\n"
                "Example: perch heap -p 1234 -d 5m -o heap.html",

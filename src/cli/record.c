@@ -130,13 +130,15 @@ int record(const struct arguments *arguments, const struct record_plan *plan)
     int status = outputs_check_names(arguments, plan->kind->name);
     if (status != STATUS_DONE)
         return status;
-    struct recorder recorder = {
-        .course = {.steps = &steps,
-                   .prepare = prepare,
-                   .begin = begin,
-                   .finish = finish,
-                   .immediate = plan->one_look || plan->print_instead},
-        .plan = plan,
-        .setup = {.kind = plan->kind, .settings = plan->settings, .find_tool = find_own_file}};
+    struct recorder recorder = {.course = {.steps = &steps,
+                                           .prepare = prepare,
+                                           .begin = begin,
+                                           .finish = finish,
+                                           .immediate = plan->one_look || plan->print_instead},
+                                .plan = plan,
+                                .setup = {.kind = plan->kind,
+                                          .settings = plan->settings,
+                                          .find_tool = find_own_file,
+                                          .no_python = arguments->no_python}};
     return course_run(&recorder.course, arguments);
 }

@@ -62,6 +62,7 @@ perch_error *collector_start(const struct collector_setup *setup, struct member 
                                     .engine = "hooks",
                                     .force = FORCE_READ};
     describe_process(collector);
+    collector_find_python(collector);
     if ((error = collector->kind->start(collector))) {
         error_discard(collector_stop(member->run, member));
         collector_free(collector);
@@ -116,8 +117,11 @@ uint64_t collector_take(struct run *run, struct member *member)
     struct collector *collector = member->state;
     if (!collector->kind->take)
         return SECOND;
-    return writer_is_swamped(collector->setup->writer) ? DRAIN_INTERVAL
-                                                       : collector->kind->take(collector);
+    if (writer_is_swamped(collector->setup->writer))
+        return DRAIN_INTERVAL;
+    uint64_t delay = collector->kind->take(collector);
+    collector_name_python_threads(collector);
+    return delay;
 }
 
 static perch_error *note_end(struct collector *collector, perch_error *error)
@@ -181,6 +185,7 @@ void collector_retire(struct member *member)
         take_the_rest(collector);
     if (collector->kind->finish)
         collector->kind->finish(collector);
+    collector_finish_python(collector);
     collector_free_space(collector);
     writer_retire(collector->setup->writer, collector);
 }
@@ -192,6 +197,7 @@ void collector_free(struct collector *collector)
     if (collector->kind->release)
         collector->kind->release(collector);
     perch_attachment_free(collector->attachment);
+    collector_free_python(collector);
     for (size_t i = 0; i < COUNT_OF(collector->threads); i++)
         table_free(&collector->threads[i].ids);
     free(collector->program);
@@ -262,6 +268,23 @@ void collector_name_thread(struct collector *collector, pid_t tid, const char *t
     struct thread_name name = {.tid = tid};
     text_copy(name.text, sizeof name.text, text, strlen(text));
     collector_post(collector, write_thread_name, &name, sizeof name);
+}
+
+/* The entry for an inner id keeps a hash of the last name. */
+void collector_rename_threads(struct collector *collector,
+                              const char *(*name_of)(void *context, pid_t inner_tid), void *context)
+{
+    const struct table *ids = &collector->threads->ids;
+    for (size_t i = 0; i < ids->capacity; i++) {
+        struct entry *entry = &ids->entries[i];
+        pid_t tid = (pid_t)(entry->key >> 2);
+        const char *name = entry->key == thread_key(tid, true) ? name_of(context, tid) : NULL;
+        uint64_t hash = name ? hash_bytes(HASH_SEED, name, strlen(name)) : 0;
+        if (name && hash != entry->extra) {
+            entry->extra = hash;
+            collector_name_thread(collector, (pid_t)entry->value, name);
+        }
+    }
 }
 
 static bool learn_thread(struct collector *collector, pid_t tid)

@@ -8,6 +8,7 @@
 #define PERCH_COLLECT_COLLECTOR_H
 
 #include "attach/attachment.h"
+#include "collect/python.h"
 #include "collect/run.h"
 #include "collect/sample.h"
 #include "recording/writer.h"
@@ -54,6 +55,7 @@ struct collector_setup {
     perch_error *(*find_tool)(const char *name, char path[PATH_MAX]);
     struct writer *writer; /* NULL if nothing is recorded */
     struct known_code *code;
+    bool no_python;
 };
 
 struct known_threads {
@@ -86,6 +88,7 @@ struct collector {
     struct address_space *space;     /* the loop's */
     struct known_threads threads[2]; /* the loop's and the writer's */
     uint64_t unix_offset;            /* from now_ns to Unix time */
+    struct collector_python python;
 
     /* The writer's. */
     struct recording *recording;
@@ -128,6 +131,11 @@ bool collector_is_agent(struct collector *collector, pid_t tid);
 
 /* On either thread, once the collector is open. A later name replaces an earlier one. */
 void collector_name_thread(struct collector *collector, pid_t tid, const char *name);
+
+/* Renames each thread that has been met, if `name_of` has a new name for its inner id. */
+void collector_rename_threads(struct collector *collector,
+                              const char *(*name_of)(void *context, pid_t inner_tid),
+                              void *context);
 PRINTF_LIKE(2) void collector_note(struct collector *collector, const char *format, ...);
 
 /* Has the writer's thread call `job` with a copy of the bytes, after all that was posted before. */

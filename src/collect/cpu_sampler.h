@@ -16,8 +16,9 @@ struct cpu_settings {
 struct cpu_sampler {
     struct collector *collector;
     struct cpu_settings *settings;
-    struct perf_source *perf; /* one of these two is set */
+    struct perf_source *perf; /* at least one of these two is set */
     struct timer_source *timer;
+    bool perf_may_help; /* the timer was chosen for Python's sake alone */
 };
 
 /*

@@ -36,7 +36,8 @@ static perch_error *start(struct collector *collector)
     char interval[48];
     collector->interval = ((const struct heap_settings *)collector->setup->settings)->interval;
     snprintf(interval, sizeof interval, "interval=%" PRIu64, collector->interval);
-    const char *options[] = {interval, collector_filter_option(collector), NULL};
+    const char *options[] = {interval, collector_filter_option(collector),
+                             collector_python_option(collector), NULL};
     size_t size, bytes_at = RING_BYTES_AT(*heap->stream);
     perch_error *error = buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES,
                                          bytes_at + (collector->interval ? 16 : 64) * MIB, &size);

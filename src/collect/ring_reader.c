@@ -96,6 +96,12 @@ static void describe_sample(struct ring_reader *reader, const struct record *rec
     sample->tid = collector_thread(reader->collector, record->tid, true);
     sample->snapshot.stack = shared->stack;
     sample->snapshot.stack_size = MIN(record->stack_size, size - sizeof *shared);
+    if (reader->collector->python.is_in_tool) {
+        size_t rest = size - sizeof *shared - sample->snapshot.stack_size;
+        uint32_t claimed = *(const volatile uint32_t *)&shared->python_size;
+        sample->python = shared->stack + sample->snapshot.stack_size;
+        sample->python_size = MIN(claimed, rest);
+    }
     memcpy(sample->snapshot.registers, shared->registers, sizeof shared->registers);
     sample->find_code = replay_find_code;
     sample->source = &reader->replay;

@@ -14,7 +14,7 @@ struct raw_sample {
     double count;                    /* periods, or blocks */
     double weight;                   /* nanoseconds, or bytes */
     struct thread_snapshot snapshot; /* the registers and the stack */
-    /* The interpreter's frames, as the target wrote them, if it did. */
+    /* The interpreter's frames, as the target wrote them. NULL if it was not asked to. */
     const void *python;
     size_t python_size;
     /* For a source that hears of no mapping: tries to add the code at an address to the space. */

@@ -7,6 +7,12 @@
 /* Below these, libc and most programs take theirs; valgrind and emulators take the very last. */
 enum { LOWEST_SIGNAL = 40, HIGHEST_SIGNAL = 62 };
 
+/* On average, from asking for a timer to the tool's next tick. */
+#define TIME_TO_ARM (5 * MILLISECOND)
+
+/* Finding a thread and giving it a timer takes a good part of a life as short as this. */
+#define BRIEF_LIFE (100 * MILLISECOND)
+
 /* A signal that some threads block is probably waited for, so the least blocked one is safest. */
 static int choose_signal(pid_t pid)
 {
@@ -58,11 +64,17 @@ static void examine(struct timer_source *timer, size_t slot)
     int32_t armed = timer->stream->armed[slot];
     snprintf(thread->name, sizeof thread->name, "%.31s", status.name);
     thread->ever_sampled |= armed == status.inner_id;
+    /* Every thread blocks all signals for a moment as it starts. */
+    timer->misses_threads |= thread->obstacle && (blocks || armed < 0);
     thread->obstacle = ours        ? NULL
                        : blocks    ? "blocks the signal"
                        : armed < 0 ? "could not get a timer"
                                    : NULL;
     timer->stream->wanted[slot] = blocks ? 0 : status.inner_id;
+    if (blocks || armed < 0)
+        thread->timed_since = 0;
+    else if (!thread->timed_since)
+        thread->timed_since = now_ns() + TIME_TO_ARM;
 }
 
 static size_t slot_for(struct timer_source *timer, pid_t tid)
@@ -77,7 +89,7 @@ static size_t slot_for(struct timer_source *timer, pid_t tid)
         return slot;
     if (slot == timer->slot_count)
         MUST_APPEND(timer->threads, timer->slot_count);
-    timer->threads[slot] = (struct timed_thread){.tid = tid};
+    timer->threads[slot] = (struct timed_thread){.tid = tid, .found_at = now_ns()};
     table_add(&timer->slots, (uint64_t)tid)->value = slot;
     examine(timer, slot);
     return slot;
@@ -86,6 +98,8 @@ static size_t slot_for(struct timer_source *timer, pid_t tid)
 static void retire(struct timer_source *timer, size_t slot)
 {
     struct timed_thread *thread = &timer->threads[slot];
+    if (thread->found_at > timer->collector->opened_at && now_ns() - thread->found_at < BRIEF_LIFE)
+        timer->misses_threads |= ++timer->brief_count >= 2;
     note_unsampled(timer, thread);
     table_remove(&timer->slots, table_find(&timer->slots, (uint64_t)thread->tid));
     timer->stream->wanted[slot] = thread->tid = 0;
@@ -96,6 +110,7 @@ static void follow_threads(struct timer_source *timer)
 {
     struct pid_list threads;
     procfs_list(&threads, "/proc/%d/task", timer->collector->pid);
+    timer->misses_threads |= timer->stream->signal_lost;
     bool read_masks =
         now_ns() - timer->masks_read_at > 40 * MILLISECOND + threads.count * MILLISECOND;
     for (size_t i = 0; i < threads.count; i++) {
@@ -132,7 +147,8 @@ perch_error *timer_source_start(struct timer_source *timer, struct collector *co
     char signal[32], period[48];
     snprintf(signal, sizeof signal, "signal=%d", timer->signal);
     snprintf(period, sizeof period, "period=%" PRIu64, collector->interval);
-    const char *options[] = {signal, period, collector_filter_option(collector), NULL};
+    const char *options[] = {signal, period, collector_filter_option(collector),
+                             collector_python_option(collector), NULL};
     size_t size, bytes_at = RING_BYTES_AT(*timer->stream);
     perch_error *error =
         buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES, bytes_at + 16 * MIB, &size);
@@ -161,19 +177,29 @@ bool timer_source_take(struct timer_source *timer)
     return ring_read(&timer->reader, take_record, timer);
 }
 
+bool timer_source_covers(const struct timer_source *timer, pid_t tid, uint64_t time)
+{
+    const struct entry *entry = tid ? table_find(&timer->slots, (uint64_t)tid) : NULL;
+    uint64_t since = entry ? timer->threads[entry->value].timed_since : 0;
+    return since && time >= since && !timer->stream->signal_lost;
+}
+
 void timer_source_finish(struct timer_source *timer)
 {
     for (size_t slot = 0; slot < timer->slot_count; slot++)
         note_unsampled(timer, &timer->threads[slot]);
     if (timer->unsampled_count)
-        collector_note(timer->collector, "threads not sampled (%zu): %s", timer->unsampled_count,
-                       timer->unsampled);
+        collector_note(timer->collector, "threads %s (%zu): %s",
+                       timer->has_help ? "without Python frames" : "not sampled",
+                       timer->unsampled_count, timer->unsampled);
+    if (timer->brief_count >= 2)
+        collector_note(timer->collector, "threads came and went; the first 30 ms or so of each %s",
+                       timer->has_help ? "have no Python frames" : "were not sampled");
     if (timer->slot_count == CPU_THREADS)
         collector_note(timer->collector, "only %d threads at a time were sampled", CPU_THREADS);
     if (timer->stream->signal_lost)
-        collector_note(timer->collector,
-                       "sampling ended early: the program took signal %d for itself",
-                       timer->signal);
+        collector_note(timer->collector, "%s ended early: the program took signal %d for itself",
+                       timer->has_help ? "Python frames" : "sampling", timer->signal);
 }
 
 void timer_source_release(struct timer_source *timer)

@@ -10,6 +10,7 @@ struct timed_thread {
     pid_t tid; /* 0 for a free slot */
     bool alive, ever_sampled;
     const char *obstacle;
+    uint64_t found_at, timed_since; /* the latter is 0 while it is to have no timer */
     char name[32];
 };
 
@@ -25,7 +26,9 @@ struct timer_source {
     struct table slots; /* from a thread to its slot */
     uint64_t masks_read_at;
     char unsampled[1024];
-    size_t unsampled_count;
+    size_t unsampled_count, brief_count;
+    bool misses_threads;
+    bool has_help; /* another source samples those threads */
 };
 
 /* Release it also after an error. The collector's window switches the tool on and off. */
@@ -34,6 +37,9 @@ MUST_CHECK perch_error *timer_source_start(struct timer_source *timer, struct co
 
 /* Returns true if it is behind. */
 bool timer_source_take(struct timer_source *timer);
+
+/* Whether the thread had a timer then. */
+bool timer_source_covers(const struct timer_source *timer, pid_t tid, uint64_t time);
 
 /* Writes notes. */
 void timer_source_finish(struct timer_source *timer);

@@ -13,10 +13,11 @@ endfunction()
 
 perch_sources(hooks hooks/*.c arch/${PERCH_ARCH}/loader_stubs.S)
 perch_sources(trace trace/*.c arch/${PERCH_ARCH}/stubs.S)
+perch_sources(sampling common/marks.c common/sampling.c python/*.c)
 perch_sources(heap heap/*.c)
 perch_sources(cpu cpu/*.c)
 perch_add_tool(trace ${trace} ${hooks})
-perch_add_tool(heap ${heap} ${hooks} common/marks.c common/sampling.c)
-perch_add_tool(cpu ${cpu} common/marks.c common/sampling.c)
+perch_add_tool(heap ${heap} ${hooks} ${sampling})
+perch_add_tool(cpu ${cpu} ${sampling})
 
 set_property(SOURCE trace/trace_calls.c common/strings.c PROPERTY COMPILE_OPTIONS -mgeneral-regs-only)

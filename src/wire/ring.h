@@ -19,8 +19,8 @@ struct record {
 
 struct sample {
     struct record record;
-    uint32_t opens; /* calls of dlopen that had begun, if the tool counts them */
-    uint32_t unused;
+    uint32_t opens;       /* calls of dlopen that had begun, if the tool counts them */
+    uint32_t python_size; /* of a struct python_stack right after the stack, or 0 */
     uint64_t registers[MACHINE_REGISTERS]; /* by DWARF number */
     unsigned char stack[];
 };

@@ -77,8 +77,6 @@ void python_close(struct python *python)
 
 const char *python_tool_option(struct python *python)
 {
-    if (!python)
-        return "python=";
     char *end = stpcpy(python->tool_option, "python=");
     for (size_t i = 0; i < sizeof python->interpreter; i++)
         end += sprintf(end, "%02x", ((const unsigned char *)&python->interpreter)[i]);

@@ -15,7 +15,7 @@ struct python;
 struct python *python_open(pid_t pid, char **note);
 void python_close(struct python *python);
 
-/* "python=...", which makes a bundled tool add Python's frames to its samples. */
+/* "python=...", which makes a bundled tool add Python's frames to its samples. Not for NULL. */
 const char *python_tool_option(struct python *python);
 
 /* NULL, or why no tool may be given that option. */

@@ -1,5 +1,7 @@
 #include "target/common/sampling.h"
 
+#include "target/python/python.h"
+
 #include <sys/auxv.h>
 #include <sys/uio.h>
 
@@ -56,6 +58,12 @@ void sampling_open(struct ring *new_ring, void *stream, size_t bytes_at)
     may_ask_kernel = tool_number_option("unfiltered");
     if (!bounds_kind)
         find_bounds_offset(stack_end);
+    python_begin();
+}
+
+void sampling_close(void)
+{
+    python_end();
 }
 
 static size_t padded(size_t size)
@@ -158,24 +166,42 @@ static size_t copy_through_kernel(unsigned char *to, uintptr_t sp, size_t size)
     return got < 0 ? 0 : (size_t)got;
 }
 
+static bool add_sample(const uint64_t registers[MACHINE_REGISTERS], struct record about,
+                       bool by_kernel, const struct python_stack *python)
+{
+    uint32_t python_size = python ? python->size : 0;
+    size_t size = sizeof(struct sample) + about.stack_size + python_size;
+    struct sample *sample = (struct sample *)sampling_reserve(RECORD_SAMPLE, size);
+    if (!sample)
+        return false;
+    uintptr_t sp = registers[MACHINE_SP];
+    if (by_kernel)
+        about.stack_size = (uint32_t)copy_through_kernel(sample->stack, sp, about.stack_size);
+    else
+        memcpy(sample->stack, (const void *)sp, about.stack_size);
+    if (python)
+        memcpy(sample->stack + about.stack_size, python, python_size);
+    memcpy(sample->registers, registers, sizeof sample->registers);
+    sample->record.address = about.address;
+    sample->record.amount = about.amount;
+    sample->record.stack_size = about.stack_size;
+    sample->opens = sampling_opens ? *sampling_opens : 0;
+    sample->python_size = python_size;
+    sampling_commit(&sample->record, size);
+    return true;
+}
+
 bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address, uint64_t amount)
 {
     uintptr_t sp = registers[MACHINE_SP], top = stack_top(sp);
+    const struct python_stack *python = python_capture(sp, top ? top - sp : SIZE_MAX);
     bool by_kernel = !top && may_ask_kernel;
     if (!top)
         top = by_kernel ? sp + SAMPLE_STACK_BYTES : (sp | (SMALLEST_PAGE - 1)) + 1;
-    size_t size = top - sp < SAMPLE_STACK_BYTES ? top - sp : SAMPLE_STACK_BYTES;
-    struct sample *sample = (struct sample *)sampling_reserve(RECORD_SAMPLE, sizeof *sample + size);
-    if (!sample)
-        return false;
-    sample->record.address = address;
-    sample->record.amount = amount;
-    sample->opens = sampling_opens ? *sampling_opens : 0;
-    memcpy(sample->registers, registers, sizeof sample->registers);
-    if (!by_kernel)
-        memcpy(sample->stack, (const void *)sp, size);
-    sample->record.stack_size =
-        (uint32_t)(by_kernel ? copy_through_kernel(sample->stack, sp, size) : size);
-    sampling_commit(&sample->record, sizeof *sample + size);
-    return true;
+    uint32_t size = top - sp < SAMPLE_STACK_BYTES ? (uint32_t)(top - sp) : SAMPLE_STACK_BYTES;
+    struct record about = {.stack_size = size, .address = address, .amount = amount};
+    bool added = add_sample(registers, about, by_kernel, python);
+    if (python)
+        python_release(python);
+    return added;
 }

@@ -9,6 +9,7 @@
 
 /* The functions after this one need a use of the stream. */
 void sampling_open(struct ring *ring, void *stream, size_t bytes_at);
+void sampling_close(void);
 
 /* From now on, a thread that finds the ring full waits, as long as the attacher is emptying it. */
 void sampling_keep_all(void);

@@ -1,6 +1,7 @@
 /*
- * The cpu tool, for where perf is forbidden: a timer on each thread's CPU clock. Such a timer fires
- * only while its thread runs, so it interrupts no sleep. The attacher picks the signal and threads.
+ * The cpu tool, for Python and for where perf is forbidden: a timer on each thread's CPU clock. It
+ * fires only while its thread runs, so it interrupts no sleep. The attacher picks the signal and
+ * threads.
  */
 #include "target/common/marks.h"
 #include "target/common/sampling.h"
@@ -130,6 +131,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
         libc_sigaction(signal_number, &action, NULL) == 0)
         return 0;
     tool_close();
+    sampling_close();
     return tool_fail("the program has just taken the signal that perch chose; try again");
 }
 
@@ -140,5 +142,6 @@ int perch_tool_detach(void)
     remove_handler();
     marks_add();
     tool_close();
+    sampling_close();
     return 0;
 }

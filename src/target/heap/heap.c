@@ -1,7 +1,9 @@
 /* The heap tool: which imports lead to an allocator. */
 #include "target/common/marks.h"
+#include "target/common/sampling.h"
 #include "target/common/stream_use.h"
 #include "target/heap/hooks.h"
+#include "target/heap/python_objects.h"
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
 
@@ -120,6 +122,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
         perch_tool_detach();
         return tool_fail(problem);
     }
+    python_objects_hook();
     /* No block is sampled until every free is hooked, or a missed free would look like a leak. */
     stream_publish();
     return 0;
@@ -130,6 +133,8 @@ int perch_tool_detach(void)
 {
     marks_add();
     tool_close();
+    sampling_close();
+    python_objects_unhook();
     imports_unhook();
     return 0;
 }

@@ -31,7 +31,8 @@ void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
     mean_interval = interval;
     memset((void *)heap_filter, interval == 0, sizeof heap_filter);
     for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
-        heap_countdowns[i] = (struct countdown){0, spread_bits(machine_ticks() + (i << 40), 64)};
+        heap_countdowns[i] =
+            (struct countdown){.random = spread_bits(machine_ticks() + (i << 40), 64)};
 }
 
 /* A countdown of 0 has yet to be drawn. It stays so while there is nothing to sample for. */

@@ -12,8 +12,8 @@ void python_begin(void);
 void python_end(void);
 
 /*
- * The calling thread's frames, or NULL if it has none. `stack` is the part of its native stack
- * that may be read, from the stack pointer on. Safe in a signal handler. Release the result soon.
+ * The calling thread's frames, or NULL if it has none. `stack` is its stack pointer, and the size
+ * is SIZE_MAX if its end is unknown. Safe in a signal handler. Release the result soon.
  */
 const struct python_stack *python_capture(uintptr_t stack, uintptr_t stack_size);
 void python_release(const struct python_stack *frames);

@@ -1,0 +1,13 @@
+/* Samples the blocks that Python serves from its own arenas, which malloc never sees. */
+#ifndef PERCH_TARGET_HEAP_PYTHON_OBJECTS_H
+#define PERCH_TARGET_HEAP_PYTHON_OBJECTS_H
+
+#pragma GCC visibility push(hidden)
+
+/* On the agent's thread. Both do nothing unless the attacher has described an interpreter. */
+void python_objects_hook(void);
+void python_objects_unhook(void);
+
+#pragma GCC visibility pop
+
+#endif
