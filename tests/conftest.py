@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "profiling")
+pytest.register_assert_rewrite("harness", "on_each_python", "profiling")
 
 
 @pytest.fixture

@@ -1,0 +1,6 @@
+perch_add_fuzzer(python-walker fuzz_walker.c seeds/walker perch-stacks)
+perch_add_fuzzer(python-lines fuzz_lines.c seeds/lines perch-stacks)
+add_executable(python-tables tables.c)
+target_link_libraries(python-tables perch-stacks)
+add_executable(python-impostor impostor.c)
+target_link_options(python-impostor PRIVATE -rdynamic)

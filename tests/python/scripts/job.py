@@ -1,0 +1,225 @@
+"""Takes orders such as "recurse 300" on its input, and answers each with "done".
+
+Tests find a line by the comment at its end. Work is measured in CPU time, so that it gives the
+same number of samples on a busy machine.
+"""
+
+import asyncio
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+import tracemalloc
+
+libc = ctypes.CDLL(None)
+kept = {}
+
+
+def burn(milliseconds):
+    end = time.thread_time() + milliseconds / 1000
+    while time.thread_time() < end:
+        for _ in range(3000):  # burns
+            pass
+
+
+# ---- Stacks ----
+
+
+def compare(left, right):
+    burn(20)  # compares
+    return 0
+
+
+def sort_in_c(count):
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare)
+    for _ in range(count):
+        libc.qsort((ctypes.c_int * 2)(), 2, 4, callback)  # sorts
+
+
+def run_in_c_thread(count):
+    start = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: burn(count))
+    thread = ctypes.c_ulong()
+    libc.pthread_create(ctypes.byref(thread), None, start, None)
+    libc.pthread_join(thread, None)
+
+
+def inner_generator(count):
+    try:
+        yield burn(count)
+    except KeyError:
+        yield burn(count)  # catches
+
+
+def outer_generator(count):
+    yield from inner_generator(count)
+
+
+def generate(count):
+    generator = outer_generator(count)
+    next(generator)
+    generator.throw(KeyError())
+
+
+async def inner_task(count):
+    await asyncio.sleep(0)
+    burn(count)
+
+
+async def outer_task(count):
+    await inner_task(count)
+
+
+def run_tasks(count):
+    asyncio.run(outer_task(count))
+
+
+def recurse(depth):
+    return recurse(depth - 1) if depth > 1 else burn(150)
+
+
+def make_and_free(count):
+    """Function N is on line N % 50 + 1 of file N. Each takes the memory of the one before."""
+    for n in range(10000, 10000 + count):
+        source = "\n" * (n % 50) + f"def made_{n}(): burn(0.2)"
+        scope = {"burn": burn}
+        exec(compile(source, f"made_{n}.py", "exec"), scope)
+        scope.pop(f"made_{n}")()
+
+
+def größe_计算_𐐀(count):
+    burn(count)
+
+
+def use_odd_names(count):
+    größe_计算_𐐀(count)
+    exec(compile("burn(count)", "/" + "x" * 5000 + "/a;b\n\udcff.py", "exec"))
+
+
+def corrupt_own_code(count):
+    """Points this function's file name and line table at nothing, for a while."""
+    code = corrupt_own_code.__code__
+    words = (ctypes.c_ulong * 24).from_address(id(code))
+    table = getattr(code, "co_linetable", None) or code.co_lnotab
+    for member in (table, code.co_filename):
+        index = list(words).index(id(member))
+        for words[index] in (8, 1 << 40, (1 << 64) - 4, id(code)):
+            burn(count)
+            bytearray(4 << 20)
+        words[index] = id(member)
+
+
+# ---- Threads ----
+
+
+def run_named_threads(count):
+    class Worker(threading.Thread):
+        def run(self):
+            self.name = "renamed while it runs"
+            burn(count)
+
+    threads = [Worker(), threading.Thread(target=burn, args=[count], name="loader-线程")]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def burn_without_signals(count):
+    def run():
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        burn(count)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    thread.join()
+
+
+def want_the_gil():
+    while True:
+        time.sleep(0.01)  # wants
+
+
+def hold_the_gil(_):
+    """Functions of a PyDLL are called with the GIL held."""
+
+    def hold():
+        os.write(1, b"holding\n")
+        ctypes.PyDLL(None).pause()  # holds
+
+    threading.Thread(target=want_the_gil, name="victim", daemon=True).start()
+    threading.Thread(target=hold, name="holder", daemon=True).start()
+
+
+# ---- The heap ----
+
+
+def keep_small(count):
+    kept["small"] = small = [None] * count
+    for i in range(count):
+        small[i] = bytes(200)  # keeps small
+
+
+def keep_large(count):
+    kept["large"] = large = [None] * count
+    for i in range(count):
+        large[i] = bytes(5000)  # keeps large
+
+
+def drop_small(count):
+    for _ in range(count):
+        bytes(200)  # drops small
+
+
+def keep_resized(count):
+    """Each block ends with 300 bytes. Half of them begin too large for Python's own allocator."""
+    allocate, resize = ctypes.pythonapi.PyObject_Malloc, ctypes.pythonapi.PyObject_Realloc
+    allocate.restype = resize.restype = ctypes.c_void_p
+    allocate.argtypes, resize.argtypes = [ctypes.c_size_t], [ctypes.c_void_p, ctypes.c_size_t]
+    for i in range(count):
+        resize(allocate(900 if i % 2 else 20), 300)  # keeps resized
+
+
+# ---- Other profilers, and forks ----
+
+
+def start_tracing(_):
+    tracemalloc.start()
+    sys.setprofile(lambda *_: None)
+
+
+def stop_tracing(_):
+    sys.setprofile(None)
+    block = bytes(300)
+    assert tracemalloc.get_object_traceback(block)
+    tracemalloc.stop()
+
+
+def fork(count):
+    for _ in range(count):
+        child = os.fork()
+        if not child:
+            drop_small(5000)
+            burn(5)
+            os._exit(7)
+        assert os.waitpid(child, 0)[1] == 7 << 8
+
+
+def print_allocators(_):
+    table = (ctypes.c_ulong * 5)()
+    for domain in range(3):
+        ctypes.pythonapi.PyMem_GetAllocator(domain, table)
+        print("allocator", *table)
+
+
+def obey():
+    print("done", flush=True)
+    for order in sys.stdin:
+        action, count = order.split()
+        globals()[action](int(count))  # obeys
+        print("done", flush=True)
+
+
+sys.setrecursionlimit(10000)
+obey()

@@ -1,0 +1,149 @@
+"""Python's frames, on the system's own interpreter."""
+
+import gzip
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness import (
+    PROGRAMS,
+    PYTHON,
+    children_of,
+    folded,
+    need_to_run,
+    perch,
+    query,
+    share,
+    status_of,
+    wait_for,
+)
+from on_each_python import *  # noqa: F401, F403
+from on_each_python import check_chains, heap_under
+from profiling import perf_is_allowed, profile
+from pythons import JOB, SCRIPTS, functions, place, python_frames, weight_in
+
+BURNS = place("burn", "burns")
+
+
+@pytest.fixture
+def python():
+    return PYTHON
+
+
+@pytest.fixture
+def with_perf(lab):
+    if not perf_is_allowed():
+        pytest.skip("perf_event_open is forbidden here")
+
+
+def test_chains_that_change_every_microsecond(lab):
+    check_chains(lab, PYTHON, 10000)
+
+
+def test_every_export_carries_the_frames(lab):
+    outputs = [word for kind in ("csv", "json", "html", "pb.gz") for word in ("-o", f"p.{kind}")]
+    _, output = profile(lab, "cpu", lab.obedient(PYTHON, JOB), [("burn", 200)], *outputs)
+    assert BURNS.partition("(")[2].rstrip(")") in "".join(output.splitlines()[:24])
+    texts = [Path(f"p.{kind}").read_bytes() for kind in ("csv", "json", "html")]
+    for text in (*texts, gzip.decompress(Path("p.pb.gz").read_bytes())):
+        assert b"burn" in text and b"job.py" in text
+
+
+def test_odd_names_stay_text(lab):
+    stacks, _ = profile(lab, "cpu", lab.obedient(PYTHON, JOB), [("use_odd_names", 100)])
+    assert any("größe_计算_𐐀" in functions(stack) for stack, _ in stacks)
+    ((file,),) = query("p.db", "SELECT DISTINCT file FROM frames WHERE file LIKE '%xxx/a%'")
+    assert file.endswith("x/a;b??.py")
+
+
+def test_small_objects_are_estimated_from_samples(lab):
+    profile(lab, "heap", lab.obedient(PYTHON, JOB), [("keep_small", 250000)], "--interval", "64k")
+    assert heap_under(place("keep_small", "keeps small"))[1] == pytest.approx(250000 * 233, rel=0.2)
+
+
+@pytest.mark.parametrize("allocator, extra", [("malloc", 0), ("debug", 24), ("malloc_debug", 24)])
+def test_other_allocators(lab, allocator, extra):
+    target = lab.obedient(PYTHON, JOB, env={"PYTHONMALLOC": allocator})
+    profile(lab, "heap", target, [("keep_small", 1000)], "--exact")
+    live = heap_under(place("keep_small", "keeps small"))[1]
+    assert live == pytest.approx(1000 * (233 + extra), abs=500)
+
+
+def test_no_python_treats_it_as_any_program(lab):
+    target = lab.obedient(PYTHON, JOB)
+    stacks, output = profile(lab, "cpu", target, [("burn", 200)], "--no-python")
+    assert share(stacks, lambda stack: "_PyEval_EvalFrameDefault" in stack) > 0.9
+    assert "job.py:" not in str(stacks) and "Python frames" not in output
+    assert ("perf engine" in output) == perf_is_allowed()
+    profile(lab, "heap", target, [("keep_small", 1000)], "--no-python", "--exact")
+    assert query("p.db", "SELECT sum(weight) FROM samples")[0][0] < 1000 * 233 / 2
+
+
+def test_the_perf_engine_loads_nothing(lab, with_perf):
+    target = lab.obedient(PYTHON, JOB)
+    _, output = profile(lab, "cpu", target, [("burn", 100)], "--engine", "perf")
+    assert "no Python frames" in output and "--engine perf" in output
+    assert "perch" not in Path(f"/proc/{target.pid}/maps").read_text().replace(str(lab.folder), "")
+
+
+def test_a_refused_tool_leaves_native_stacks_and_the_reason(lab, with_perf):
+    target = lab.obedient(PYTHON, JOB)
+    target.signal(signal.SIGSTOP)
+    wait_for(lambda: status_of(target.pid)["State"][0] == "T")
+    with lab.recording("cpu", target, "-o", "p.db", "-o", "p.folded") as recorder:
+        target.signal(signal.SIGCONT)
+        target.do("burn", 200)
+    assert "no Python frames" in recorder.output() and "stopped" in recorder.output()
+    assert share(folded("p.folded"), lambda stack: "_PyEval_EvalFrameDefault" in stack) > 0.9
+
+
+def test_a_thread_that_blocks_signals_is_left_to_perf(lab, with_perf):
+    target = lab.obedient(PYTHON, JOB)
+    _, output = profile(lab, "cpu", target, [("burn", 600), ("burn_without_signals", 900)])
+    ((total,),) = query("p.db", "SELECT sum(weight) FROM samples")
+    assert "without Python frames" in output and 1.1e9 < total < 1.65e9
+
+
+def test_an_unknown_version_gets_native_stacks_and_a_note(lab):
+    stacks, output = profile(lab, "cpu", lab.obedient(PROGRAMS / "python-impostor"), [("spin", 0)])
+    assert "no Python frames" in output and "Python 3.99" in output
+    assert share(stacks, lambda stack: stack[-1] == "_PyEval_EvalFrameDefault") > 0.5
+
+
+def test_in_a_container(lab):
+    unshare = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--fork", "--kill-child"]
+    need_to_run(*unshare, "true")
+    target = lab.obedient(*unshare, PYTHON, JOB)
+    outer, (target.pid,) = target.pid, children_of(target.pid)
+    try:
+        stacks, _ = profile(lab, "cpu", target, [("run_named_threads", 250)])
+    finally:
+        target.pid = outer
+    assert weight_in(stacks, BURNS)
+    assert ("loader-线程",) in query("p.db", "SELECT name FROM threads")
+
+
+@pytest.mark.parametrize("command", ["cpu", "heap"])
+def test_a_filter_that_kills_for_reading_memory(lab, command):
+    target = lab.obedient(PYTHON, SCRIPTS / "filtered.py", "process", JOB)
+    orders = [("burn", 100), ("keep_small", 30000)]
+    stacks, _ = profile(lab, command, target, orders, "--allow-seccomp")
+    assert share(stacks, lambda stack: "obey" in functions(stack)) > 0.8
+
+
+def test_a_thread_with_a_filter_of_its_own(lab):
+    target = lab.obedient(PYTHON, SCRIPTS / "filtered.py", "thread", JOB)
+    stacks, output = profile(lab, "heap", target, [("keep_large", 2000)], "--allow-seccomp")
+    assert "a seccomp filter of its own" in output
+    assert stacks and not any(python_frames(stack) for stack, _ in stacks)
+
+
+@pytest.mark.parametrize("words", [["cpu", "-F", "999"], ["heap", "--interval", "4k"]])
+def test_from_the_start_through_forks_to_the_end(lab, words):
+    """Daemon threads are still at work when the interpreter frees their states."""
+    env = {**os.environ, "PYTHONMALLOC": "debug"}
+    outputs = ["-o", "p.db", "-o", "p.folded"]
+    result = perch(*words, *outputs, "--", PYTHON, SCRIPTS / "whole_life.py", env=env)
+    assert "finalised" in result.stdout
+    assert any("compress" in functions(stack) for stack, _ in folded("p.folded"))
