@@ -138,14 +138,18 @@ static bool take_record(struct ring_reader *reader, record_handler *handle, void
     return true;
 }
 
-/* Giving read pages back zeroes them, and leaves the ring only the memory that is waiting. */
+/*
+ * Giving read pages back zeroes them, and leaves the ring only the memory that is waiting. A busy
+ * ring keeps its pages, since the target would at once have to fault each in again.
+ */
 static void release_pages(struct ring_reader *reader)
 {
     uint64_t end = align_down(reader->tail, page_size());
+    bool busy = reader->ring->head - reader->released > reader->size / 32;
     while (reader->released < end) {
         size_t at = reader->released % reader->size,
                length = MIN(end - reader->released, reader->size - at);
-        if (madvise(reader->bytes + at, length, MADV_REMOVE) != 0)
+        if (busy || madvise(reader->bytes + at, length, MADV_REMOVE) != 0)
             memset(reader->bytes + at, 0, length);
         reader->released += length;
     }

@@ -33,6 +33,7 @@ struct writer {
     struct recording *recording;
     writer_observer *observer;
     void *context;
+    uint64_t observe_at;
     struct job_list taken;
     struct collector **collectors;
     size_t count;
@@ -185,6 +186,17 @@ static uint64_t copy_all(struct writer *writer)
     return delay;
 }
 
+/* A live view reads the whole recording, so a large one is shown less often. */
+static void call_observer(struct writer *writer)
+{
+    enum { REST_PER_WORK = 20 };
+    uint64_t before = now_ns();
+    if (writer->error || !writer->count || !writer->observer || before < writer->observe_at)
+        return;
+    writer->observer(writer->context, writer->recording);
+    writer->observe_at = before + (now_ns() - before) * REST_PER_WORK;
+}
+
 static void *write_until_the_end(void *argument)
 {
     struct writer *writer = argument;
@@ -209,8 +221,7 @@ static void *write_until_the_end(void *argument)
         for (size_t i = 0; i < writer->count; i++)
             save_process(writer->collectors[i], false);
         commit(writer);
-        if (!writer->error && writer->count && writer->observer)
-            writer->observer(writer->context, writer->recording);
+        call_observer(writer);
     }
 }
 

@@ -6,7 +6,7 @@
 
 struct writer;
 
-/* Called on the writer's thread after each periodic commit. */
+/* Called on the writer's thread after a periodic commit. */
 typedef void writer_observer(void *context, struct recording *recording);
 
 /* The recording is the writer's until writer_finish. */
