@@ -53,7 +53,7 @@ void address_space_poll_jit(struct address_space *space, uint64_t now_ns);
 /* For a bare address, such as a function's. Never NULL. */
 const struct location *address_space_locate(struct address_space *space, uint64_t address);
 
-/* Advice for the recording's notes, if many of the stacks so far ended in nameless code, or NULL.
+/* Advice for the recording's notes, if many of the stacks so far had nameless code, or NULL.
  */
 const char *address_space_advice(const struct address_space *space);
 

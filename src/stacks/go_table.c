@@ -39,6 +39,11 @@ static const char *text_at(struct go_bytes bytes, uint64_t offset)
     return bytes.size && memchr(bytes.start, '\0', bytes.size) ? (const char *)bytes.start : NULL;
 }
 
+static struct go_bytes part_of(struct go_bytes table, uint64_t number)
+{
+    return bytes_from(table, number_at(table, HEADER_TABLES + 8 * number, 8));
+}
+
 bool go_table_parse(struct go_table *table, struct go_bytes bytes, uint64_t text)
 {
     uint64_t magic = number_at(bytes, 0, 6), step = number_at(bytes, 6, 1);
@@ -46,10 +51,11 @@ bool go_table_parse(struct go_table *table, struct go_bytes bytes, uint64_t text
     if (bytes.size < HEADER_SIZE || (magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
         (step != 1 && step != 4) || number_at(bytes, 7, 1) != sizeof(uint64_t))
         return false;
-    struct go_bytes *parts[] = {&table->names, &table->units, &table->files, &table->values,
-                                &table->functions};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        *parts[i] = bytes_from(bytes, number_at(bytes, HEADER_TABLES + 8 * i, 8));
+    table->names = part_of(bytes, 0);
+    table->units = part_of(bytes, 1);
+    table->files = part_of(bytes, 2);
+    table->values = part_of(bytes, 3);
+    table->functions = part_of(bytes, 4);
     table->since_1_20 = magic == MAGIC_1_20;
     table->instruction_step = (unsigned)step;
     table->text = text ? text : number_at(bytes, HEADER_TEXT, 8);

@@ -12,6 +12,7 @@ struct walk {
     struct address_space *space;
     const struct thread_snapshot *thread;
     struct native_stack *stack;
+    bool met_nameless;
     /* The frame that the walk has reached. */
     struct native_frame frame;
     uint64_t registers[MACHINE_REGISTERS];
@@ -252,6 +253,7 @@ static void walk_frames(struct walk *walk)
             return;
         }
         walk->frame = (struct native_frame){location, pc, walk->registers[MACHINE_SP], 0, 0};
+        walk->met_nameless |= location_awaits_name(location);
         bool goes_on = step(walk);
         if (!location->file || !location->file->is_own_tool)
             stack->frames[stack->count++] = walk->frame;
@@ -290,5 +292,5 @@ void unwind_stack(struct address_space *space, const struct thread_snapshot *thr
     if (stack->end == UNWIND_OFF_COPY)
         touch_missing_pages(space, thread);
     space->stack_count++;
-    space->nameless_count += location_awaits_name(stack->frames[0].location);
+    space->nameless_count += walk.met_nameless;
 }

@@ -2,6 +2,7 @@ perch_add_unit_test(naming naming_test.c perch-stacks)
 perch_add_unit_test(unwinding unwinding_test.c perch-stacks)
 perch_add_fuzzer(jit-map fuzz_jit_map.c seeds/jit-map perch-stacks)
 perch_add_fuzzer(go-table fuzz_go_table.c seeds/go-table perch-stacks)
+perch_add_fuzzer(elf-file fuzz_elf_file.c seeds/elf-file perch-stacks)
 
 add_library(grind SHARED programs/grind.c)
 add_executable(odd-code programs/odd_code.c programs/grind.c)

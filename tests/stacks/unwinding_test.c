@@ -25,7 +25,7 @@ OWN_FRAME __attribute__((no_sanitize("address"))) static void capture(void)
     const volatile unsigned char *from = (const unsigned char *)thread.registers[MACHINE_SP];
     thread.stack_size = MIN(sizeof copy, stack_end - thread.registers[MACHINE_SP]);
     for (size_t i = 0; i < thread.stack_size; i++)
-        copy[i] = from[i];
+        copy[i] = from[i]; // NOLINT(clang-analyzer-core.NullDereference): assembly has set it
 }
 
 static inline __attribute__((always_inline)) void folded_in(void)
@@ -38,7 +38,7 @@ static volatile size_t room_size = 100;
 /* A frame of variable size can only be left by its frame pointer. */
 OWN_FRAME static void roomy(void)
 {
-    volatile char *room = __builtin_alloca(room_size);
+    volatile char *room = __builtin_alloca(room_size); // NOLINT(bugprone-signal-handler)
     room[0] = 1;
     folded_in();
     room[0] = 2;
