@@ -8,6 +8,7 @@ _perch() {
         choices=$(cd /proc && echo [0-9]*)
     elif [ "$previous" = --engine ]; then
         choices="perf timer"
+        [ "${COMP_WORDS[1]}" != wall ] || choices="perf ptrace timer"
     elif [[ $word = -* ]]; then
         choices=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^  .\{4\}\(--[a-z-]*\).*/\1/p')
     else

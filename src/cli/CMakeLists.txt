@@ -16,7 +16,9 @@ if(PERCH_BUILD_PROFILER)
         diff.c
         report.c
         selecting.c
-        trace.c)
+        stacks.c
+        trace.c
+        wall.c)
     target_link_libraries(perch-profile PRIVATE perch-cli perch-collect perch-report)
     set_target_properties(perch-profile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD})
     install(TARGETS perch-profile DESTINATION ${PERCH_PRIVATE_INSTALL})

@@ -4,6 +4,8 @@
 
 /* Weak, because `perch` and `perch-profile` each link only some of the commands. */
 #define COMMAND(name) extern const struct command name##_command __attribute__((weak))
+COMMAND(stacks);
+COMMAND(wall);
 COMMAND(trace);
 COMMAND(cpu);
 COMMAND(heap);
@@ -17,6 +19,8 @@ COMMAND(diff);
 COMMAND(allow);
 
 static const struct command_entry entries[] = {
+    {"stacks", "TARGETS", "show where every thread is now, and what it waits for", &stacks_command},
+    {"wall", "TARGETS [-F HZ]", "show where elapsed time goes, running or waiting", &wall_command},
     {"trace", "TARGETS [-e PATTERN]...", "time library calls", &trace_command},
     {"cpu", "TARGETS [-F HZ]", "show where CPU time goes", &cpu_command},
     {"heap", "TARGETS", "show what allocates, and what is still live", &heap_command},

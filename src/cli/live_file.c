@@ -48,6 +48,8 @@ static void make_fresh_name(const struct arguments *arguments, const char *besid
 perch_error *live_file_create(struct live_file *file, const struct targets *targets)
 {
     const struct words *outputs = &targets->arguments->outputs;
+    if (file->in_memory)
+        return recording_create(&file->recording, "", "the temporary recording");
     char path[PATH_MAX] = "", name[PATH_MAX] = "";
     for (size_t i = 0; i < outputs->count; i++) {
         bool single;
@@ -73,9 +75,12 @@ perch_error *live_file_create(struct live_file *file, const struct targets *targ
 perch_error *live_file_close(struct live_file *file, bool has_data, bool succeeded)
 {
     struct draft *draft = &file->draft;
-    perch_error *error =
-        has_data && !file->recording.error ? recording_finish(&file->recording) : NULL;
+    perch_error *error = has_data && !file->in_memory && !file->recording.error
+                             ? recording_finish(&file->recording)
+                             : NULL;
     recording_close(&file->recording);
+    if (file->in_memory)
+        return error;
     if (!has_data || (succeeded && file->temporary)) {
         draft_discard(draft);
         return error;

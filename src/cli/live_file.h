@@ -13,6 +13,7 @@ struct live_file {
     struct draft draft;  /* its path is where the file is now */
     const char *pattern; /* the -o that it is, or NULL */
     bool temporary;      /* it is wanted only until the outputs are written */
+    bool in_memory;      /* nothing is to be saved */
 };
 
 /* Also proves that every output can be written. */

@@ -1,6 +1,7 @@
 #include "cli/console.h"
 #include "cli/record.h"
 #include "report/output.h"
+#include "report/report.h"
 
 int outputs_check_names(const struct arguments *arguments, const char *kind)
 {
@@ -28,10 +29,20 @@ static void announce(const char *path)
     say("wrote %s", path);
 }
 
+static perch_error *print_json(struct recording *recording)
+{
+    if (!db_run(recording, "SELECT count(*) FROM processes WHERE kind = 'stacks'", ""))
+        return error_new(
+            PERCH_ERROR_ARGUMENT,
+            "--json needs a recording of `perch stacks`; for others, use -o FILE.json");
+    return output_view(recording, stdout, write_places_json);
+}
+
 perch_error *outputs_write(const struct arguments *arguments, struct recording *recording,
                            const char *skipped)
 {
-    perch_error *error = output_report(recording, stdout, arguments->verbosity);
+    perch_error *error = arguments->json ? print_json(recording)
+                                         : output_report(recording, stdout, arguments->verbosity);
     fflush(stdout);
     for (size_t i = 0; i < arguments->outputs.count; i++)
         if (!skipped || strcmp(arguments->outputs.items[i], skipped) != 0)

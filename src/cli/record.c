@@ -140,5 +140,6 @@ int record(const struct arguments *arguments, const struct record_plan *plan)
                                           .settings = plan->settings,
                                           .find_tool = find_own_file,
                                           .no_python = arguments->no_python}};
+    recorder.file.in_memory = plan->one_look && !arguments->outputs.count;
     return course_run(&recorder.course, arguments);
 }

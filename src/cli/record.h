@@ -9,7 +9,7 @@ struct record_plan {
     const struct collector_kind *kind;
     void *settings; /* the kind's own, shared by all processes */
     bool strict;    /* one process's bad verdict fails the run */
-    bool one_look;  /* take once, and stop */
+    bool one_look;  /* take once, and stop; without -o, save nothing */
     /* If set, nothing is recorded: each process is started, stopped, and then given to this. */
     void (*print_instead)(struct collector *collector, FILE *file);
 };

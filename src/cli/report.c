@@ -41,7 +41,7 @@ static int run_report(const struct arguments *arguments)
 
 const struct command report_command = {
     .run = run_report,
-    .traits = TAKES_OPERANDS | WRITES_STACKS,
+    .traits = TAKES_OPERANDS | PRINTS_JSON | WRITES_STACKS,
     .options = selecting_options,
     .details = "Example: perch report run.*.db -o job.html\n         perch report job.db --rank 2 "
                "--from 90s --to 2m",

@@ -10,6 +10,7 @@ struct raw_sample {
     pid_t tid;     /* as we see it, which collector_thread gives */
     enum thread_state state;
     bool holds_gil;
+    bool unmoved;                    /* the thread has not run since its last sample */
     uint64_t wait;                   /* from collector_keep_wait, or 0 */
     double count;                    /* periods, or blocks */
     double weight;                   /* nanoseconds, or bytes */

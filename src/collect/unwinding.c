@@ -127,11 +127,12 @@ int64_t collector_frame(const struct collector *collector, uint64_t stack)
 
 /* ---- Waits ---- */
 
-enum { WAIT_TEXTS = 4, LONGEST_WAIT_TEXT = PATH_MAX };
+enum { WAIT_TEXTS = 5, LONGEST_WAIT_TEXT = PATH_MAX };
 
 struct new_wait {
-    uint64_t key;
+    uint64_t key, address;
     int64_t holder_pid, holder_tid;
+    int32_t timed;
     int32_t offsets[WAIT_TEXTS]; /* into the text; -1 for NULL */
     char text[];
 };
@@ -147,6 +148,9 @@ static void write_wait(struct collector *collector, const void *bytes, size_t si
                                  .kind = texts[1],
                                  .object = texts[2],
                                  .kernel_stack = texts[3],
+                                 .remark = texts[4],
+                                 .address = wait->address,
+                                 .timed = wait->timed,
                                  .holder_pid = wait->holder_pid,
                                  .holder_tid = wait->holder_tid};
     naming_add_wait(collector->setup->code->naming, collector, wait->key, &reason);
@@ -155,10 +159,13 @@ static void write_wait(struct collector *collector, const void *bytes, size_t si
 uint64_t collector_keep_wait(struct collector *collector, const struct wait_reason *reason)
 {
     const char *texts[WAIT_TEXTS] = {reason->call, reason->kind, reason->object,
-                                     reason->kernel_stack};
+                                     reason->kernel_stack, reason->remark};
     AUTO_FREE struct new_wait *wait =
         must_have(malloc(sizeof *wait + (size_t)WAIT_TEXTS * LONGEST_WAIT_TEXT));
-    *wait = (struct new_wait){.holder_pid = reason->holder_pid, .holder_tid = reason->holder_tid};
+    *wait = (struct new_wait){.address = reason->address,
+                              .holder_pid = reason->holder_pid,
+                              .holder_tid = reason->holder_tid,
+                              .timed = reason->timed};
     size_t used = 0;
     for (size_t i = 0; i < WAIT_TEXTS; i++) {
         wait->offsets[i] = texts[i] ? (int32_t)used : -1;
@@ -182,7 +189,7 @@ struct counted_sample {
     double count, weight;
     pid_t tid;
     uint8_t state;
-    bool holds_gil;
+    bool holds_gil, unmoved;
 };
 
 static void write_sample(struct collector *collector, const void *bytes, size_t size)
@@ -200,14 +207,15 @@ static void write_sample(struct collector *collector, const void *bytes, size_t 
                              .weight = sample->weight,
                              .state = (enum thread_state)sample->state,
                              .wait = naming_find(naming, sample->wait),
-                             .holds_gil = sample->holds_gil});
+                             .holds_gil = sample->holds_gil,
+                             .unmoved = sample->unmoved});
 }
 
 void collector_count(struct collector *collector, uint64_t stack, const struct raw_sample *sample)
 {
     struct counted_sample job = {
-        stack,          sample->wait, sample->time,           sample->count,
-        sample->weight, sample->tid,  (uint8_t)sample->state, sample->holds_gil};
+        stack,       sample->wait,           sample->time,      sample->count,  sample->weight,
+        sample->tid, (uint8_t)sample->state, sample->holds_gil, sample->unmoved};
     collector_post(collector, write_sample, &job, sizeof job);
 }
 

@@ -257,7 +257,9 @@ perch_error *recording_merge(struct recording *into, struct recording *from,
         copy_rows(&merge, &whole_totals[i]);
     if (timed)
         copy_rows(&merge, &samples_in_window);
-    if (!selection->without_events)
+    /* Whether waits were at the same time decides whether they are a deadlock. */
+    if (!selection->without_events ||
+        db_run(from, "SELECT count(*) FROM processes WHERE kind = 'wall'", ""))
         copy_rows(&merge, &sample_times);
     if (timed || !selection->without_events)
         copy_rows(&merge, &events);

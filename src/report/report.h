@@ -31,6 +31,7 @@ void write_diff_text(struct report *after, struct report *before,
                      const struct difference *difference);
 void write_trace_events(struct report *report);
 void write_html(struct report *report);
+void write_places_json(struct report *report); /* of the processes of the kind "stacks" */
 
 /* These take a recording of one kind. */
 void write_csv(struct report *report);
@@ -72,6 +73,8 @@ bool profile_has_python(const struct profile *profile);
 void write_calls_text(struct report *report, const struct kind *kind, bool brief);
 void write_functions_text(struct report *report, const struct kind *kind, bool brief);
 void write_allocations_text(struct report *report, const struct kind *kind, bool brief);
+void write_places_text(struct report *report, const struct kind *kind, bool brief);
+void write_wall_text(struct report *report, const struct kind *kind, bool brief);
 
 /* Whether the ends of the text's paragraphs may be dropped, to fit a screen. */
 bool text_has_only_tables(const struct report *report);

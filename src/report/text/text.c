@@ -12,6 +12,8 @@ static const struct {
     {"calls", write_calls_text},
     {"functions", write_functions_text},
     {"allocations", write_allocations_text},
+    {"stacks", write_places_text},
+    {"wall", write_wall_text},
 };
 
 /* The table of functions suits any samples, so it serves a view that this perch does not know. */

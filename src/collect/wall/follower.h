@@ -1,0 +1,32 @@
+/* Follows one thread through a run of `perch wall`. */
+#ifndef PERCH_COLLECT_WALL_FOLLOWER_H
+#define PERCH_COLLECT_WALL_FOLLOWER_H
+
+#include "collect/wall/ledger.h"
+
+struct follower {
+    struct subject subject;
+    struct ledger ledger;
+    char name[64];
+
+    enum { UNSEEN, SEEN_BLOCKED, SEEN_RUNNABLE } seen;
+    struct wait_cause cause; /* if it is blocked */
+    unsigned looks_at_rest;
+    uint64_t waits; /* how often it had waited, when it was last seen runnable */
+
+    uint64_t next_pause_at;
+    bool has_harmless_waits, must_not_pause;
+    const char *refusal; /* why its running time has no stack */
+};
+
+/* A thread that was born during the run has all its time so far counted. NULL if it has gone. */
+struct follower *follower_new(struct collector *collector, pid_t tid, bool is_newborn);
+void follower_free(struct follower *follower);
+
+/* The quick look: whether it is still in its last wait. If so, that time is counted. */
+bool follower_is_at_rest(struct follower *follower, struct observer *observer);
+
+/* The full one, which fails if it has gone. With `may_pause`, a running thread is stopped. */
+bool follower_look(struct follower *follower, struct observer *observer, bool may_pause);
+
+#endif

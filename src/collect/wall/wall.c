@@ -1,0 +1,310 @@
+/* Looks at every thread in rounds. Running threads get their stacks from perf, or else from stops.
+ */
+#include "collect/wall/wall.h"
+
+#include "base/log.h"
+#include "collect/wall/follower.h"
+
+#include <sys/stat.h>
+#include <time.h>
+
+enum {
+    LOOKS_UNTIL_IDLE = 5,
+    IDLE_LOOKS_PER_SECOND = 20000,
+    REST_PER_ROUND_COST = 5, /* whatever the threads do, looks get a fifth of a core at most */
+};
+#define MAPS_INTERVAL (250 * MILLISECOND)
+
+struct wall_collector {
+    struct collector base;
+    struct observer observer;
+    struct cpu_sampler sampler;
+    bool has_sampler;
+
+    struct follower **followers;
+    size_t count, idle_count;
+    struct table by_tid;
+    size_t listed_count;
+    uint64_t round, rounds, maps_read_at, frozen_checked_at, widest_stride;
+    int64_t unplaced_ns;
+    const char *refusal;
+};
+
+static struct wall_settings *settings_of(const struct wall_collector *self)
+{
+    return self->base.setup->settings;
+}
+
+static void take_running_sample(void *context, struct raw_sample *sample)
+{
+    struct wall_collector *self = context;
+    const struct entry *known = table_find(&self->by_tid, (uint64_t)sample->tid);
+    struct kept_look kept = {.stack = collector_unwind(&self->base, sample),
+                             .state = STATE_RUNNING,
+                             .holds_gil = sample->holds_gil};
+    if (known)
+        ledger_run(&((struct follower *)known->value)->ledger, &kept, sample->time,
+                   (int64_t)sample->weight);
+    else
+        count_look(&self->base, &kept, sample);
+}
+
+static perch_error *start_sampler(struct wall_collector *self)
+{
+    struct cpu_settings *settings = &settings_of(self)->cpu;
+    perch_error *error =
+        cpu_sampler_start(&self->sampler, &self->base, settings, take_running_sample, self);
+    self->has_sampler = !error;
+    if (error)
+        cpu_sampler_release(&self->sampler);
+    return error;
+}
+
+static perch_error *start(struct collector *collector)
+{
+    struct wall_collector *self = (struct wall_collector *)collector;
+    const struct wall_settings *settings = settings_of(self);
+    perch_error *error = error_as_refusal(process_open(&self->observer.process, collector->pid));
+    if (error)
+        return error;
+    if (strcmp(settings->cpu.engine, "ptrace") != 0 && (error = start_sampler(self))) {
+        if (settings->engine_is_chosen)
+            return error;
+        log_line(PERCH_LOG_INFO, "process %d: %s", collector->pid, perch_error_message(error));
+        perch_error_free(error);
+    }
+    if (!self->has_sampler)
+        collector->engine = "ptrace";
+    collector->interval = SECOND / settings->cpu.frequency;
+    return NULL;
+}
+
+static void list_threads(struct wall_collector *self)
+{
+    struct pid_list threads;
+    procfs_list(&threads, "/proc/%d/task", self->base.pid);
+    for (size_t i = 0; i < threads.count; i++) {
+        if (table_find(&self->by_tid, (uint64_t)threads.ids[i]))
+            continue;
+        struct follower *follower = follower_new(&self->base, threads.ids[i], self->rounds > 0);
+        if (!follower)
+            continue;
+        *MUST_APPEND(self->followers, self->count) = follower;
+        table_add(&self->by_tid, (uint64_t)threads.ids[i])->value = (uintptr_t)follower;
+    }
+    self->listed_count = threads.count;
+    pid_list_free(&threads);
+}
+
+/* Listing takes time for each thread. The folder's count of links tells how many there are. */
+static bool thread_count_has_changed(const struct wall_collector *self)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", self->base.pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 && folder.st_nlink != self->listed_count + 2;
+}
+
+static void settle(struct wall_collector *self, struct follower *follower, bool last)
+{
+    int64_t unplaced = ledger_settle(&follower->ledger, last);
+    self->unplaced_ns += unplaced;
+    if (unplaced && follower->refusal)
+        self->refusal = follower->refusal;
+}
+
+static void drop(struct wall_collector *self, size_t index)
+{
+    struct follower *follower = self->followers[index];
+    settle(self, follower, true);
+    table_remove(&self->by_tid, table_find(&self->by_tid, (uint64_t)follower->ledger.tid));
+    follower_free(follower);
+    self->followers[index] = self->followers[--self->count];
+}
+
+/* Without perf, nothing tells of an exec or of a library that has come or gone. */
+static void follow_program(struct wall_collector *self)
+{
+    struct observer *observer = &self->observer;
+    perch_error *change = process_check(&observer->process);
+    struct process renewed;
+    if (perch_error_code(change) == PERCH_ERROR_EXECED &&
+        error_discard(process_open(&renewed, self->base.pid))) {
+        process_close(&observer->process);
+        observer->process = renewed;
+        observer->maps_due_at = self->maps_read_at = 0;
+    }
+    perch_error_free(change);
+    observer->space = self->base.space;
+    if (!self->has_sampler && now_ns() - self->maps_read_at >= MAPS_INTERVAL &&
+        observer_refresh_maps(observer)) {
+        self->maps_read_at = now_ns();
+        address_space_poll_jit(observer->space, self->maps_read_at);
+    }
+}
+
+/* Freezing need not wake a thread, so all must be looked at afresh. */
+static void follow_freezer(struct wall_collector *self)
+{
+    if (now_ns() - self->frozen_checked_at < SECOND)
+        return;
+    self->frozen_checked_at = now_ns();
+    if (observer_check_frozen(&self->observer))
+        for (size_t i = 0; i < self->count; i++)
+            self->followers[i]->seen = SEEN_RUNNABLE;
+}
+
+/* Each idle thread is looked at in one round of so many. */
+static uint64_t idle_stride(const struct wall_settings *settings)
+{
+    uint64_t looks = settings->idle_threads * settings->cpu.frequency;
+    return MAX(1, (looks + IDLE_LOOKS_PER_SECOND - 1) / IDLE_LOOKS_PER_SECOND);
+}
+
+static void look_at_threads(struct wall_collector *self, bool last)
+{
+    struct wall_settings *settings = settings_of(self);
+    uint64_t stride = last ? 1 : idle_stride(settings);
+    bool any_ran = false, any_ended = false;
+    size_t idle = 0;
+    follow_freezer(self);
+    for (size_t i = self->count; i-- > 0;) {
+        struct follower *follower = self->followers[i];
+        bool is_idle = follower->looks_at_rest >= LOOKS_UNTIL_IDLE;
+        idle += is_idle;
+        if (is_idle && (self->rounds + i) % stride)
+            continue;
+        if (follower_is_at_rest(follower, &self->observer)) {
+            settle(self, follower, false);
+            continue;
+        }
+        if (!any_ran)
+            follow_program(self);
+        any_ran = true;
+        if (follower_look(follower, &self->observer, !self->has_sampler && !last)) {
+            settle(self, follower, false);
+        } else {
+            drop(self, i);
+            any_ended = true;
+        }
+    }
+    if (any_ended || (any_ran && thread_count_has_changed(self)))
+        list_threads(self);
+    settings->idle_threads += idle - self->idle_count;
+    self->idle_count = idle;
+    self->widest_stride = MAX(self->widest_stride, stride);
+    self->rounds++;
+    report_force(&self->base, &self->observer);
+}
+
+static uint64_t own_cpu_time(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* Rounds come at uneven times, so that they do not fall into step with the program's timers. */
+static void begin_round(struct wall_settings *settings, uint64_t now)
+{
+    uint64_t cpu_time = own_cpu_time(), period = SECOND / settings->cpu.frequency;
+    /* The first rounds open files, which says nothing of the later ones. */
+    if (settings->round > LOOKS_UNTIL_IDLE)
+        settings->round_cost_ns +=
+            ((double)(cpu_time - settings->round_began_cpu) - settings->round_cost_ns) / 16;
+    period = MAX(period, (uint64_t)settings->round_cost_ns * REST_PER_ROUND_COST);
+    settings->round_began_cpu = cpu_time;
+    settings->round++;
+    settings->round_ends_at = now + period * 3 / 4 + table_key(now, settings->round) % (period / 2);
+}
+
+static void open_window(struct collector *collector)
+{
+    struct wall_collector *self = (struct wall_collector *)collector;
+    self->observer.observatory = &settings_of(self)->observatory;
+    self->observer.space = collector->space;
+    self->maps_read_at = now_ns();
+    list_threads(self);
+    if (self->has_sampler)
+        cpu_sampler_open(&self->sampler);
+}
+
+static uint64_t take(struct collector *collector)
+{
+    struct wall_collector *self = (struct wall_collector *)collector;
+    struct wall_settings *settings = settings_of(self);
+    uint64_t sampler_wants = self->has_sampler ? cpu_sampler_take(&self->sampler) : SECOND;
+    if (collector->closed_at)
+        return sampler_wants;
+    if (now_ns() >= settings->round_ends_at)
+        begin_round(settings, now_ns());
+    if (self->round != settings->round) {
+        self->round = settings->round;
+        look_at_threads(self, false);
+    }
+    uint64_t now = now_ns();
+    return MIN(sampler_wants, MAX(settings->round_ends_at, now + 1) - now);
+}
+
+static void close_window(struct collector *collector)
+{
+    struct wall_collector *self = (struct wall_collector *)collector;
+    if (self->has_sampler)
+        cpu_sampler_close(&self->sampler);
+    look_at_threads(self, true);
+    settings_of(self)->idle_threads -= self->idle_count;
+}
+
+static void write_notes(struct wall_collector *self)
+{
+    struct collector *collector = &self->base;
+    double seconds = (double)(collector->closed_at - collector->opened_at) / SECOND;
+    double asked = (double)settings_of(self)->cpu.frequency,
+           reached = (double)self->rounds / seconds;
+    if (self->widest_stride > 1)
+        collector_note(collector,
+                       "there are many idle threads, so perch lowered its rate for them to %.3g Hz",
+                       asked / (double)self->widest_stride);
+    if (seconds >= 1 && reached < asked * 0.7)
+        collector_note(collector,
+                       "the threads or the processors were so busy that perch lowered its rate to "
+                       "about %.0f Hz; the totals are still whole",
+                       reached);
+    if ((double)self->unplaced_ns < seconds * SECOND / 50)
+        return;
+    const char *why = self->has_sampler ? "perf shows no time in the kernel to an ordinary user"
+                      : self->refusal   ? self->refusal
+                                        : "it came in bursts too short for a stop";
+    collector_note(collector, "%.2f s of running time has no stack: %s",
+                   (double)self->unplaced_ns / SECOND, why);
+}
+
+static void finish(struct collector *collector)
+{
+    struct wall_collector *self = (struct wall_collector *)collector;
+    while (self->count)
+        drop(self, self->count - 1);
+    if (self->has_sampler)
+        cpu_sampler_finish(&self->sampler);
+    write_notes(self);
+}
+
+static void release(struct collector *collector)
+{
+    struct wall_collector *self = (struct wall_collector *)collector;
+    if (self->has_sampler)
+        cpu_sampler_release(&self->sampler);
+    process_close(&self->observer.process);
+    table_free(&self->by_tid);
+    free(self->followers);
+}
+
+const struct collector_kind wall_kind = {.name = "wall",
+                                         .size = sizeof(struct wall_collector),
+                                         .unwinds = true,
+                                         .start = start,
+                                         .open = open_window,
+                                         .take = take,
+                                         .close = close_window,
+                                         .finish = finish,
+                                         .release = release};
