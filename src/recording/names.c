@@ -28,7 +28,6 @@ struct named_place {
     const char *file;
     bool inlined;
     bool file_is_source; /* the function's row has the same file */
-    uint32_t bare;       /* the place of the function alone, or 0 if it is not made yet */
 };
 
 struct names {
@@ -182,14 +181,13 @@ static uint32_t marker(struct recording *recording, const char *symbol)
     return recording_place(recording, &(struct code_place){.symbol = symbol});
 }
 
-static uint32_t bare_place(struct names *names, uint32_t place)
+/* Without its address, and without its line unless it is the leaf, it is shared by more stacks. */
+static uint32_t coarse_place(struct names *names, uint32_t number, bool is_leaf)
 {
-    if (!names->places[place].bare) {
-        uint32_t bare =
-            add_place(names, (struct named_place){.function = names->places[place].function});
-        names->places[place].bare = bare;
-    }
-    return names->places[place].bare;
+    struct named_place place = names->places[number];
+    place.object = 0;
+    place.offset = 0;
+    return add_place(names, is_leaf ? place : (struct named_place){.function = place.function});
 }
 
 static int64_t cut_stack(struct recording *recording, const uint32_t *places, size_t count)
@@ -199,9 +197,9 @@ static int64_t cut_stack(struct recording *recording, const uint32_t *places, si
     int64_t root = add_frame(recording, 0, marker(recording, "[truncated]")), frame = root;
     bool has_room = names->used < names->budget + RESERVE_FOR_CUT_STACKS;
     for (size_t i = MIN(count, FRAMES_OF_A_CUT_STACK); i-- > 0;) {
-        uint32_t place = bare_place(names, places[i]);
+        uint32_t place = coarse_place(names, places[i], i == 0);
         if (!has_room && !find_frame(names, frame, place))
-            return add_frame(recording, root, bare_place(names, places[0]));
+            return add_frame(recording, root, coarse_place(names, places[0], true));
         frame = add_frame(recording, frame, place);
     }
     return frame;

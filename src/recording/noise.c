@@ -3,9 +3,6 @@
 
 #include <math.h>
 
-/* A profile has hundreds of functions, of which one would pass three deviations by chance. */
-static const double least_deviations = 3.5;
-
 /* Two runs of the same program differ by this much, however many samples they have. */
 static const double least_part_of_itself = 0.1, least_part_of_all = 0.005;
 
@@ -14,19 +11,35 @@ static double gap(const double values[SIDES])
     return fabs(values[AFTER] - values[BEFORE]);
 }
 
-static bool differ(const double values[SIDES], double variance)
+/* Among many functions, some stray far by chance. This leaves about one run in 500 with such a one. */
+static double least_surprise(const struct comparison *comparison)
 {
-    return gap(values) > least_deviations * sqrt(variance) &&
+    return 2 * log(200 * (double)comparison->count);
+}
+
+/* Surprise is the square of a number of standard deviations. */
+static bool differ(const struct comparison *comparison, const double values[SIDES], double surprise)
+{
+    return surprise > least_surprise(comparison) &&
            gap(values) > least_part_of_itself * fmin(values[BEFORE], values[AFTER]);
 }
 
-/* The variance of the gap between two counted amounts, if both had the same true value. */
-static double counting_variance(const double values[SIDES], const double grains[SIDES])
+static double surprise_of_gap(const double values[SIDES], double variance)
 {
-    double both = grains[BEFORE] + grains[AFTER];
+    return variance > 0 ? gap(values) * gap(values) / variance : INFINITY;
+}
+
+/* The likelihood-ratio test, which holds for small counts and for unequal rates of sampling. */
+static double surprise_of_counts(const double values[SIDES], const double grains[SIDES])
+{
+    double both = grains[BEFORE] + grains[AFTER], surprise = 0;
     if (grains[BEFORE] == 0 || grains[AFTER] == 0)
-        return both * fmax(values[BEFORE], values[AFTER]);
-    return values[BEFORE] * grains[AFTER] + values[AFTER] * grains[BEFORE];
+        return surprise_of_gap(values, both * fmax(values[BEFORE], values[AFTER]));
+    double pooled = (values[BEFORE] * grains[AFTER] + values[AFTER] * grains[BEFORE]) / both;
+    for (enum side side = BEFORE; side < SIDES; side++)
+        if (values[side] > 0)
+            surprise += 2 * values[side] / grains[side] * log(values[side] / pooled);
+    return surprise;
 }
 
 /* A loop that does nothing but call one function spends the same time when that gets slower. */
@@ -39,8 +52,8 @@ static void judge_calls(const struct comparison *comparison, struct change *chan
         change->size = fmax(change->size,
                             gap(change->means) * fmin(change->rates[BEFORE], change->rates[AFTER]));
     change->is_real =
-        differ(change->rates, counting_variance(change->rates, grains)) ||
-        (both_timed ? differ(change->means, change->variances[BEFORE] + change->variances[AFTER])
+        differ(comparison, change->rates, surprise_of_counts(change->rates, grains)) ||
+        (both_timed ? differ(comparison, change->means, surprise_of_gap(change->means, change->variances[BEFORE] + change->variances[AFTER]))
                     : change->size > least_part_of_itself * fmax(comparison->totals[BEFORE],
                                                                  comparison->totals[AFTER]));
 }
@@ -48,7 +61,7 @@ static void judge_calls(const struct comparison *comparison, struct change *chan
 static void judge_samples(const struct comparison *comparison, struct change *change)
 {
     change->size = gap(change->values);
-    change->is_real = differ(change->values, counting_variance(change->values, change->grains)) &&
+    change->is_real = differ(comparison, change->values, surprise_of_counts(change->values, change->grains)) &&
                       change->size > least_part_of_all * fmax(comparison->totals[BEFORE],
                                                               comparison->totals[AFTER]);
     /* A function that changed only in itself is in the table without callees. */

@@ -1,0 +1,5 @@
+add_executable(compose compose.c)
+target_link_libraries(compose perch-recording)
+add_library(lockless MODULE lockless.c)
+target_link_libraries(lockless ${CMAKE_DL_LIBS})
+perch_add_fuzzer(recording fuzz_recording.c seeds perch-report)
