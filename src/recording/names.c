@@ -2,8 +2,9 @@
  * Functions, places, frames and waits, each written once.
  *
  * A program may have a new stack at every sample, so stacks get a budget, which grows with the
- * samples. As it runs out, new frames first stop repeating their function's file name. Then new
- * stacks are cut to their innermost functions, and at last to one. Known stacks stay whole.
+ * samples. As it runs out, new frames first stop repeating their function's file name, and then
+ * lose their address. At last, new stacks are cut to their innermost functions, or to one. Known
+ * stacks stay whole.
  */
 #include "recording/internal.h"
 
@@ -28,6 +29,7 @@ struct named_place {
     const char *file;
     bool inlined;
     bool file_is_source; /* the function's row has the same file */
+    uint32_t line_alone; /* the same place without its address, once that is made */
 };
 
 struct names {
@@ -35,7 +37,7 @@ struct names {
     struct named_place *places;
     size_t place_count;
     int64_t budget, used, sample_count, process_count;
-    bool cut;
+    bool drops_addresses, cut;
 };
 
 static struct names *names_of(struct recording *recording)
@@ -181,13 +183,22 @@ static uint32_t marker(struct recording *recording, const char *symbol)
     return recording_place(recording, &(struct code_place){.symbol = symbol});
 }
 
-/* Without its address, and without its line unless it is the leaf, it is shared by more stacks. */
-static uint32_t coarse_place(struct names *names, uint32_t number, bool is_leaf)
+/* Without its address, a place is shared by more stacks, and without its line by more still. */
+static uint32_t line_of(struct names *names, uint32_t number)
 {
     struct named_place place = names->places[number];
-    place.object = 0;
-    place.offset = 0;
-    return add_place(names, is_leaf ? place : (struct named_place){.function = place.function});
+    if (!place.line_alone) {
+        place.object = 0;
+        place.offset = 0;
+        uint32_t alone = add_place(names, place);
+        names->places[number].line_alone = alone;
+    }
+    return names->places[number].line_alone;
+}
+
+static uint32_t function_of(struct names *names, uint32_t number)
+{
+    return add_place(names, (struct named_place){.function = names->places[number].function});
 }
 
 static int64_t cut_stack(struct recording *recording, const uint32_t *places, size_t count)
@@ -197,9 +208,9 @@ static int64_t cut_stack(struct recording *recording, const uint32_t *places, si
     int64_t root = add_frame(recording, 0, marker(recording, "[truncated]")), frame = root;
     bool has_room = names->used < names->budget + RESERVE_FOR_CUT_STACKS;
     for (size_t i = MIN(count, FRAMES_OF_A_CUT_STACK); i-- > 0;) {
-        uint32_t place = coarse_place(names, places[i], i == 0);
+        uint32_t place = (i ? function_of : line_of)(names, places[i]);
         if (!has_room && !find_frame(names, frame, place))
-            return add_frame(recording, root, coarse_place(names, places[0], true));
+            return add_frame(recording, root, line_of(names, places[0]));
         frame = add_frame(recording, frame, place);
     }
     return frame;
@@ -212,13 +223,15 @@ int64_t recording_stack(struct recording *recording, const uint32_t *places, siz
     int64_t frame = 0;
     if (truncated || !count)
         frame = add_frame(recording, 0, marker(recording, truncated ? "[truncated]" : "[unknown]"));
-    size_t left = count;
-    for (int64_t next; left && (next = find_frame(names, frame, places[left - 1])); left--)
-        frame = next;
-    if (left && names->used > names->budget)
-        return cut_stack(recording, places, count);
-    while (left--)
-        frame = add_frame(recording, frame, places[left]);
+    bool over = names->used > names->budget;
+    names->drops_addresses |= names->used > names->budget / 4 * 3;
+    for (size_t i = count; i-- > 0;) {
+        int64_t next = find_frame(names, frame, places[i]);
+        uint32_t place = !next && names->drops_addresses ? line_of(names, places[i]) : places[i];
+        if (!next && over && !find_frame(names, frame, place))
+            return cut_stack(recording, places, count);
+        frame = next ? next : add_frame(recording, frame, place);
+    }
     return frame;
 }
 

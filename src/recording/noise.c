@@ -11,7 +11,8 @@ static double gap(const double values[SIDES])
     return fabs(values[AFTER] - values[BEFORE]);
 }
 
-/* Among many functions, some stray far by chance. This leaves about one run in 500 with such a one. */
+/* Among many functions, some stray far by chance. This leaves about one run in 500 with such a one.
+ */
 static double least_surprise(const struct comparison *comparison)
 {
     return 2 * log(200 * (double)comparison->count);
@@ -53,7 +54,9 @@ static void judge_calls(const struct comparison *comparison, struct change *chan
                             gap(change->means) * fmin(change->rates[BEFORE], change->rates[AFTER]));
     change->is_real =
         differ(comparison, change->rates, surprise_of_counts(change->rates, grains)) ||
-        (both_timed ? differ(comparison, change->means, surprise_of_gap(change->means, change->variances[BEFORE] + change->variances[AFTER]))
+        (both_timed ? differ(comparison, change->means,
+                             surprise_of_gap(change->means,
+                                             change->variances[BEFORE] + change->variances[AFTER]))
                     : change->size > least_part_of_itself * fmax(comparison->totals[BEFORE],
                                                                  comparison->totals[AFTER]));
 }
@@ -61,9 +64,10 @@ static void judge_calls(const struct comparison *comparison, struct change *chan
 static void judge_samples(const struct comparison *comparison, struct change *change)
 {
     change->size = gap(change->values);
-    change->is_real = differ(comparison, change->values, surprise_of_counts(change->values, change->grains)) &&
-                      change->size > least_part_of_all * fmax(comparison->totals[BEFORE],
-                                                              comparison->totals[AFTER]);
+    change->is_real =
+        differ(comparison, change->values, surprise_of_counts(change->values, change->grains)) &&
+        change->size >
+            least_part_of_all * fmax(comparison->totals[BEFORE], comparison->totals[AFTER]);
     /* A function that changed only in itself is in the table without callees. */
     if (comparison->with_callees && gap(change->selves) > (1 - least_part_of_itself) * change->size)
         change->is_real = false;

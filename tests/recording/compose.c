@@ -48,15 +48,21 @@ static int64_t stack(void)
 
 static void add_process(void)
 {
-    struct process_start start = {.kind = word(), .engine = "test", .host = "node1", .command = "./app",
-                                  .parent_pid = 1, .start_ns = START, .force = FORCE_READ};
+    struct process_start start = {.kind = word(),
+                                  .engine = "test",
+                                  .host = "node1",
+                                  .command = "./app",
+                                  .parent_pid = 1,
+                                  .start_ns = START,
+                                  .force = FORCE_READ};
     start.pid = number();
     start.rank = number();
     start.interval = number();
     start.has_timeline = number();
     process = recording_add_process(&recording, &start);
-    recording_update_process(&recording, process,
-                             &(struct process_progress){.duration_ns = number(), .complete = true, .end = END_EXIT});
+    recording_update_process(
+        &recording, process,
+        &(struct process_progress){.duration_ns = number(), .complete = true, .end = END_EXIT});
 }
 
 static void name_thread(void)
@@ -74,7 +80,8 @@ static void add_sample(void)
     sample.state = term_of(state_words, STATES, word());
     const char *object = word();
     if (*object)
-        sample.wait = recording_wait(&recording, &(struct wait_reason){.call = "read", .object = object});
+        sample.wait =
+            recording_wait(&recording, &(struct wait_reason){.call = "read", .object = object});
     sample.frame = stack();
     blocks[block_count++ % MOST_BLOCKS] = recording_add_sample(&recording, &sample);
 }
@@ -141,15 +148,21 @@ static void add_random_samples(void)
         char symbol[32];
         snprintf(symbol, sizeof symbol, "level%d_%c", i / 2, 'a' + i % 2);
         choices[i / 2][i % 2] = recording_place(
-            &recording, &(struct code_place){.symbol = symbol, .library = "app", .line = 100 + i, .path = "/srv/app",
-                                             .file = "/home/someone/projects/solver/src/numerics/levels.cpp",
-                                             .offset = 0x123456 + (uint64_t)i});
+            &recording,
+            &(struct code_place){.symbol = symbol,
+                                 .library = "app",
+                                 .line = 100 + i,
+                                 .path = "/srv/app",
+                                 .file = "/home/someone/projects/solver/src/numerics/levels.cpp",
+                                 .offset = 0x123456 + (uint64_t)i});
     }
     for (int64_t i = 0; i < count; i++) {
         for (int level = 0; level < DEPTH; level++)
             places[level] = choices[level][level < varied && random() % 2];
-        recording_add_sample(&recording, &(struct new_sample){process, 4000000, recording_stack(&recording, places, DEPTH, false),
-                                                              START + i * INTERVAL, .count = 1, .weight = INTERVAL});
+        recording_add_sample(
+            &recording, &(struct new_sample){process, 4000000,
+                                             recording_stack(&recording, places, DEPTH, false),
+                                             START + i * INTERVAL, .count = 1, .weight = INTERVAL});
         if (i % 4000 == 0)
             error_discard(recording_commit(&recording));
     }

@@ -1,4 +1,5 @@
-/* A recording may come from anywhere. The input is one; it is merged, selected, compared and shown. */
+/* A recording may come from anywhere. The input is one; it is merged, selected, compared and shown.
+ */
 #include "fuzz/fuzz.h"
 #include "recording/selection.h"
 #include "recording/summary.h"

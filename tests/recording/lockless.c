@@ -1,4 +1,5 @@
-/* Preloaded, this makes every file lock fail with the errno in LOCK_ERRNO, as some file systems do. */
+/* Preloaded, this makes every file lock fail with the errno in LOCK_ERRNO, as some file systems do.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/fcntl.h>
@@ -11,7 +12,8 @@ EXPORTED int fcntl64(int fd, int command, long argument);
 
 int fcntl(int fd, int command, long argument)
 {
-    if ((command >= F_GETLK && command <= F_SETLKW) || (command >= F_OFD_GETLK && command <= F_OFD_SETLKW)) {
+    if ((command >= F_GETLK && command <= F_SETLKW) ||
+        (command >= F_OFD_GETLK && command <= F_OFD_SETLKW)) {
         errno = (int)strtol(getenv("LOCK_ERRNO"), NULL, 10);
         return -1;
     }

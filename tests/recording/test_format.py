@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import random
 import re
 import shutil
 import sqlite3
@@ -13,6 +14,7 @@ from composing import MS, S, Composer, frame
 from harness import PERCH, PROGRAMS, SOURCE, calls_in, csv_rows, folded, perch, query, run, wait_for
 
 HOUR = 99 * 3600
+SEED = SOURCE / "tests/recording/seeds/kinds.db"
 
 
 def old_file(kind):
@@ -154,3 +156,22 @@ def test_a_commit_that_was_cut_off_is_read_without_mending_the_file(lab):
     assert before["cut.db"] != before["old.db"]
     assert run(PERCH, "report", "cut.db").stdout == text
     assert contents() == before
+
+
+def test_any_value_in_any_column_gives_a_report_or_an_error(lab):
+    chance = random.Random(12)
+    values = [0, -1, 1, 2, 2**63 - 1, -(2**63), 1e300, "", "é" * 3000, b"\xff\x1b", None]
+    for _ in range(int(os.environ.get("PERCH_ROUNDS", 25))):
+        with contextlib.closing(sqlite3.connect(shutil.copy(SEED, "a.db"))) as db:
+            columns = db.execute(
+                "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
+            ).fetchall()
+            for table, column in chance.sample(columns, 10):
+                with contextlib.suppress(sqlite3.IntegrityError):
+                    db.execute(f'UPDATE {table} SET "{column}" = ?', [chance.choice(values)])
+            db.commit()
+        outputs = "-o", "a.html", "-o", "a.json", "-o", "%p.csv", "-o", "%p.pb.gz", "-o", "b.db"
+        for words in ("report", *outputs), ("report", "--from", "1ms"), ("diff", SEED):
+            result = perch(*words, "a.db", status=None)
+            assert result.returncode in (0, 1) and "\x1b" not in result.stdout + result.stderr
+            assert "runtime error" not in result.stderr and "Sanitizer" not in result.stderr

@@ -18,7 +18,8 @@ TEST(skeletons)
         {"<alloc::vec::Vec<T,A> as core::ops::drop::Drop>::drop", "Vec::drop"},
         {"<&mut serde_json::de::Deserializer<R> as serde::Deserializer>::any::{{closure}}",
          "Deserializer::any::{{closure}}"},
-        {"core::ptr::drop_in_place::<alloc::boxed::Box<dyn Fn() -> u8>>", "core::ptr::drop_in_place"},
+        {"core::ptr::drop_in_place::<alloc::boxed::Box<dyn Fn() -> u8>>",
+         "core::ptr::drop_in_place"},
         {"a_very_long_namespace::another_long_namespace::and_one_more::Widget::draw()",
          "another_long_namespace::and_one_more::Widget::draw"},
     };
@@ -50,6 +51,7 @@ TEST(names_stay_apart)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(skeletons), cmocka_unit_test(names_stay_apart)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(skeletons),
+                                       cmocka_unit_test(names_stay_apart)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
