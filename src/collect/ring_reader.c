@@ -66,7 +66,7 @@ static uint64_t time_of_next(struct ring_reader *reader, size_t size)
              time = latest;
     if (reader->replay.has_next) {
         const struct mark *mark = &reader->replay.next.mark;
-        double share = (double)(reader->tail - reader->stretch_start + size / 2) /
+        double share = ((double)(reader->tail - reader->stretch_start) + (double)size / 2) /
                        (double)(reader->scanned - reader->stretch_start + size);
         uint64_t span = MIN(mark->until - mark->since, 3600 * SECOND);
         time = mark->since + (uint64_t)(share * (double)span) - collector->unix_offset;

@@ -20,9 +20,10 @@ static void add_throttle(struct perf_ring *ring, uint32_t type, uint64_t time)
         uint64_t time, id, event;
         struct perf_origin origin;
     } record = {{type, 0, sizeof record}, time, 1, 1, {NO_PROCESS, NO_PROCESS, time}};
+    char bytes[sizeof record];
+    memcpy(bytes, &record, sizeof record);
     for (size_t i = 0; i < sizeof record; i++)
-        ((char *)ring->page + page_size())[ring->page->data_head++ % RING_SIZE] =
-            ((char *)&record)[i];
+        ((char *)ring->page + page_size())[ring->page->data_head++ % RING_SIZE] = bytes[i];
 }
 
 /* The pairs make sense only in order of time, and the first record wraps round its ring. */
