@@ -1,7 +1,7 @@
 #include "wire/trace.h"
 #include "cli/commands.h"
 #include "cli/record.h"
-#include "collect/trace.h"
+#include "collect/trace/trace.h"
 
 static struct trace_settings settings;
 static struct words chosen_patterns;

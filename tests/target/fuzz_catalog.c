@@ -1,4 +1,4 @@
-#include "collect/catalog.h"
+#include "collect/trace/catalog.h"
 #include "fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,9 +1,9 @@
 /* Reads the trace tool's counters, calls in flight and timeline. */
-#include "collect/trace.h"
+#include "collect/trace/trace.h"
 
 #include "collect/buffer_size.h"
-#include "collect/catalog.h"
-#include "collect/trace_frames.h"
+#include "collect/trace/catalog.h"
+#include "collect/trace/frames.h"
 
 /* With its own commits in between, a drain cannot put off a save or a Ctrl-C for long. */
 enum { CHUNKS_PER_DRAIN = 64, EVENTS_PER_INSERT = 16 };

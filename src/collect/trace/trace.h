@@ -1,6 +1,6 @@
 /* The source of `perch trace`. */
-#ifndef PERCH_COLLECT_TRACE_H
-#define PERCH_COLLECT_TRACE_H
+#ifndef PERCH_COLLECT_TRACE_TRACE_H
+#define PERCH_COLLECT_TRACE_TRACE_H
 
 #include "collect/collector.h"
 

@@ -1,6 +1,6 @@
 /* The trace tool's list of imports: what can be traced, what cannot, and what a pattern missed. */
-#ifndef PERCH_COLLECT_CATALOG_H
-#define PERCH_COLLECT_CATALOG_H
+#ifndef PERCH_COLLECT_TRACE_CATALOG_H
+#define PERCH_COLLECT_TRACE_CATALOG_H
 
 #include "collect/collector.h"
 #include "wire/trace.h"

@@ -1,4 +1,4 @@
-#include "collect/catalog.h"
+#include "collect/trace/catalog.h"
 
 #include "base/text.h"
 #include "stacks/demangle.h"

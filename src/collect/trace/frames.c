@@ -1,4 +1,4 @@
-#include "collect/trace_frames.h"
+#include "collect/trace/frames.h"
 
 /* The last two words of the file are the stack pointer and pc. It has none for a running thread. */
 static uint64_t waiting_stack_pointer(const struct process *process, pid_t inner_tid)
