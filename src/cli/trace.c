@@ -5,12 +5,15 @@
 
 static struct trace_settings settings;
 static struct words chosen_patterns;
+static uint64_t slower_than_ns = FOREVER;
 
 static const struct option_entry options[] = {
     {'e', "function", "PATTERN", WORDS, &chosen_patterns,
      "NAME, NAME@LIBRARY or !NAME, with globs; repeatable"},
     {0, "list", NULL, SWITCH, &settings.list, "show what could be traced, and trace nothing"},
     {0, "timeline", NULL, SWITCH, &settings.timeline, "keep every call; implied by -o FILE.json"},
+    {0, "slower-than", "TIME", DURATION, &slower_than_ns,
+     "keep each slower call with its stack, such as 10ms"},
     {0, "pending", NULL, SWITCH, &settings.allow_unmatched,
      "let a pattern wait for a library that is loaded later"},
     {0},
@@ -32,6 +35,7 @@ static int run_trace(const struct arguments *arguments)
                            TRACE_PATTERNS);
     if (settings.list && arguments->outputs.count)
         return usage_error(arguments, "--list records nothing, so it takes no -o");
+    settings.slower_than_ns = slower_than_ns == FOREVER ? 0 : MAX(slower_than_ns, 1);
     settings.patterns = patterns->items;
     settings.timeline |= outputs_need_events(arguments, false);
     /* A new command has yet to load its plug-ins and extension modules. */
@@ -44,7 +48,7 @@ static int run_trace(const struct arguments *arguments)
 
 const struct command trace_command = {
     .run = run_trace,
-    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_CALLS,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_CALLS | SHOWS_PYTHON,
     .options = options,
     .details = "With no -e, traces every call into a library other than the C and C++ runtimes.\n"
                "Example: perch trace -p 1234 -e 'MPI_*' -e '!MPI_Wtime' -d 10s -o calls.html",

@@ -75,7 +75,7 @@ void collector_prepare(struct run *run, struct member *member)
 {
     (void)run;
     struct collector *collector = member->state;
-    if (!collector->kind->unwinds)
+    if (!collector->kind->unwinds || !collector->setup->code)
         return;
     collector_reset_space(collector);
     address_space_read(collector->space);

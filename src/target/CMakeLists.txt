@@ -16,8 +16,10 @@ perch_sources(trace trace/*.c arch/${PERCH_ARCH}/stubs.S)
 perch_sources(sampling common/marks.c common/sampling.c python/*.c)
 perch_sources(heap heap/*.c)
 perch_sources(cpu cpu/*.c)
-perch_add_tool(trace ${trace} ${hooks})
+perch_add_tool(trace ${trace} ${hooks} ${sampling})
 perch_add_tool(heap ${heap} ${hooks} ${sampling})
 perch_add_tool(cpu ${cpu} ${sampling})
 
-set_property(SOURCE trace/trace_calls.c common/strings.c PROPERTY COMPILE_OPTIONS -mgeneral-regs-only)
+# What a traced call can reach must leave the vector registers, with their arguments, alone.
+perch_sources(sources trace/*.c common/*.c python/*.c)
+set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -mgeneral-regs-only)

@@ -2,8 +2,8 @@
 #ifndef PERCH_WIRE_TRACE_H
 #define PERCH_WIRE_TRACE_H
 
+#include "wire/ring.h"
 #include "wire/sizes.h"
-#include "wire/stream.h"
 
 /* The numbers of threads, cells, chunks and catalog bytes are those at the full scale. */
 enum {
@@ -14,6 +14,8 @@ enum {
     TRACE_DEPTH = 126,
     TRACE_CELLS = 16384,
     TRACE_CELL_INDEX = 4 * TRACE_CELLS,
+    TRACE_SITE_CELLS = 65536,
+    TRACE_SITE_INDEX_BITS = 17,
     TRACE_BUCKETS = 315,
     TRACE_CHUNKS = 4096,
     TRACE_CHUNK_EVENTS = 1024,
@@ -42,6 +44,21 @@ struct trace_cell {
     uint64_t buckets[TRACE_BUCKETS];
 };
 
+/* The part of a cell's calls that came from one place. */
+struct trace_site_cell {
+    uint64_t return_address; /* 0 once another module has been loaded there */
+    uint32_t cell;
+    uint32_t announced; /* the ring has had its address */
+    uint64_t calls, timed, total, longest;
+};
+
+/*
+ * A sample in the ring is a slow call, whose record has the start as its address and a
+ * trace_event's second word as its amount. Or it announces a site cell: then it has one of these as
+ * its address, the cell's number as its amount, and no stack.
+ */
+enum { ANNOUNCES_CALL = 1, ANNOUNCES_TAIL_CALL = 2 };
+
 /* Eight buckets to each power of two. */
 static inline unsigned trace_bucket(uint64_t ticks)
 {
@@ -58,8 +75,8 @@ static inline uint64_t trace_bucket_start(unsigned bucket)
 struct trace_frame {
     uint64_t place; /* the caller's stack pointer, which identifies the call */
     uint64_t start, accounted;
-    uint64_t total; /* the cell's, at the start */
-    uint32_t cell;
+    uint64_t total, site_total; /* the two cells', at the start */
+    uint32_t cell, site_cell;   /* the second is TRACE_SITE_CELLS for none */
     uint32_t left; /* the thread has since run above it: unwound, or a suspended coroutine */
 };
 
@@ -83,19 +100,28 @@ struct trace_chunk {
 
 struct trace_event {
     uint64_t start;
-    uint64_t ticks : 64 - TRACE_FUNCTION_BITS, function : TRACE_FUNCTION_BITS;
+    union {
+        struct {
+            uint64_t ticks : 64 - TRACE_FUNCTION_BITS, function : TRACE_FUNCTION_BITS;
+        };
+        uint64_t second_word;
+    };
 };
 
 struct trace_stream {
     struct stream_head head;
-    _Alignas(64) _Atomic uint32_t catalog_size, cell_count, thread_count, any_untimed;
-    uint64_t thunks; /* their address in the target */
+    _Alignas(64) _Atomic uint32_t catalog_size, cell_count, site_cell_count, thread_count,
+        any_untimed;
+    _Atomic uint64_t slow_ticks; /* from the attacher: a longer call gets a sample */
+    uint64_t thunks;             /* their address in the target */
     uint32_t pattern_hits[TRACE_PATTERNS];
+    struct ring ring;
     _Alignas(64) _Atomic uint64_t dropped_events;
     _Atomic uint32_t chunk_cursor;
     _Atomic uint32_t catalog_entry[TRACE_FUNCTIONS]; /* offsets, plus one */
     _Atomic uint64_t untimed[TRACE_FUNCTIONS];       /* calls that found no cell */
     _Atomic uint64_t cell_index[TRACE_CELL_INDEX];
+    _Atomic uint32_t site_cell_index[1 << TRACE_SITE_INDEX_BITS]; /* plus one */
     struct trace_chunk chunks[TRACE_CHUNKS];
 };
 
@@ -104,28 +130,31 @@ struct trace_view {
     struct trace_stream *stream;
     struct trace_thread *threads;
     struct trace_cell *cells;
+    struct trace_site_cell *site_cells;
     struct trace_event (*events)[TRACE_CHUNK_EVENTS];
     char *catalog;
-    uint32_t thread_limit, cell_limit, chunk_limit, catalog_limit;
-    size_t size; /* of all */
+    uint32_t thread_limit, cell_limit, site_cell_limit, chunk_limit, catalog_limit;
+    size_t ring_at; /* the ring's bytes come last */
 };
 
-/* `scale` is from 1 to TRACE_FULL_SCALE. To learn the size, `stream` may be NULL. */
+/* `scale` is from 1 to TRACE_FULL_SCALE. To learn the sizes, `stream` may be NULL. */
 static inline struct trace_view trace_view_of(void *stream, uint32_t scale, bool timeline)
 {
     struct trace_view view = {
         .stream = stream,
         .thread_limit = TRACE_THREADS / TRACE_FULL_SCALE * scale,
         .cell_limit = TRACE_CELLS / TRACE_FULL_SCALE * scale,
+        .site_cell_limit = TRACE_SITE_CELLS / TRACE_FULL_SCALE * scale,
         .chunk_limit = timeline ? TRACE_CHUNKS / TRACE_FULL_SCALE * scale : 0,
         .catalog_limit = TRACE_CATALOG_BYTES / TRACE_FULL_SCALE * scale,
     };
     uintptr_t at = (uintptr_t)stream + sizeof(struct trace_stream);
     view.threads = (void *)at;
     view.cells = (void *)(at += view.thread_limit * sizeof *view.threads);
-    view.events = (void *)(at += view.cell_limit * sizeof *view.cells);
+    view.site_cells = (void *)(at += view.cell_limit * sizeof *view.cells);
+    view.events = (void *)(at += view.site_cell_limit * sizeof *view.site_cells);
     view.catalog = (void *)(at += view.chunk_limit * sizeof *view.events);
-    view.size = at + view.catalog_limit - (uintptr_t)stream;
+    view.ring_at = ring_boundary_after(at + view.catalog_limit - (uintptr_t)stream);
     return view;
 }
 

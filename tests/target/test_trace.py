@@ -11,6 +11,7 @@ from harness import (
     PERCH,
     PROGRAMS,
     PYTHON,
+    SOURCE,
     X86,
     calls_in,
     children_of,
@@ -158,6 +159,71 @@ def test_times_and_calls_in_flight(lab):
     assert abs(outer["total_ns"] - outer["self_ns"] - inner["total_ns"]) < 1e4
     # The blocked call returns during a later trace, to which it is a stranger.
     assert count(lab, target, [("unblock", 0), ("plain", 1)]) == {"callee_plain": 1}
+
+
+def line_of(text, file="caller.cpp"):
+    lines = (SOURCE / "tests/programs" / file).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if text in line]
+    return number
+
+
+@pytest.mark.core
+def test_calls_are_broken_down_by_their_site(lab):
+    target = caller(lab)
+    orders = [("plain", 300), ("signatures", 20), ("plugin", 7)]
+    with lab.recording("trace", target, "-e", "callee_*", "-o", "a.db") as recorder:
+        for order in orders:
+            target.do(*order)
+    sites = query(
+        "a.db",
+        "SELECT caller.symbol, line, sum(calls), sum(timed) FROM call_sites s "
+        "JOIN functions f ON f.id = s.function JOIN frames r ON r.id = frame "
+        "JOIN functions caller ON caller.id = r.function "
+        "WHERE f.name = 'callee_plain' GROUP BY 1, 2 ORDER BY 3",
+    )
+    loop = line_of("callee_plain(i)")
+    assert sites[:2] == [
+        ("plugin_run", line_of("callee_plain(", "plugin.c"), 7, 7),
+        ("callee_tail", None, 20, 20),
+    ]
+    assert [site[1:] for site in sites[2:]] == [(loop, 300, 300)]
+    assert f"caller.cpp:{loop}" in recorder.output()
+
+
+def slow_calls(path):
+    """Each with its function, whether it returned, its duration, and its stack from the inside."""
+    frames = {
+        number: (parent, name)
+        for number, parent, name in query(
+            path, "SELECT r.id, parent, name FROM frames r JOIN functions f ON f.id = function"
+        )
+    }
+    rows = query(
+        path,
+        "SELECT name, returned, duration_ns, frame FROM slow_calls "
+        "JOIN functions f ON f.id = function ORDER BY start_ns",
+    )
+    for *call, frame in rows:
+        stack = []
+        while frame:
+            frame, name = frames[frame]
+            stack.append(name)
+        yield *call, stack
+
+
+@pytest.mark.core
+def test_slow_calls_keep_their_stacks(lab):
+    target = caller(lab)
+    words = ["-e", "callee_sleep", "-e", "callee_back", "-e", "callee_wait", "-o", "a.db"]
+    with lab.recording("trace", target, *words, "--slower-than", "300ms") as recorder:
+        target.do("block")
+        target.do("recurse", 20)
+        target.do("nested-sleep", 301000)
+    outer, inner = slow_calls("a.db")
+    assert outer[:2] == ("callee_back", 1) and inner[:2] == ("callee_sleep", 1)
+    assert outer[2] >= inner[2] >= 301e6
+    assert "main" in outer[3] and inner[3][-len(outer[3]) - 1 :] == ["callee_back", *outer[3]]
+    assert re.search(r"Slow calls(.*\n)+.*caller.cpp:\d+", recorder.output())
 
 
 def test_a_recursion_counts_once_in_the_total(lab):

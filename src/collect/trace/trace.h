@@ -7,6 +7,7 @@
 struct trace_settings {
     const char *const *patterns;
     bool list, timeline, allow_unmatched;
+    uint64_t slower_than_ns; /* 0 keeps no call's stack */
 };
 
 extern const struct collector_kind trace_kind;

@@ -152,6 +152,8 @@ static void visit_library(void *argument)
     struct visit visit = {library, .binder.importer = library, .writer.library = library};
     struct slot slot;
     library->watched = false;
+    if (!library->visited && client->before_new_library)
+        client->before_new_library(library);
     for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
         if (!library->visited || slot.is_call)
             visit_slot(&visit, &slot);
@@ -173,8 +175,10 @@ static bool refresh(bool look_at_slots)
             libraries_hold(visit_library, library);
         library->changed = false;
     }
+    libraries.blocked = true;
     if (client->after_refresh)
         client->after_refresh();
+    libraries.blocked = false;
     loader_answer(requests);
     return listed;
 }

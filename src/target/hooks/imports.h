@@ -22,6 +22,8 @@ struct import {
 struct import_client {
     /* Before the first hook. Returns what is in the way, or NULL. */
     const char *(*prepare)(void);
+    /* May be NULL. Before the first hook in a module, which may have taken the place of another. */
+    void (*before_new_library)(const struct library *library);
     /* A first filter, before the import is resolved. */
     bool (*wants_name)(const char *name);
     bool (*wants)(const struct import *import);

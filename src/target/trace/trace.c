@@ -1,9 +1,9 @@
 /* The trace tool: a stub for each selected import, and a catalog of all. */
-#include "target/trace/trace.h"
-
-#include "machine_imports.h"
+#include "target/common/marks.h"
+#include "target/common/sampling.h"
 #include "target/hooks/word_map.h"
 #include "target/trace/selection.h"
+#include "target/trace/stacks.h"
 
 #include <sys/prctl.h>
 
@@ -119,10 +119,12 @@ static const char *start(void *stream)
                                                 .hook_for = hook_for,
                                                 .passed_over = passed_over,
                                                 .original_of = original_of,
-                                                .before_loader_call = before_loader_call};
+                                                .before_loader_call = before_loader_call,
+                                                .before_new_library = site_cells_forget,
+                                                .after_refresh = marks_add};
     trace_view = trace_view_of(stream, (uint32_t)tool_number_option("scale"),
                                tool_number_option("timeline"));
-    if (!trace_view.cell_limit || trace_view.size > tool_host->stream_size)
+    if (!trace_view.cell_limit || trace_view.ring_at + SMALLEST_RING_BYTES > tool_host->stream_size)
         return "this tool belongs to `perch trace`; run that, of the same release";
     int counter = PR_TSC_ENABLE;
     SYSTEM_CALL(SYS_prctl, PR_GET_TSC, &counter);
@@ -131,6 +133,7 @@ static const char *start(void *stream)
     trace_view.stream->thunks = (uintptr_t)trace_thunks;
     selection_read(tool_host->public.option(&tool_host->public, "patterns"));
     only_listing = tool_number_option("list");
+    stacks_open();
     return imports_hook(&client);
 }
 
@@ -152,7 +155,10 @@ int perch_tool_attach(const struct perch_tool_host *host)
 
 int perch_tool_detach(void)
 {
+    if (stream_is_published())
+        marks_add();
     tool_close();
+    sampling_close();
     imports_unhook();
     word_map_free(&stubs);
     word_map_free(&catalogued);

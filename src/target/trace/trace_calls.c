@@ -1,13 +1,13 @@
 /*
- * The hot path of tracing. It calls nothing, and is compiled without vector registers, so
- * arguments, results and errno pass through untouched.
+ * The hot path of tracing. All that it calls is built without vector registers, so arguments,
+ * results and errno pass through untouched.
  *
  * To see a function return, its return address is replaced with that of a thunk, one for each call
  * site. Where a thunk leads never changes, and its unwind rule says so too. So returning needs no
  * record of the call: exceptions, longjmp, coroutines, fork and a detach can lose a measurement,
  * but never the way back.
  */
-#include "target/trace/trace.h"
+#include "target/trace/stacks.h"
 
 enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, CELL_INDEX_BITS = 16 };
 enum { CHUNK_TRIES = 4 };
@@ -162,17 +162,49 @@ static inline uint32_t depth_of(const struct trace_thread *thread)
     return depth <= TRACE_DEPTH ? depth : 0;
 }
 
+/* A tail call has left no return address in its caller, which is the latest call in flight. */
+__attribute__((noinline)) static void announce_site(const struct trace_thread *thread,
+                                                    uint32_t site_cell, uintptr_t return_address)
+{
+    if (site_of(return_address) >= TRACE_SITES) {
+        site_cell_announce(site_cell, ANNOUNCES_CALL, (return_address & MACHINE_ADDRESS_MASK) - 1);
+    } else if (depth_of(thread)) {
+        uint32_t caller = trace_view.cells[thread->frames[depth_of(thread) - 1].cell].function - 1;
+        site_cell_announce(site_cell, ANNOUNCES_TAIL_CALL,
+                           (uintptr_t)trace_targets[caller % TRACE_FUNCTIONS]);
+    }
+}
+
+/* Returns the site cell's total so far. */
+static inline uint64_t count_site(const struct trace_thread *thread, uint32_t site_cell,
+                                  uintptr_t return_address)
+{
+    if (UNLIKELY(site_cell >= TRACE_SITE_CELLS))
+        return 0;
+    struct trace_site_cell *site = &trace_view.site_cells[site_cell];
+    site->calls++;
+    if (UNLIKELY(!site->announced))
+        announce_site(thread, site_cell, return_address);
+    return site->total;
+}
+
 static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint64_t place,
                                uintptr_t return_address)
 {
-    uint32_t depth = depth_of(thread);
+    uint32_t depth = depth_of(thread), site_cell = site_cell_find(cell, return_address);
     if (UNLIKELY(depth && (depth == TRACE_DEPTH || thread->frames[depth - 1].place <= place)))
         thread->depth = depth =
             tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
+    uint64_t site_total = count_site(thread, site_cell, return_address);
     void *thunk = depth < TRACE_DEPTH ? find_thunk(return_address) : NULL;
     if (thunk) {
-        thread->frames[depth] = (struct trace_frame){
-            place, machine_ticks(), thread->accounted, trace_view.cells[cell].total, cell, 0};
+        thread->frames[depth] = (struct trace_frame){.place = place,
+                                                     .start = machine_ticks(),
+                                                     .accounted = thread->accounted,
+                                                     .total = trace_view.cells[cell].total,
+                                                     .site_total = site_total,
+                                                     .cell = cell,
+                                                     .site_cell = site_cell};
         thread->depth = depth + 1;
     }
     return thunk;
@@ -248,6 +280,13 @@ static inline bool take_frame(struct trace_thread *thread, uint64_t place,
     return true;
 }
 
+static inline void raise_to(uint64_t *value, uint64_t least)
+{
+    if (*value < least)
+        *value = least;
+}
+
+/* A call's time includes whatever the calls inside it have added to the same total. */
 static inline void book_return(struct trace_stream *stream, struct trace_thread *thread,
                                const struct trace_frame *frame, uint64_t now)
 {
@@ -257,15 +296,22 @@ static inline void book_return(struct trace_stream *stream, struct trace_thread 
     struct trace_cell *cell = &trace_view.cells[frame->cell];
     thread->accounted += self;
     cell->sum += ticks;
-    /* This call's time includes whatever calls of the same function have added since its start. */
-    if (cell->total < frame->total + ticks)
-        cell->total = frame->total + ticks;
     cell->self += self;
     cell->buckets[trace_bucket(ticks)]++;
-    if (UNLIKELY(ticks > cell->longest))
-        cell->longest = ticks;
+    raise_to(&cell->total, frame->total + ticks);
+    raise_to(&cell->longest, ticks);
+    if (frame->site_cell < TRACE_SITE_CELLS) {
+        struct trace_site_cell *site = &trace_view.site_cells[frame->site_cell];
+        site->timed++;
+        raise_to(&site->total, frame->site_total + ticks);
+        raise_to(&site->longest, ticks);
+    }
+    struct trace_event event = {frame->start, {{ticks, cell->function - 1}}};
     if (trace_view.chunk_limit)
-        add_event(stream, thread, (struct trace_event){frame->start, ticks, cell->function - 1});
+        add_event(stream, thread, event);
+    /* A limit of 0 wraps around, and so keeps nothing. */
+    if (UNLIKELY(ticks > atomic_load_explicit(&stream->slow_ticks, RELAXED) - 1))
+        keep_slow_call(event);
 }
 
 static inline uintptr_t end_call(uint64_t place, uintptr_t in_thunk, bool returned)

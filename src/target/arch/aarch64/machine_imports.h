@@ -5,7 +5,6 @@
 #include "machine.h"
 
 enum {
-    MACHINE_STUB_SIZE = 8,
     MACHINE_CALL_SLOT = R_AARCH64_JUMP_SLOT,
     MACHINE_ADDRESS_SLOT = R_AARCH64_GLOB_DAT,
 };

@@ -5,7 +5,6 @@
 #include "machine.h"
 
 enum {
-    MACHINE_STUB_SIZE = 11,
     MACHINE_CALL_SLOT = R_X86_64_JUMP_SLOT,
     MACHINE_ADDRESS_SLOT = R_X86_64_GLOB_DAT,
 };

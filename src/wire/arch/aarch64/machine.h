@@ -13,6 +13,7 @@ enum {
     MACHINE_SP = 31,
     MACHINE_PC = 32,
     MACHINE_DWARF_REGISTERS = 32,
+    MACHINE_STUB_SIZE = 8,
     MACHINE_CALL_PUSHES = 0, /* its return address */
 };
 

@@ -13,6 +13,7 @@ enum {
     MACHINE_SP = 7,
     MACHINE_PC = 16,
     MACHINE_DWARF_REGISTERS = 17,
+    MACHINE_STUB_SIZE = 11,
     MACHINE_CALL_PUSHES = 1, /* its return address */
 };
 
