@@ -33,7 +33,8 @@ static perch_error *attach(struct trace_collector *trace, uint32_t scale)
                              settings->list ? "list=1" : "list=0",
                              settings->timeline ? "timeline=1" : "timeline=0",
                              collector_filter_option(&trace->base),
- settings->slower_than_ns ? collector_python_option(&trace->base) : NULL,
+                             settings->slower_than_ns ? collector_python_option(&trace->base)
+                                                      : NULL,
                              NULL};
     return collector_attach(&trace->base, "trace", stream_size(settings, scale), options);
 }
