@@ -14,6 +14,6 @@ static int run_stacks(const struct arguments *arguments)
 
 const struct command stacks_command = {
     .run = run_stacks,
-    .traits = TAKES_TARGETS | PRINTS_JSON | WRITES_STACKS,
+    .traits = TAKES_TARGETS | PRINTS_JSON | WRITES_STACKS | SHOWS_PYTHON,
     .details = "Example: perch stacks -p 1234 --tree",
 };

@@ -31,7 +31,7 @@ static int run_wall(const struct arguments *arguments)
 
 const struct command wall_command = {
     .run = run_wall,
-    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS,
+    .traits = TAKES_TARGETS | LASTS | ATTACHES | WRITES_STACKS | SHOWS_PYTHON,
     .options = options,
     .details = "Example: perch wall -p 1234 -d 10s -o wall.html",
 };

@@ -14,6 +14,9 @@ static struct cpu_sampler *sampler_of(struct collector *collector)
 
 static perch_error *start(struct collector *collector)
 {
+    const char *engine = ((const struct cpu_settings *)collector->setup->settings)->engine;
+    if (engine && strcmp(engine, "perf") == 0)
+        collector_forgo_python(collector, "they take a tool, and --engine perf loads none");
     return cpu_sampler_start(sampler_of(collector), collector, collector->setup->settings,
                              collector_take_sample, collector);
 }

@@ -59,7 +59,6 @@ perch_error *cpu_sampler_start(struct cpu_sampler *sampler, struct collector *co
         return start_for_python(sampler, handle, context);
     if (!settings->engine || strcmp(settings->engine, "perf") == 0) {
         collector->engine = "perf";
-        collector_forgo_python(collector, "they take a tool, and --engine perf loads none");
         perch_error *error = start_perf(sampler, handle, context);
         if (!error || settings->engine)
             return error;

@@ -61,4 +61,5 @@ void collector_free_python(struct collector *collector)
 {
     python_close(collector->python.interpreter);
     free(collector->python.note);
+    collector->python = (struct collector_python){0};
 }

@@ -4,6 +4,7 @@
 #include "session/pause.h"
 #include "session/syscalls.h"
 #include "threads/arch/code.h"
+#include "threads/in_python.h"
 #include "threads/proof.h"
 
 #include <sys/syscall.h>
@@ -48,12 +49,14 @@ struct capture {
     struct subject *subject;
     struct look *look;
     struct thread_snapshot thread;
+    struct python_capture python;
 };
 
 static struct capture capture_begin(struct observer *observer, struct subject *subject,
                                     struct look *look)
 {
     struct observatory *observatory = observer->observatory;
+    in_python_identify(observer, subject);
     subject->stack_size = MAX(subject->stack_size, FIRST_COPY);
     if (observatory->copy_size < subject->stack_size) {
         observatory->copy_size = subject->stack_size;
@@ -64,12 +67,13 @@ static struct capture capture_begin(struct observer *observer, struct subject *s
 
 /* All that is read of a thread's own memory is read here, while it is held or watched not to run.
  */
-static void read_still_thread(struct capture *capture)
+static void read_still_thread(struct capture *capture, uint64_t futex)
 {
     const struct space *memory = &capture->observer->process.space;
     capture->thread.stack_size =
         memory->read_some(memory, capture->thread.registers[MACHINE_SP],
                           capture->observer->observatory->copy, capture->subject->stack_size);
+    capture->python = in_python_capture(capture->observer, capture->subject, futex, capture->look);
 }
 
 static const char *explain_end(enum unwind_end end)
@@ -152,11 +156,12 @@ static enum look_result read_blocked(struct observer *observer, struct subject *
     do {
         capture = capture_begin(observer, subject, look);
         take_registers(&capture.thread, &look->entry);
-        read_still_thread(&capture);
+        read_still_thread(&capture, look->cause.address);
         if (!thread_has_not_run(&subject->handle, &look->clock))
             return LOOK_MOVED;
     } while (!unwind_capture(&capture));
     explain_futex(&waiter, look);
+    in_python_complete(observer, subject, &capture.python, look);
     return LOOK_DONE;
 }
 
@@ -212,8 +217,9 @@ static void read_paused(void *context, const struct tracee *tracee)
     struct cfi_frame frame = arch_first_frame(&tracee->registers);
     memcpy(capture->thread.registers, frame.registers, sizeof capture->thread.registers);
     capture->thread.registers[MACHINE_PC] = frame.pc;
-    read_still_thread(capture);
     struct syscall_site site = arch_syscall_site(&tracee->process->space, &tracee->registers);
+    read_still_thread(capture,
+                      site.phase != CALL_NONE && site.number == SYS_futex ? site.arguments[0] : 0);
     capture->look->cut_transfer = site.phase == CALL_FINISHED && site.result > 0 &&
                                   (site.number == SYS_write || site.number == SYS_sendto) &&
                                   (uint64_t)site.result < site.arguments[2];
@@ -284,6 +290,7 @@ enum look_result look_by_pause(struct observer *observer, struct subject *subjec
         const struct waiter waiter = waiter_of(observer, subject, look->entry);
         explain_futex(&waiter, look);
     }
+    in_python_complete(observer, subject, &capture.python, look);
     return LOOK_DONE;
 }
 

@@ -2,7 +2,7 @@
 #ifndef PERCH_THREADS_LOOK_H
 #define PERCH_THREADS_LOOK_H
 
-#include "stacks/unwinder.h"
+#include "stacks/python/python.h"
 #include "threads/cause.h"
 
 /* What the looks at all the processes of a run share. They must be taken on one thread. */
@@ -19,6 +19,8 @@ struct observer {
     struct observatory *observatory;
     struct process process;
     struct address_space *space;
+    struct store *store;
+    struct python *python; /* may be NULL */
     uint64_t maps_due_at;
     bool is_frozen;
     uint64_t longest_pause_ns; /* 0 if no thread was stopped */
@@ -33,12 +35,14 @@ bool observer_check_frozen(struct observer *observer);
 struct subject {
     struct thread_handle handle;
     size_t stack_size; /* how much to copy; it grows until the stack fits */
+    pid_t inner_id;    /* known only where there is a Python */
 };
 
 struct look {
     struct thread_clock clock; /* from before the look */
     struct thread_label label;
     bool blocked, is_frozen;
+    bool holds_gil, waits_for_gil;
     struct kernel_entry entry; /* these two only if it is blocked */
     struct wait_cause cause;
     const char *remark; /* why the answer is partial, or NULL */

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, query, run, share
+from harness import PROGRAMS, folded, perch, query, run, share, wait_for
 from profiling import profile
 from pythons import (
     CHAINS,
@@ -124,6 +124,36 @@ def test_corrupt_code_harms_nothing(lab, python):
     for command in ("cpu", "heap"):
         _, output = profile(lab, command, target, [("corrupt_own_code", 25)])
         assert "lack their Python frames" in output
+
+
+def gil_states(path):
+    """(thread, state, whether it holds the GIL, whom it waits for), for the threads with names."""
+    return query(
+        path,
+        "SELECT DISTINCT t.name, state, holds_gil, holder.name FROM samples s "
+        "JOIN threads t USING (process, tid) LEFT JOIN waits w ON w.id = wait "
+        "LEFT JOIN threads holder ON holder.tid = holder_tid",
+    )
+
+
+@pytest.mark.core
+def test_stacks_shows_who_holds_the_gil(lab, python):
+    target = lab.obedient(python, JOB, env={"PYTHON_GIL": "1"})
+    target.send("hold_the_gil 0")
+    target.expect("holding")
+
+    def look():
+        output = perch("stacks", "-p", target.pid, "-o", "s.db", "-o", "s.folded").stdout
+        states = gil_states("s.db")
+        found = ("victim", "gil", 0, "holder") in states and ("holder", "waiting", 1, None) in states
+        return found and output
+
+    output = wait_for(look, "the victim to wait for the GIL")
+    assert "holds the GIL" in output
+    (holder,) = (stack for stack, _ in folded("s.folded") if "hold" in functions(stack))
+    assert functions(holder) == ["_bootstrap", "_bootstrap_inner", "run", "hold"]
+    assert python_frames(holder)[-1][2] == python_frames([place("hold", "holds")])[0][2]
+    assert weight_in(folded("s.folded"), place("want_the_gil", "wants"))
 
 
 def check_chains(lab, python, count):

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from harness import (
     wait_for,
 )
 from on_each_python import *  # noqa: F401, F403
-from on_each_python import check_chains, heap_under
+from on_each_python import check_chains, gil_states, heap_under
 from profiling import perf_is_allowed, profile
 from pythons import JOB, SCRIPTS, functions, place, python_frames, weight_in
 
@@ -111,6 +112,25 @@ def test_an_unknown_version_gets_native_stacks_and_a_note(lab):
     assert share(stacks, lambda stack: stack[-1] == "_PyEval_EvalFrameDefault") > 0.5
 
 
+def test_wall_has_frames_whether_a_thread_runs_or_waits(lab):
+    target = lab.obedient(PYTHON, JOB)
+    target.do("start_victim")
+    stacks, output = profile(lab, "wall", target, [("hog_the_gil", 700)])
+    assert weight_in(stacks, place("hog_the_gil", "sleeps"))
+    assert any(functions(stack)[-2:] == ["hog_the_gil", "burn"] for stack, _ in stacks)
+    states = gil_states("p.db")
+    assert ("victim", "gil", 0, "MainThread") in states
+    assert ("MainThread", "running", 1, None) in states
+    assert "GIL" in output and "perch-agent" not in Path(f"/proc/{target.pid}/maps").read_text()
+
+
+def test_a_deadlock_of_the_gil_and_a_mutex(lab):
+    target = lab.obedient(PYTHON, JOB)
+    target.send("deadlock_with_the_gil 0")
+    wait_for(lambda: re.search(r"(?i)\bdeadlock\b", perch("stacks", "-p", target.pid).stdout))
+    assert "job.py:" not in perch("stacks", "-p", target.pid, "--no-python").stdout
+
+
 def test_in_a_container(lab):
     unshare = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--fork", "--kill-child"]
     need_to_run(*unshare, "true")
@@ -118,6 +138,7 @@ def test_in_a_container(lab):
     outer, (target.pid,) = target.pid, children_of(target.pid)
     try:
         stacks, _ = profile(lab, "cpu", target, [("run_named_threads", 250)])
+        assert "obey  job.py" in perch("stacks", "-p", target.pid).stdout
     finally:
         target.pid = outer
     assert weight_in(stacks, BURNS)

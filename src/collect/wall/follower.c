@@ -1,11 +1,12 @@
 #include "collect/wall/follower.h"
 
 #include "session/syscalls.h"
+#include "threads/in_python.h"
 
 #include <sys/syscall.h>
 
 /* The pauses of one thread add up to no more than this share of its time, whatever the rate. */
-enum { RUN_PER_PAUSE_TIME = 400, MOST_TRIES = 3 };
+enum { RUN_PER_PAUSE_TIME = 400, RUN_PER_PYTHON_PAUSE_TIME = 200, MOST_TRIES = 3 };
 
 struct follower *follower_new(struct collector *collector, pid_t tid, bool is_newborn)
 {
@@ -36,7 +37,7 @@ static void note_name(struct follower *follower, const struct thread_label *labe
     if (strcmp(follower->name, label->name) == 0)
         return;
     memcpy(follower->name, label->name, sizeof follower->name);
-    collector_name_thread(follower->ledger.collector, follower->ledger.tid, label->name);
+    name_subject(follower->ledger.collector, &follower->subject, label->name);
 }
 
 static void forbid_pauses(struct follower *follower)
@@ -66,7 +67,9 @@ static void pause_for_stack(struct follower *follower, struct observer *observer
     struct ledger *ledger = &follower->ledger;
     enum look_result result = look_by_pause(observer, &follower->subject, look);
     follower->waits += look->pause_ns > 0;
-    follower->next_pause_at = now_ns() + look->pause_ns * RUN_PER_PAUSE_TIME;
+    follower->next_pause_at =
+        now_ns() +
+        look->pause_ns * (ledger->awaits_stops ? RUN_PER_PYTHON_PAUSE_TIME : RUN_PER_PAUSE_TIME);
     if (look->cut_transfer)
         forbid_pauses(follower);
     if (result == LOOK_REFUSED) {
@@ -81,7 +84,7 @@ static void pause_for_stack(struct follower *follower, struct observer *observer
 }
 
 static void note_running(struct follower *follower, struct observer *observer, struct look *look,
-                         uint64_t now, bool may_pause)
+                         uint64_t now, enum pausing pausing)
 {
     struct ledger *ledger = &follower->ledger;
     uint64_t waits = follower->waits;
@@ -90,6 +93,10 @@ static void note_running(struct follower *follower, struct observer *observer, s
     bool has_run = look->clock.running_ns != ledger->clock.running_ns || !look->clock.running_ns;
     ledger_advance(ledger, &look->clock, now, !steady && follower->seen != UNSEEN);
     follower->seen = SEEN_RUNNABLE;
+    follower->runs_python = python_has_thread(observer->python, follower->subject.inner_id);
+    if (pausing != PAUSE_NONE)
+        ledger->awaits_stops = follower->runs_python && !follower->refusal;
+    bool may_pause = pausing == PAUSE_ANY || (pausing == PAUSE_PYTHON && follower->runs_python);
     /* Until its waits have been seen, a thread that keeps waiting may be inside a large write. */
     if (may_pause && has_run && !follower->must_not_pause && now >= follower->next_pause_at &&
         (steady || follower->has_harmless_waits))
@@ -106,7 +113,7 @@ bool follower_is_at_rest(struct follower *follower, struct observer *observer)
     return true;
 }
 
-bool follower_look(struct follower *follower, struct observer *observer, bool may_pause)
+bool follower_look(struct follower *follower, struct observer *observer, enum pausing pausing)
 {
     struct ledger *ledger = &follower->ledger;
     follower->looks_at_rest = 0;
@@ -119,9 +126,10 @@ bool follower_look(struct follower *follower, struct observer *observer, bool ma
     }
     if (result == LOOK_GONE)
         return false;
+    in_python_identify(observer, &follower->subject);
     note_name(follower, &look.label);
     if (result == LOOK_RUNNABLE) {
-        note_running(follower, observer, &look, now, may_pause);
+        note_running(follower, observer, &look, now, pausing);
     } else if (result == LOOK_MOVED) {
         ledger_advance(ledger, &look.clock, now, true);
         follower->seen = SEEN_RUNNABLE;

@@ -15,7 +15,7 @@ struct follower {
     uint64_t waits; /* how often it had waited, when it was last seen runnable */
 
     uint64_t next_pause_at;
-    bool has_harmless_waits, must_not_pause;
+    bool has_harmless_waits, must_not_pause, runs_python;
     const char *refusal; /* why its running time has no stack */
 };
 
@@ -26,7 +26,10 @@ void follower_free(struct follower *follower);
 /* The quick look: whether it is still in its last wait. If so, that time is counted. */
 bool follower_is_at_rest(struct follower *follower, struct observer *observer);
 
-/* The full one, which fails if it has gone. With `may_pause`, a running thread is stopped. */
-bool follower_look(struct follower *follower, struct observer *observer, bool may_pause);
+/* Which running threads are stopped for their stacks. perf cannot see Python's frames. */
+enum pausing { PAUSE_NONE, PAUSE_PYTHON, PAUSE_ANY };
+
+/* The full one, which fails if it has gone. */
+bool follower_look(struct follower *follower, struct observer *observer, enum pausing pausing);
 
 #endif

@@ -17,8 +17,11 @@ struct ledger {
     int64_t running, ready, waiting;
     int64_t in_last_wait; /* the part of `waiting` that was seen to be spent there */
     struct kept_look last_wait, last_run;
-    bool unmoved; /* it has not run since the last sample of `last_wait` */
+    bool unmoved;      /* it has not run since the last sample of `last_wait` */
+    bool awaits_stops; /* for Python's frames. They are rare, so running time is owed for longer */
 };
+
+#define PATIENCE_FOR_STOPS (2 * SECOND)
 
 /* The thread has stayed in its last wait. */
 void ledger_stay(struct ledger *ledger, uint64_t now);

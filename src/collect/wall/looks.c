@@ -25,10 +25,12 @@ struct kept_look keep_look(struct collector *collector, const struct subject *su
     struct kept_look kept = {.stack = look->stack.count
                                           ? collector_keep_stack(collector, &look->stack)
                                           : keep_no_stack(collector),
-                             .state = halt            ? STATE_STOPPED
-                                      : look->blocked ? STATE_WAITING
-                                                      : STATE_RUNNING};
-    if (!look->blocked && !look->remark)
+                             .state = halt                  ? STATE_STOPPED
+                                      : look->waits_for_gil ? STATE_GIL
+                                      : look->blocked       ? STATE_WAITING
+                                                            : STATE_RUNNING,
+                             .holds_gil = look->holds_gil};
+    if (kept.state == STATE_RUNNING && !look->remark)
         return kept;
 
     const struct wait_cause *cause = &look->cause;
@@ -62,6 +64,22 @@ void count_look(struct collector *collector, const struct kept_look *kept,
     sample->wait = kept->wait;
     sample->holds_gil = kept->holds_gil;
     collector_count(collector, kept->stack, sample);
+}
+
+void name_subject(struct collector *collector, const struct subject *subject, const char *name)
+{
+    /* Once the collector has met a thread, it keeps the Python name up to date. */
+    if (collector->python.interpreter)
+        collector_thread(collector, subject->handle.tid, false);
+    if (!python_thread_name(collector->python.interpreter, subject->inner_id))
+        collector_name_thread(collector, subject->handle.tid, name);
+}
+
+void equip_observer(const struct collector *collector, struct observer *observer)
+{
+    observer->space = collector->space;
+    observer->store = collector_store(collector);
+    observer->python = collector->python.interpreter;
 }
 
 void report_force(struct collector *collector, const struct observer *observer)

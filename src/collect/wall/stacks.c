@@ -45,7 +45,7 @@ static void look_at(struct stacks_collector *self, pid_t tid)
     }
     self->saw_a_stack |= look.stack.count > 0;
     self->first_refusal = self->first_refusal ? self->first_refusal : look.remark;
-    collector_name_thread(&self->base, tid, look.label.name);
+    name_subject(&self->base, &subject, look.label.name);
     struct kept_look kept = keep_look(&self->base, &subject, &look, true);
     *MUST_APPEND(self->sightings, self->count) =
         (struct sighting){subject, look.clock, look.cause, kept, now_ns(), look.blocked};
@@ -55,7 +55,7 @@ static void look_at_all(struct collector *collector)
 {
     struct stacks_collector *self = (struct stacks_collector *)collector;
     self->observer.observatory = collector->setup->settings;
-    self->observer.space = collector->space;
+    equip_observer(collector, &self->observer);
     address_space_poll_jit(collector->space, now_ns());
     struct pid_list threads;
     procfs_list(&threads, "/proc/%d/task", collector->pid);
@@ -73,6 +73,17 @@ static void look_at_all(struct collector *collector)
     perch_error_free(end);
 }
 
+/* A thread wakes every few milliseconds to ask for the GIL, and yet stays in that wait. */
+static bool is_behind_gil(const struct stacks_collector *self, const struct sighting *waiter)
+{
+    for (size_t i = 0; waiter->kept.state == STATE_GIL && i < self->count; i++) {
+        const struct sighting *other = &self->sightings[i];
+        if (other->kept.holds_gil && other->subject.handle.tid == waiter->cause.holder_tid)
+            return other->blocked && thread_has_not_run(&other->subject.handle, &other->clock);
+    }
+    return false;
+}
+
 static uint64_t check_and_count(struct collector *collector)
 {
     struct stacks_collector *self = (struct stacks_collector *)collector;
@@ -80,8 +91,9 @@ static uint64_t check_and_count(struct collector *collector)
         const struct sighting *seen = &self->sightings[i];
         struct raw_sample sample = {
             .time = seen->time, .tid = seen->subject.handle.tid, .count = 1};
-        sample.unmoved = seen->blocked && look_still_holds(&self->observer, &seen->subject,
-                                                           &seen->clock, &seen->cause);
+        sample.unmoved = is_behind_gil(self, seen) ||
+                         (seen->blocked && look_still_holds(&self->observer, &seen->subject,
+                                                            &seen->clock, &seen->cause));
         count_look(collector, &seen->kept, &sample);
     }
     self->count = 0;

@@ -26,7 +26,7 @@ struct wall_collector {
     struct table by_tid;
     size_t listed_count;
     uint64_t round, rounds, maps_read_at, frozen_checked_at, widest_stride;
-    int64_t unplaced_ns;
+    int64_t unplaced_ns, without_python_ns;
     const char *refusal;
 };
 
@@ -39,6 +39,12 @@ static void take_running_sample(void *context, struct raw_sample *sample)
 {
     struct wall_collector *self = context;
     const struct entry *known = table_find(&self->by_tid, (uint64_t)sample->tid);
+    const struct follower *follower = known ? (struct follower *)known->value : NULL;
+    if (follower && follower->ledger.awaits_stops &&
+        follower->ledger.running < (int64_t)PATIENCE_FOR_STOPS / 2)
+        return;
+    if (follower && follower->runs_python && !sample->python)
+        self->without_python_ns += (int64_t)sample->weight;
     struct kept_look kept = {.stack = collector_unwind(&self->base, sample),
                              .state = STATE_RUNNING,
                              .holds_gil = sample->holds_gil};
@@ -133,9 +139,11 @@ static void follow_program(struct wall_collector *self)
         process_close(&observer->process);
         observer->process = renewed;
         observer->maps_due_at = self->maps_read_at = 0;
+        collector_free_python(&self->base);
+        collector_find_python(&self->base);
     }
     perch_error_free(change);
-    observer->space = self->base.space;
+    equip_observer(&self->base, observer);
     if (!self->has_sampler && now_ns() - self->maps_read_at >= MAPS_INTERVAL &&
         observer_refresh_maps(observer)) {
         self->maps_read_at = now_ns();
@@ -161,6 +169,13 @@ static uint64_t idle_stride(const struct wall_settings *settings)
     return MAX(1, (looks + IDLE_LOOKS_PER_SECOND - 1) / IDLE_LOOKS_PER_SECOND);
 }
 
+static enum pausing pausing_of(const struct wall_collector *self)
+{
+    return !self->has_sampler                    ? PAUSE_ANY
+           : settings_of(self)->engine_is_chosen ? PAUSE_NONE
+                                                 : PAUSE_PYTHON;
+}
+
 static void look_at_threads(struct wall_collector *self, bool last)
 {
     struct wall_settings *settings = settings_of(self);
@@ -181,7 +196,7 @@ static void look_at_threads(struct wall_collector *self, bool last)
         if (!any_ran)
             follow_program(self);
         any_ran = true;
-        if (follower_look(follower, &self->observer, !self->has_sampler && !last)) {
+        if (follower_look(follower, &self->observer, last ? PAUSE_NONE : pausing_of(self))) {
             settle(self, follower, false);
         } else {
             drop(self, i);
@@ -222,7 +237,7 @@ static void open_window(struct collector *collector)
 {
     struct wall_collector *self = (struct wall_collector *)collector;
     self->observer.observatory = &settings_of(self)->observatory;
-    self->observer.space = collector->space;
+    equip_observer(collector, &self->observer);
     self->maps_read_at = now_ns();
     list_threads(self);
     if (self->has_sampler)
@@ -270,6 +285,12 @@ static void write_notes(struct wall_collector *self)
                        "the threads or the processors were so busy that perch lowered its rate to "
                        "about %.0f Hz; the totals are still whole",
                        reached);
+    if ((double)self->without_python_ns >= seconds * SECOND / 50)
+        collector_note(
+            collector,
+            "%.2f s of running time lacks its Python frames, as the threads were not stopped "
+            "for them; --engine timer loads a tool that sees them",
+            (double)self->without_python_ns / SECOND);
     if ((double)self->unplaced_ns < seconds * SECOND / 50)
         return;
     const char *why = self->has_sampler ? "perf shows no time in the kernel to an ordinary user"

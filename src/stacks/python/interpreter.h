@@ -37,7 +37,7 @@ struct python {
 
     struct python_thread *threads; /* one for each state, newest interpreter first */
     size_t thread_count;
-    uint64_t threads_fingerprint, threads_listed_at;
+    uint64_t threads_fingerprint, threads_listed_at, threads_checked_at;
     struct python_gil *gils;
     size_t gil_count;
     struct python_walker *walker;

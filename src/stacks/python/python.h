@@ -31,6 +31,9 @@ void python_refresh_names(struct python *python);
 const char *python_thread_name(const struct python *python, pid_t inner_tid);
 bool python_holds_gil(const struct python *python, pid_t inner_tid);
 
+/* Whether the interpreter has a state for the thread, which then runs Python or may do so. */
+bool python_has_thread(struct python *python, pid_t inner_tid);
+
 /* Whether a wait on this futex is one for the GIL. `holder` gets an inner id, or 0 for none. */
 bool python_is_gil(const struct python *python, uint64_t futex, pid_t *holder);
 

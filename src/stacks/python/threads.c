@@ -68,6 +68,22 @@ void python_list_threads(struct python *python)
         list_threads(python);
 }
 
+bool python_has_thread(struct python *python, pid_t inner_tid)
+{
+    if (!python || !inner_tid)
+        return false;
+    /* This is asked for each running thread in each round. */
+    if (now_ns() - python->threads_checked_at > 2 * MILLISECOND) {
+        python_fresh_memory(python);
+        python_list_threads(python);
+        python->threads_checked_at = now_ns();
+    }
+    for (size_t i = 0; i < python->thread_count; i++)
+        if (python->threads[i].inner_tid == inner_tid)
+            return true;
+    return false;
+}
+
 static void add_gil(struct python *python, uint64_t gil)
 {
     struct python_memory *memory = &python->remote.memory;

@@ -141,14 +141,32 @@ def want_the_gil():
         time.sleep(0.01)  # wants
 
 
+def start_victim(_):
+    threading.Thread(target=want_the_gil, name="victim", daemon=True).start()
+
+
+def hog_the_gil(count):
+    time.sleep(0.2)  # sleeps
+    burn(count)
+
+
+def deadlock_with_the_gil(_):
+    """One thread has a mutex and wants the GIL, and the other the reverse."""
+    mutex = ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(mutex)
+    threading.Thread(target=ctypes.PyDLL(None).pthread_mutex_lock, args=[mutex]).start()
+    time.sleep(0.1)
+
+
 def hold_the_gil(_):
     """Functions of a PyDLL are called with the GIL held."""
 
     def hold():
+        time.sleep(0.1)
         os.write(1, b"holding\n")
         ctypes.PyDLL(None).pause()  # holds
 
-    threading.Thread(target=want_the_gil, name="victim", daemon=True).start()
+    start_victim(0)
     threading.Thread(target=hold, name="holder", daemon=True).start()
 
 
