@@ -152,9 +152,9 @@ void collector_close(struct run *run, struct member *member)
     (void)run;
     struct collector *collector = member->state;
     switch_tool(collector, false);
+    collector->closed_at = now_ns();
     if (collector->opened_at && collector->kind->close)
         collector->kind->close(collector);
-    collector->closed_at = now_ns();
 }
 
 perch_error *collector_stop(struct run *run, struct member *member)

@@ -219,10 +219,12 @@ def test_slow_calls_keep_their_stacks(lab):
         target.do("block")
         target.do("recurse", 20)
         target.do("nested-sleep", 301000)
-    outer, inner = slow_calls("a.db")
+    outer, inner, blocked = sorted(slow_calls("a.db"), key=lambda call: not call[1])
     assert outer[:2] == ("callee_back", 1) and inner[:2] == ("callee_sleep", 1)
     assert outer[2] >= inner[2] >= 301e6
     assert "main" in outer[3] and inner[3][-len(outer[3]) - 1 :] == ["callee_back", *outer[3]]
+    assert blocked[:2] == ("callee_wait", 0)
+    assert "callee_wait" in blocked[3] and "start_thread" in blocked[3]
     assert re.search(r"Slow calls(.*\n)+.*caller.cpp:\d+", recorder.output())
 
 
@@ -298,6 +300,16 @@ def test_python_with_sqlite(lab):
     result = perch("trace", "-e", "sqlite3_bind_int64", "--", PYTHON, "-c", SQLITE, input="q 70\n")
     assert re.search(r"\n +70 .* sqlite3_bind_int64", result.stdout)
     assert calls_in(re.search(r"saved the recording as (.*)", result.stderr)[1])
+
+
+def test_a_slow_call_from_python_has_its_python_frames(lab):
+    Path("job.py").write_text(SQLITE)
+    target = lab.obedient(PERCH, "allow", need(PYTHON), "job.py")
+    with lab.recording("trace", target, "-e", "sqlite3_step", "--slower-than", 0, "-o", "a.db"):
+        target.do("query", 3)
+    stacks = [stack for *_, stack in slow_calls("a.db")]
+    assert len(stacks) == 6 and all("<module>" in stack for stack in stacks)
+    assert query("a.db", "SELECT DISTINCT line FROM frames WHERE file LIKE '%job.py'") == [(7,)]
 
 
 def test_redis(lab):

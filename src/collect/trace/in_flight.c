@@ -1,17 +1,13 @@
 /* The calls that have not returned. */
 #include "collect/trace/tracer.h"
+#include "collect/wall/looks.h"
 
-/* The last two words of the file are the stack pointer and pc. It has none for a running thread. */
-static uint64_t waiting_stack_pointer(pid_t tid)
+/* 0 for a thread that is running. */
+static uint64_t waiting_stack_pointer(pid_t pid, pid_t tid)
 {
-    char line[256];
-    char *end =
-        procfs_read_line(line, sizeof line, "/proc/%d/syscall", tid) ? strrchr(line, ' ') : NULL;
-    if (!end)
-        return 0;
-    *end = '\0';
-    const char *word = strrchr(line, ' ');
-    return word ? strtoull(word, NULL, 16) : 0;
+    struct thread_handle thread = thread_open(pid, tid, false);
+    struct kernel_entry entry;
+    return thread_locate(&thread, &entry) == THREAD_BLOCKED ? entry.sp : 0;
 }
 
 /* Where a call pushes its return address, that of a traced call is a thunk's until it ends. */
@@ -30,7 +26,7 @@ static const struct trace_frame *mark_ended_calls(struct trace_collector *trace,
 {
     const struct trace_frame *innermost = NULL;
     uint32_t depth = *(volatile uint32_t *)&thread->depth;
-    uint64_t sp = waiting_stack_pointer(tid);
+    uint64_t sp = waiting_stack_pointer(trace->base.pid, tid);
     for (struct trace_frame *frame = thread->frames;
          frame < thread->frames + MIN(depth, TRACE_DEPTH); frame++) {
         if (frame->place < sp ||
@@ -41,15 +37,48 @@ static const struct trace_frame *mark_ended_calls(struct trace_collector *trace,
     return innermost;
 }
 
+/* The call may return meanwhile, so the stack counts only if the call is still on it. */
+static void keep_stack(struct trace_collector *trace, struct observer *observer, pid_t tid,
+                       const struct trace_frame *frame)
+{
+    const struct trace_view *view = &trace->view;
+    struct subject subject = {.handle = thread_open(trace->base.pid, tid, false)};
+    struct look look;
+    if (!look_at_thread(observer, &subject, &look) || !look.stack.count ||
+        look.stack.frames[0].sp > frame->place ||
+        is_overwritten(view, &observer->process, frame->place))
+        return;
+    uint64_t now = machine_ticks();
+    struct trace_event call = {.start = frame->start,
+                               .ticks = now - MIN(frame->start, now),
+                               .function =
+                                   view->cells[frame->cell % view->cell_limit].function - 1};
+    trace_keep_call(trace, tid, call, collector_keep_stack(&trace->base, &look.stack), false);
+}
+
 void trace_examine_in_flight(struct collector *collector)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
+    struct observatory observatory = {0};
+    struct observer observer = {.observatory = &observatory,
+                                .process = collector->attachment->target.process};
+    /* The collector's own space is still at the time of the ring's next sample. */
+    if (settings_of(trace)->slower_than_ns && collector->end == END_NONE) {
+        observer.space = address_space_new(collector_store(collector), collector->pid);
+        address_space_read(observer.space);
+    }
     uint32_t claimed = trace->view.stream->thread_count;
     for (uint32_t i = 0; i < MIN(claimed, trace->view.thread_limit); i++) {
         struct trace_thread *thread = &trace->view.threads[i];
-        if (thread->depth)
-            mark_ended_calls(trace, thread, collector_thread(&trace->base, thread->tid, true));
+        pid_t tid = thread->depth ? collector_thread(collector, thread->tid, true) : 0;
+        const struct trace_frame *innermost = tid ? mark_ended_calls(trace, thread, tid) : NULL;
+        if (innermost && observer.space)
+            keep_stack(trace, &observer, tid, innermost);
     }
+    report_force(collector, &observer);
+    if (observer.space)
+        address_space_free(observer.space);
+    observatory_free(&observatory);
 }
 
 static void save_thread(struct trace_collector *trace, const struct trace_thread *thread,
