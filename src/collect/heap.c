@@ -2,6 +2,8 @@
 #include "collect/heap.h"
 
 #include "collect/buffer_size.h"
+#include "collect/heap_mappings.h"
+#include "collect/heap_resident.h"
 #include "collect/ring_reader.h"
 #include "collect/unwinding.h"
 #include "wire/heap.h"
@@ -18,6 +20,8 @@ struct heap_collector {
     struct table live; /* from an address to its sample in the recording, and its size */
     /* The same for each thread's latest free, which realloc may take back. */
     struct table last_freed;
+    struct heap_mappings mappings;
+    struct resident_growth resident;
     uint64_t dropped_frees, plotted_at;
     double live_bytes;
     bool any_sampled;
@@ -44,6 +48,8 @@ static perch_error *start(struct collector *collector)
     if (error || (error = collector_attach(collector, "heap", size, options)))
         return error;
     heap->stream = collector->attachment->stream;
+    heap->mappings.collector = collector;
+    resident_growth_update(&heap->resident, collector->pid);
     ring_reader_init(&heap->reader, collector, &heap->stream->ring, bytes_at, size);
     return NULL;
 }
@@ -113,12 +119,30 @@ static void write_free(struct heap_collector *heap, const struct heap_event *eve
     }
 }
 
+static void write_mapping(struct heap_collector *heap, const struct heap_event *event)
+{
+    struct mapping_change change = {.action = mapping_action(event->size),
+                                    .address = event->address,
+                                    .length = mapping_length(event->size),
+                                    .time = event->time,
+                                    .tid = event->tid,
+                                    .frame = collector_frame(&heap->base, event->stack)};
+    if (!heap->stream->dropped_unmaps)
+        heap_mappings_apply(&heap->mappings, &change);
+    heap->any_sampled |= heap->mappings.live_bytes > 0;
+}
+
+static double all_live_bytes(const struct heap_collector *heap)
+{
+    return fmax(heap->live_bytes, 0) + (double)heap->mappings.live_bytes;
+}
+
 static void plot(struct heap_collector *heap, uint64_t time)
 {
     heap->plotted_at = MAX(time, heap->plotted_at);
     recording_add_heap_size(heap->base.recording, heap->base.process,
                             collector_unix_time(&heap->base, heap->plotted_at),
-                            llround(fmin(fmax(heap->live_bytes, 0), 0x1p56)));
+                            llround(fmin(all_live_bytes(heap), 0x1p56)));
 }
 
 /* The points grow sparser as the run grows longer. */
@@ -137,7 +161,9 @@ static void write_event(struct collector *collector, const void *bytes, size_t s
     struct heap_collector *heap = (struct heap_collector *)collector;
     const struct heap_event *event = bytes;
     plot_if_due(heap, event->time);
-    if (event->kind == RECORD_SAMPLE)
+    if (mapping_action(event->size))
+        write_mapping(heap, event);
+    else if (event->kind == RECORD_SAMPLE)
         write_allocation(heap, event);
     else
         write_free(heap, event);
@@ -162,6 +188,19 @@ static void drop_freed_blocks(struct heap_collector *heap)
             forget(heap, &heap->live.entries[i]);
 }
 
+static void write_notes(struct heap_collector *heap)
+{
+    struct collector *collector = &heap->base;
+    if (!heap->any_sampled)
+        collector_note(collector,
+                       "no allocation was sampled: the program allocated little (try a smaller "
+                       "--interval), or uses an allocator of its own, which cannot be seen");
+    if (heap->stream->dropped_unmaps)
+        collector_note(collector, "memory from mmap is not shown as live, because some munmap "
+                                  "was dropped or is being traced");
+    resident_growth_note(&heap->resident, collector, all_live_bytes(heap));
+}
+
 static void save(struct collector *collector, bool last)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
@@ -169,13 +208,15 @@ static void save(struct collector *collector, bool last)
     heap->dropped_frees = heap->stream->dropped_frees;
     if (heap->dropped_frees)
         drop_freed_blocks(heap);
+    if (heap->stream->dropped_unmaps)
+        heap_mappings_forget(&heap->mappings);
+    if (collector->end == END_NONE)
+        resident_growth_update(&heap->resident, collector->pid);
     plot_if_due(heap, last ? collector->opened_at : time);
     if (last || heap->dropped_frees)
         plot(heap, time);
-    if (last && !heap->any_sampled)
-        collector_note(collector,
-                       "no allocation was sampled: the program allocated little (try a smaller "
-                       "--interval), or uses an allocator of its own, which cannot be seen");
+    if (last)
+        write_notes(heap);
 }
 
 static perch_error *verdict(struct collector *collector)
@@ -225,6 +266,7 @@ static void release(struct collector *collector)
     ring_reader_free(&heap->reader);
     table_free(&heap->live);
     table_free(&heap->last_freed);
+    heap_mappings_free(&heap->mappings);
 }
 
 const struct collector_kind heap_kind = {.name = "heap",

@@ -9,7 +9,7 @@ enum { HEAP_BUCKET_BITS = 16, HEAP_BUCKET_SIZE = 8 };
 struct heap_stream {
     struct stream_head head;
     struct ring ring;
-    _Atomic uint64_t dropped_frees;
+    _Atomic uint64_t dropped_frees, dropped_unmaps;
     /* The sampled blocks that are live. It stays right even when the ring drops a free. */
     _Alignas(64) _Atomic uint64_t live[1 << HEAP_BUCKET_BITS][HEAP_BUCKET_SIZE];
 };

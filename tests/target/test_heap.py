@@ -1,5 +1,7 @@
 """perch heap."""
 
+import collections
+import re
 import signal
 
 import pytest
@@ -56,3 +58,16 @@ def test_every_entry_point_of_an_allocator(lab, preload):
         target.do("use")
     kept = int(target.output().partition("kept ")[2].split()[0])
     assert query("p.db", "SELECT sum(live_weight) FROM samples") == [(kept,)]
+
+
+@pytest.mark.parametrize("preload", ALLOCATORS)
+def test_memory_that_the_program_maps_itself(lab, preload):
+    stacks, text = profile(lab, "heap", workload(lab, preload, PROGRAMS / "mapper"), [("map", 0)])
+    live = collections.Counter()
+    for stack, size in stacks:
+        live[stack[-1]] += size / 2**20
+    assert +live == dict(
+        keep_whole=3, unmap_parts=5, remap=6, grow_older=2, reserve_and_commit=4, allocate=20
+    )
+    grown, unexplained = map(float, re.search(r"grew by (\S+) MiB.* (\S+) MiB is left", text).groups())
+    assert 103 <= grown < 115 and unexplained == pytest.approx(grown - 40, abs=0.11)

@@ -74,9 +74,13 @@
     X(mi_heap_reallocf, RELEASES_SECOND) X(mi_free, RELEASES) X(mi_cfree, RELEASES) \
     X(mi_free_size, RELEASES) X(mi_free_aligned, RELEASES) X(mi_free_size_aligned, RELEASES)
 
+#define MAPPING_FUNCTIONS(X) \
+    X(mmap, MAPS(map)) X(mmap64, MAPS(map)) X(munmap, MAPS(unmap)) X(mremap, MAPS(remap)) \
+    X(mprotect, MAPS(protect))
+
 #define FUNCTIONS(X) \
     LIBC_FUNCTIONS(X) CXX_OPERATORS(X, _Znwm, _ZdlPv) CXX_OPERATORS(X, _Znam, _ZdaPv) \
-    JEMALLOC_FUNCTIONS(X) TCMALLOC_FUNCTIONS(X) MIMALLOC_FUNCTIONS(X)
+    JEMALLOC_FUNCTIONS(X) TCMALLOC_FUNCTIONS(X) MIMALLOC_FUNCTIONS(X) MAPPING_FUNCTIONS(X)
 /* clang-format on */
 
 #endif

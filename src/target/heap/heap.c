@@ -7,6 +7,7 @@
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
 
+static struct heap_stream *stream;
 static bool conflict;
 
 /* FUNCTION_COUNT if it is none of them. */
@@ -43,14 +44,29 @@ static bool is_forwarded_by_glibc(const struct import *import)
            is_glibc(import->definer);
 }
 
+static bool is_for_mappings(const char *name)
+{
+    return index_of(name) >= INDEX_mmap;
+}
+
+/* The objects in Python's arenas are counted one by one. */
+static bool maps_counted_arenas(const struct library *importer)
+{
+    return tool_host->public.option(&tool_host->public, "python") &&
+           library_defines(importer, "PyObject_Malloc");
+}
+
 /*
  * An allocator's own calls would count a block twice. A hook serves one definition, so a plugin
  * that was bound to another allocator keeps that one, unseen.
  */
 static bool wants(const struct import *import)
 {
-    if (!import->definer || !is_allocator(import->definer) || is_forwarded_by_glibc(import) ||
-        (is_allocator(import->importer) && !is_glibc(import->importer)))
+    if (!import->definer || (is_allocator(import->importer) && !is_glibc(import->importer)))
+        return false;
+    if (is_for_mappings(import->name)
+            ? maps_counted_arenas(import->importer)
+            : !is_allocator(import->definer) || is_forwarded_by_glibc(import))
         return false;
     void *original = heap_originals[index_of(import->name)];
     return original == import->target || !libraries_at(original);
@@ -65,8 +81,12 @@ static void *hook_for(const struct import *import)
 
 static void passed_over(const struct import *import, enum verdict why)
 {
-    (void)import;
-    conflict |= why == VERDICT_OTHER_TOOL || why == VERDICT_SEALED;
+    if (why != VERDICT_OTHER_TOOL && why != VERDICT_SEALED)
+        return;
+    if (is_for_mappings(import->name))
+        stream->dropped_unmaps++;
+    else
+        conflict = true;
 }
 
 static void *original_of(void *value)
@@ -90,7 +110,7 @@ static const char *find_allocator(void)
         return "the program has its allocator linked into it, where perch cannot see the calls; "
                "link it as a shared library";
     struct dynamic_tables tables = dynamic_tables_of(allocator);
-    for (size_t i = 0; i < FUNCTION_COUNT; i++) {
+    for (size_t i = 0; i < INDEX_mmap; i++) {
         const ElfW(Sym) *symbol = dynamic_find(&tables, heap_hooks[i].name, NULL);
         if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
             heap_originals[i] = (allocator_function *)(allocator->bias + symbol->st_value);
@@ -108,8 +128,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
                                                 .original_of = original_of,
                                                 .after_refresh = marks_add,
                                                 .needs_every_call = true};
-    struct heap_stream *stream =
-        tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
+    stream = tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
     if (!stream)
         return 1;
     heap_sampler_open(stream, tool_number_option("interval"));

@@ -1,5 +1,6 @@
 #include "target/heap/hooks.h"
 
+#include "target/heap/mappings.h"
 #include "target/heap/sampler.h"
 
 allocator_function *heap_originals[FUNCTION_COUNT];
@@ -106,6 +107,7 @@ INLINED void *move_away(struct call call)
 #define REPLACES(size) resize(call, size, false)
 #define EXPANDS expand(call)
 #define MOVES_AWAY move_away(call)
+#define MAPS(how) mappings_##how(*call.function, (const uintptr_t[]){a, b, c, d, e, f})
 #define RELEASES release(call, a)
 #define RELEASES_SECOND release(call, b)
 
