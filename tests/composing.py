@@ -1,4 +1,4 @@
-"""Recordings with exactly known contents. Times are from the start, and stacks begin at the root."""
+"""Recordings with exactly known contents. Times are from the start; stacks begin at the root."""
 
 from harness import PROGRAMS, run
 

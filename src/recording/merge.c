@@ -266,9 +266,10 @@ perch_error *recording_merge(struct recording *into, struct recording *from,
     if (timed)
         recount_calls(into, last_before);
     importer_free(&merge.importer);
-    struct table *tables[] = {&merge.processes, &merge.calls, &merge.samples, &merge.threads};
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        table_free(tables[i]);
+    table_free(&merge.processes);
+    table_free(&merge.calls);
+    table_free(&merge.samples);
+    table_free(&merge.threads);
     return error_first(recording_status(from), recording_status(into));
 }
 

@@ -281,10 +281,12 @@ void names_free(struct names *names)
         return;
     for (size_t i = 0; i < names->files.capacity; i++)
         free((char *)names->files.entries[i].value);
-    struct table *tables[] = {&names->objects,     &names->functions, &names->files,
-                              &names->place_index, &names->frames,    &names->waits};
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        table_free(tables[i]);
+    table_free(&names->objects);
+    table_free(&names->functions);
+    table_free(&names->files);
+    table_free(&names->place_index);
+    table_free(&names->frames);
+    table_free(&names->waits);
     free(names->places);
     free(names);
 }

@@ -9,7 +9,7 @@
 
 extern const char recording_version_1[];
 
-enum { BUSY_TIMEOUT_MS = 10000, MOST_COPIES = 20 };
+enum { BUSY_TIMEOUT_MS = 10000, MOST_COPIES = 20, JOURNAL_NAME_SIZE = PATH_MAX + 16 };
 enum { HEADER_SIZE = 100, PAGE_SIZE_AT = 16, PAGE_COUNT_AT = 28, VERSION_AT = 60 };
 enum { APPLICATION_AT = 68 };
 
@@ -21,14 +21,33 @@ static uint32_t big_endian(const unsigned char *bytes, size_t size)
     return value;
 }
 
+static void name_journal(const char *path, char journal[JOURNAL_NAME_SIZE])
+{
+    char real[PATH_MAX];
+    snprintf(journal, JOURNAL_NAME_SIZE, "%s-journal", realpath(path, real) ? real : path);
+}
+
+/*
+ * A commit that is under way, or was cut off, has a journal. The size is read after the look for
+ * that, since the commit may end at any moment.
+ */
+static bool is_shorter_than(const unsigned char *header, int fd, const char *path)
+{
+    char journal[JOURNAL_NAME_SIZE];
+    name_journal(path, journal);
+    struct stat file;
+    uint64_t size =
+        (uint64_t)big_endian(header + PAGE_SIZE_AT, 2) * big_endian(header + PAGE_COUNT_AT, 4);
+    return access(journal, F_OK) != 0 && fstat(fd, &file) == 0 && (uint64_t)file.st_size < size;
+}
+
 /* SQLite's own verdict on any of these is only "not a database" or "malformed". */
 static perch_error *check_header(int fd, const char *path)
 {
     static const char magic[] = "SQLite format 3";
     unsigned char header[HEADER_SIZE] = {0};
     ssize_t got = fd < 0 ? -1 : pread(fd, header, sizeof header, 0);
-    struct stat file;
-    if (got < 0 || fstat(fd, &file) != 0)
+    if (got < 0)
         return error_system(errno, "cannot read %s", path);
     bool whole = got == sizeof header;
     if (memcmp(header, magic, MIN((size_t)got, sizeof magic)) != 0 ||
@@ -42,12 +61,7 @@ static perch_error *check_header(int fd, const char *path)
                          "%s was written by a newer perch, in format %u; this one reads format %d, "
                          "so upgrade it",
                          path, big_endian(header + VERSION_AT, 4), RECORDING_VERSION);
-    /* A commit that was cut off leaves a journal, from which SQLite mends the file. */
-    char journal[4200];
-    snprintf(journal, sizeof journal, "%s-journal", path);
-    uint64_t size =
-        (uint64_t)big_endian(header + PAGE_SIZE_AT, 2) * big_endian(header + PAGE_COUNT_AT, 4);
-    if (!whole || ((uint64_t)file.st_size < size && access(journal, F_OK) != 0))
+    if (!whole || is_shorter_than(header, fd, path))
         return error_new(PERCH_ERROR_ARGUMENT, "%s is truncated%s; copy it again", path,
                          got ? "" : " to nothing");
     return NULL;
@@ -66,8 +80,8 @@ static int copy_to_name(int from, const char *path)
  */
 static int copy_with_journal(int fd, const char *path, const char *copy, const char *copy_journal)
 {
-    char real[PATH_MAX], journal[PATH_MAX + 16];
-    snprintf(journal, sizeof journal, "%s-journal", realpath(path, real) ? real : path);
+    char journal[JOURNAL_NAME_SIZE];
+    name_journal(path, journal);
     for (int attempt = 0; attempt < MOST_COPIES; attempt++) {
         char before[HEADER_SIZE], after[HEADER_SIZE];
         if (pread(fd, before, sizeof before, 0) < 0)

@@ -154,7 +154,8 @@ def sampled(path, shares, seconds, hertz, seed, program="/srv/app"):
     chance = random.Random(seed)
     made = Composer().process("cpu", interval=S // hertz, duration=seconds * S)
     for i, name in enumerate(chance.choices(list(shares), shares.values(), k=seconds * hertz)):
-        made.sample(i * S // hertz, [frame(part, program) for part in name.split("/")], 1, S // hertz)
+        stack = [frame(part, program) for part in name.split("/")]
+        made.sample(i * S // hertz, stack, weight=S // hertz)
     return made.save(path)
 
 
@@ -166,7 +167,8 @@ def changes(*words):
 def test_diff_allows_for_duration_rate_and_build(lab):
     quiet = {f"quiet{i}": 1 for i in range(40)}
     before = sampled("a.db", {"slower.isra.0": 10, "faster": 30, "same": 20, **quiet}, 10, 100, 1)
-    after = sampled("b.db", {"slower.isra.3": 35, "faster": 5, "same": 20, **quiet}, 4, 500, 2, "/b")
+    shares = {"slower.isra.3": 35, "faster": 5, "same": 20, **quiet}
+    after = sampled("b.db", shares, 4, 500, 2, "/srv/app-2")
     found, text = changes(before, after)
     assert sorted(found) == [("+", "slower"), ("-", "faster")]
     assert "Within noise, or too small to matter: 41 functions" in text
