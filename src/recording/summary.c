@@ -1,5 +1,7 @@
 #include "recording/summary.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -8,6 +10,7 @@ static void make_label(struct process_row *process, bool many_hosts)
     int used = process->rank < 0 ? 0 : sprintf(process->label, "rank %" PRId64 " (", process->rank);
     sprintf(process->label + used, "%.64s%spid %" PRId64 "%s", many_hosts ? process->host : "",
             many_hosts ? ", " : "", process->pid, used ? ")" : "");
+    text_clean(process->label);
 }
 
 static struct process_row read_process(sqlite3_stmt *row)

@@ -129,7 +129,7 @@ static void drop_inner_lambdas(char *text)
 
 char *name_skeleton(const char *full)
 {
-    AUTO_FREE char *text = must_have(malloc(strlen(full) + 1));
+    AUTO_FREE char *text = must_have(calloc(strlen(full) + 1, 1));
     strip(full, text);
     drop_inner_lambdas(text);
     return must_have(strdup(*text ? drop_far_scopes(text) : full));

@@ -1,6 +1,7 @@
 /* Reports for the terminal: drawn into memory, and then fitted to the screen. */
 #include "report/output.h"
 
+#include "base/text.h"
 #include "recording/difference.h"
 #include "report/report.h"
 #include "report/text/screen.h"
@@ -24,10 +25,21 @@ static void sheet_begin(struct sheet *sheet, struct recording *recording, FILE *
     sheet->report.full_names = whole;
 }
 
+/* A name that was cut to a number of bytes may end in half a character. */
+static char *clean_lines(char *text)
+{
+    for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+        *end = '\0';
+        text_clean(line);
+        *end = '\n';
+    }
+    return text;
+}
+
 static void sheet_print(struct sheet *sheet, bool has_only_tables)
 {
     fclose(sheet->report.file);
-    screen_print(sheet->file, sheet->screen, must_have(sheet->text), has_only_tables);
+    screen_print(sheet->file, sheet->screen, clean_lines(must_have(sheet->text)), has_only_tables);
     free(sheet->text);
     report_end(&sheet->report);
 }

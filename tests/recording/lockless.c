@@ -14,7 +14,8 @@ int fcntl(int fd, int command, long argument)
 {
     if ((command >= F_GETLK && command <= F_SETLKW) ||
         (command >= F_OFD_GETLK && command <= F_OFD_SETLKW)) {
-        errno = (int)strtol(getenv("LOCK_ERRNO"), NULL, 10);
+        const char *number = getenv("LOCK_ERRNO");
+        errno = number ? (int)strtol(number, NULL, 10) : ENOSYS;
         return -1;
     }
     return ((int (*)(int, int, ...))dlsym(RTLD_NEXT, "fcntl"))(fd, command, argument);

@@ -160,7 +160,7 @@ def test_a_commit_that_was_cut_off_is_read_without_mending_the_file(lab):
 
 def test_any_value_in_any_column_gives_a_report_or_an_error(lab):
     chance = random.Random(12)
-    values = [0, -1, 1, 2, 2**63 - 1, -(2**63), 1e300, "", "é" * 3000, b"\xff\x1b", None]
+    values = [0, -1, 1, 2, 2**63 - 1, -(2**63), 1e300, "", "x" + "é" * 3000, b"\xff\x1b", None]
     for _ in range(int(os.environ.get("PERCH_ROUNDS", 25))):
         with contextlib.closing(sqlite3.connect(shutil.copy(SEED, "a.db"))) as db:
             columns = db.execute(
