@@ -8,8 +8,9 @@ enum { LONGEST_PATH = 56 };
 /* The length of "operator<<" or the like at `at`, whose brackets are none; or 0. */
 static size_t operator_length(const char *start, const char *at)
 {
-    static const char *const signs[] = {" new[]", " delete[]", "()", "[]", "<=>", "<<=", ">>=", "->*", "<<",
-                                        ">>", "<=", ">=",  "->",  "<",   ">",   " "};
+    static const char *const signs[] = {
+        " new[]", " delete[]", "()", "[]", "<=>", "<<=", ">>=", "->*",
+        "<<",     ">>",        "<=", ">=", "->",  "<",   ">",   " "};
     if (!starts_with(at, "operator") ||
         (at > start && (isalnum((unsigned char)at[-1]) || at[-1] == '_')))
         return 0;

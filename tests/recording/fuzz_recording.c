@@ -13,10 +13,14 @@ static void show(struct recording *recording, FILE *sink)
     report_begin(&report, recording, sink);
     write_html(&report);
     write_trace_events(&report);
-    if (report.kind_count && report.processes.count) {
+    /* These formats take one kind, and the last two need samples. */
+    for (size_t i = 0; report.processes.count && i < report.kind_count; i++) {
+        report.kinds[0] = report.kinds[i];
         write_csv(&report);
-        write_folded(&report);
-        write_pprof(&report);
+        if (report.kinds->metric_count) {
+            write_folded(&report);
+            write_pprof(&report);
+        }
     }
     report_end(&report);
 }
