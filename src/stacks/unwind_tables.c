@@ -67,6 +67,11 @@ const char *unwind_tables_symbol(struct unwind_tables *tables, uint64_t address,
         symbol_index_read(&tables->symbols, &tables->module);
     tables->has_symbols = true;
     const char *symbol = symbol_index_find(&tables->symbols, &tables->module, address, range);
+    if (symbol && range->start == range->end) {
+        /* A symbol from assembly may have no size. */
+        struct range described = eh_frame_function(tables->module.view, address);
+        *range = described.start == range->start ? described : *range;
+    }
     return symbol && range_has(*range, address) ? symbol : NULL;
 }
 
