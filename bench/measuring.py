@@ -17,9 +17,9 @@ PROCESSORS = sorted(os.sched_getaffinity(0))
 class Subject:
     """See subject.c."""
 
-    def __init__(self, *launcher: object) -> None:
+    def __init__(self, *launcher: object, program: Path = SUBJECT) -> None:
         self.child = subprocess.Popen(
-            [*map(str, launcher), SUBJECT],
+            [*map(str, launcher), program],
             text=True,
             bufsize=1,
             stdin=subprocess.PIPE,
