@@ -53,7 +53,7 @@ test-slurm: with-tests
 
 soak: with-tests
 	@scripts/need soak
-	PYTHONDONTWRITEBYTECODE=1 SOAK_CYCLES=$(SOAK_CYCLES) pytest-3 -s tests/soak.py
+	PYTHONDONTWRITEBYTECODE=1 SOAK_CYCLES=$(SOAK_CYCLES) pytest-3 -s tests/soak.py $(wildcard tests/*/soak_*.py)
 
 fuzz:
 	@scripts/need build test fuzz

@@ -82,7 +82,8 @@ def test_the_heap_counts_each_object_once(lab, python):
         ("keep_large", "keeps large", 300 * (5000 + size), 300 * (5000 + size)),
         ("drop_small", "drops small", 2000 * (200 + size), 0),
     ):
-        assert heap_under(place(function, comment)) == pytest.approx((allocated, live), abs=500)
+        # 3.10 allocates a cache for a function whose loop has become hot.
+        assert heap_under(place(function, comment)) == pytest.approx((allocated, live), abs=2500)
     resized = heap_under(place("keep_resized", "keeps resized"), in_c=True)
     assert resized == (100 * 900 + 100 * 20 + 200 * 300, 200 * 300)
 
@@ -144,9 +145,8 @@ def test_stacks_shows_who_holds_the_gil(lab, python):
 
     def look():
         output = perch("stacks", "-p", target.pid, "-o", "s.db", "-o", "s.folded").stdout
-        states = gil_states("s.db")
-        found = ("victim", "gil", 0, "holder") in states and ("holder", "waiting", 1, None) in states
-        return found and output
+        wanted = {("victim", "gil", 0, "holder"), ("holder", "waiting", 1, None)}
+        return wanted <= set(gil_states("s.db")) and output
 
     output = wait_for(look, "the victim to wait for the GIL")
     assert "holds the GIL" in output

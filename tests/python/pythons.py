@@ -19,7 +19,8 @@ def from_conda(version):
 
 def version_of(python):
     """The minor version, and 1 if it is free-threaded."""
-    return run(python, "-c", "import sys; print(sys.version_info[1], +('t' in sys.abiflags))").stdout.split()
+    code = "import sys; print(sys.version_info[1], int('t' in sys.abiflags))"
+    return run(python, "-c", code).stdout.split()
 
 
 def place(function, comment, script=JOB):

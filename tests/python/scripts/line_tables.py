@@ -19,8 +19,10 @@ def lines_of(code):
     """An instruction without a line has None."""
     if hasattr(code, "co_lines"):
         return [line for start, end, line in code.co_lines() for _ in range(start, end, 2)]
-    starts, line = dict(dis.findlinestarts(code)), None
-    return [line := starts.get(offset, line) for offset in range(0, len(code.co_code), 2)]
+    starts, lines = dict(dis.findlinestarts(code)), [None]
+    for offset in range(0, len(code.co_code), 2):
+        lines.append(starts.get(offset, lines[-1]))
+    return lines[1:]
 
 
 sources = [FAR_APART]

@@ -1,0 +1,89 @@
+"""Every version of CPython from conda-forge, and programs that embed the system's own.
+
+PYTHONS chooses versions, such as "3.9 3.13t" or "all". By default they are the oldest, the newest
+and a free-threaded one.
+"""
+
+import os
+import re
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, PYTHON, SOURCE, need, run, share
+from on_each_python import *  # noqa: F401, F403
+from on_each_python import check_chains
+from profiling import profile
+from pythons import JOB, VERSIONS, from_conda, functions, place, version_of, weight_in
+
+HERE = Path(__file__).resolve().parent
+CHOSEN = os.environ.get("PYTHONS", "3.8 3.14t 3.15")
+CHAIN_STACKS = int(os.environ.get("CHAIN_STACKS", 20000))
+
+
+@pytest.fixture(params=VERSIONS if CHOSEN == "all" else CHOSEN.split())
+def python(request):
+    return from_conda(request.param)
+
+
+def test_chains_that_change_every_microsecond(lab, python):
+    check_chains(lab, python, CHAIN_STACKS)
+
+
+def configured(python, name):
+    code = f"import sysconfig; print(sysconfig.get_config_var('{name}'))"
+    return run(python, "-c", code).stdout.strip()
+
+
+def test_the_layout_is_that_of_the_headers(lab, python):
+    include = configured(python, "INCLUDEPY")
+    folders = [f"-I{include}/{folder}" for folder in ("", "internal", "internal/mimalloc")]
+    run(need("gcc"), "-w", "-xc", HERE / "print_layout.c.in", *folders, "-o", "print-layout")
+    theirs = {name: int(n) for name, n in map(str.split, run("./print-layout").stdout.splitlines())}
+    header = (SOURCE / "src/wire/python_layout.h").read_text()
+    names = re.findall(r"\w+", " ".join(re.findall(r"uint16_t (.*?);", header, re.S)))
+    table = subprocess.check_output([PROGRAMS / "python-tables", *version_of(python), "layout"])
+    ours = dict(zip(names, struct.unpack(f"{len(names)}H", table)))
+    # These move between patch releases, and perch asks the running interpreter for them.
+    moving = ("runtime_", "interpreter_") if ours["minor"] >= 13 else ()
+    for name in names[2:]:
+        assert ours[name] == theirs.get(name, 0) or name.startswith(moving), name
+
+
+def embed(way):
+    """Builds a program with Debian's interpreter inside."""
+    archive = need(Path(configured(PYTHON, "LIBPL")) / configured(PYTHON, "LIBRARY"))
+    static = ["-no-pie", archive, "-lm", "-lz", "-lexpat"]
+    shared = ["-lpython" + configured(PYTHON, "LDVERSION")]
+    words = {
+        "shared": shared,
+        "shared, no PIE": ["-fno-pie", "-no-pie", *shared],
+        "static, stripped": [*static, "-s", "-rdynamic"],
+        "static, not exported": static,
+        "static, without symbols": [*static, "-s"],
+    }[way]
+    include = "-I" + configured(PYTHON, "INCLUDEPY")
+    run(need("gcc"), "-O1", include, "-xc", HERE / "embedder.c.in", "-xnone", *words, "-o", "host")
+    return Path("host").resolve()
+
+
+@pytest.mark.parametrize("way", ["shared", "shared, no PIE", "static, stripped"])
+def test_an_embedded_interpreter(lab, way):
+    target = lab.obedient(embed(way), JOB)
+    stacks, _ = profile(lab, "cpu", target, [("burn", 200)])
+    start = ["main", "host_runs_script"]
+    expected = ["<module>", "obey", "burn"]
+    assert share(stacks, lambda stack: stack[3:5] == start and functions(stack) == expected) > 0.8
+    stacks, _ = profile(lab, "heap", target, [("keep_small", 30000)])
+    assert weight_in(stacks, place("keep_small", "keeps small"))
+
+
+@pytest.mark.parametrize("way", ["static, not exported", "static, without symbols"])
+def test_an_interpreter_that_exports_nothing(lab, way):
+    Path("spin.py").write_text("while print('done', flush=True) or input(): sum(range(9000000))")
+    stacks, output = profile(lab, "cpu", lab.obedient(embed(way), "spin.py"), [("spin", 0)] * 2)
+    if "without" in way:
+        assert "finds none of its symbols" in output
+    else:
+        assert share(stacks, lambda s: s[4:6] == ["host_runs_script", "<module> (spin.py:1)"]) > 0.8
