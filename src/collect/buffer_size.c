@@ -9,9 +9,13 @@
 /* The share of the target's room that buffers take if they can, and that they take at worst. */
 enum { USUAL_SHARE = 8, LARGEST_SHARE = 2, LARGEST_PAGE = 64 * KIB };
 
+/* What glibc reserves for the agent's thread, as for any: a stack and a malloc arena. */
+#define THREAD_ADDRESSES (72 * MIB)
+
 struct room {
     uint64_t bytes;
     const char *limit;
+    bool is_of_addresses;
 };
 
 /* UINT64_MAX if no number follows the label, as in "unlimited" or "max". */
@@ -25,7 +29,7 @@ static uint64_t number_after(const char *text, const char *label)
 static void narrow(struct room *room, uint64_t limit, uint64_t used, const char *name)
 {
     if (limit != UINT64_MAX && used != UINT64_MAX && limit - MIN(used, limit) < room->bytes)
-        *room = (struct room){limit - MIN(used, limit), name};
+        *room = (struct room){.bytes = limit - MIN(used, limit), .limit = name};
 }
 
 /* Shared memory does not count as data, so that limit needs no look. */
@@ -37,6 +41,7 @@ static void narrow_by_address_limit(struct room *room, pid_t tid)
     if (used_kib != UINT64_MAX)
         narrow(room, number_after(limits, "Max address space"), used_kib * KIB,
                "its limit on addresses (ulimit -v)");
+    room->is_of_addresses = room->limit;
 }
 
 static uint64_t group_number(const char *folder, const char *file, const char *label)
@@ -105,7 +110,8 @@ perch_error *buffer_size_for(pid_t pid, size_t least, size_t most, size_t *size)
             "process %d has only %.1f MiB left under %s, and the tool's buffers need %.1f; raise "
             "the limit, or use `perch cpu --engine perf`, which loads nothing",
             pid, (double)room.bytes / MIB, room.limit, (double)least / MIB));
-    *size =
-        least + align_down(MAX(least, MIN(most, room.bytes / USUAL_SHARE)) - least, LARGEST_PAGE);
+    uint64_t spare =
+        room.is_of_addresses ? room.bytes - MIN(room.bytes, THREAD_ADDRESSES) : room.bytes;
+    *size = least + align_down(MAX(least, MIN(most, spare / USUAL_SHARE)) - least, LARGEST_PAGE);
     return NULL;
 }

@@ -147,12 +147,24 @@ perch_error *collector_poll(struct run *run, struct member *member)
                     error_new(PERCH_ERROR_EXITED, "process %d has exited", collector->pid));
 }
 
+static void note_late_hooks(struct collector *collector)
+{
+    const struct stream_head *head = collector->attachment ? collector->attachment->stream : NULL;
+    uint32_t count = head ? head->hooked_late : 0;
+    if (count)
+        collector_note(collector,
+                       "libraries that were loaded with no dlsym after them (%u) were hooked up to "
+                       "20 ms late; their first calls, and any frees among those, are missing",
+                       count);
+}
+
 void collector_close(struct run *run, struct member *member)
 {
     (void)run;
     struct collector *collector = member->state;
     switch_tool(collector, false);
     collector->closed_at = now_ns();
+    note_late_hooks(collector);
     if (collector->opened_at && collector->kind->close)
         collector->kind->close(collector);
 }

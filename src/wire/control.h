@@ -156,6 +156,7 @@ struct agent_host {
     /* A child forked while another thread is in the loader would inherit its half-done work. */
     void (*hold_forks)(void);
     void (*allow_forks)(void);
+    const _Atomic uint32_t *forks; /* how many are under way; hold_forks waits for them */
     /* The C library's own definition, whatever the program has put in its place, or NULL. */
     void *(*find_in_libc)(const char *name);
     void *handle; /* the tool's, from dlopen */

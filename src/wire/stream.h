@@ -15,6 +15,8 @@
 struct stream_head {
     /* The attacher's switch. A tool records only while it is on, whenever its hooks come and go. */
     _Alignas(64) _Atomic uint32_t open;
+    /* Modules that the program may have used before they were hooked. */
+    _Atomic uint32_t hooked_late;
 };
 
 static inline uint64_t spread_bits(uint64_t value, unsigned bits)

@@ -44,3 +44,9 @@ add_executable(families programs/families.c)
 target_compile_options(families PRIVATE -fno-builtin)
 add_executable(mapper programs/mapper.c)
 target_compile_options(mapper PRIVATE -fno-optimize-sibling-calls)
+
+if(MUSL_GCC)
+    add_custom_command(OUTPUT ../families-musl DEPENDS programs/families.c
+        COMMAND ${musl} -fno-builtin -o ../families-musl ${CMAKE_CURRENT_SOURCE_DIR}/programs/families.c)
+    add_custom_target(musl-families ALL DEPENDS ../families-musl)
+endif()

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import PROGRAMS, csv_rows, perch, query
+from harness import PROGRAMS, csv_rows, need, perch, query
 from profiling import profile, workload
 
 ALLOCATORS = [
@@ -51,9 +51,12 @@ def test_dropped_events_never_look_like_a_leak(lab, words, status):
     assert query("p.db", "SELECT sum(live_weight) < 5000, sum(weight) > 0 FROM samples") == [(1, 1)]
 
 
-@pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2"])
+@pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2", "musl"])
 def test_every_entry_point_of_an_allocator(lab, preload):
-    target = workload(lab, preload, PROGRAMS / "families")
+    if preload == "musl":
+        target = lab.obedient(need(PROGRAMS / "families-musl"))
+    else:
+        target = workload(lab, preload, PROGRAMS / "families")
     with lab.recording("heap", target, "--exact", "-o", "p.db"):
         target.do("use")
     kept = int(target.output().partition("kept ")[2].split()[0])

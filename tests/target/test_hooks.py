@@ -4,6 +4,7 @@ import os
 import random
 import re
 import signal
+import types
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from harness import (
     BUILD,
     PROGRAMS,
     calls_in,
+    children_of,
     need,
     needs_root,
     perch,
@@ -18,6 +20,7 @@ from harness import (
     run,
     status_of,
     system_library,
+    wait_for,
 )
 
 TOOLS = {
@@ -140,6 +143,61 @@ def test_lazy_slots_are_bound_as_the_loader_would(lab, seed):
     own = sum(f"asker{number}.so gave {number}0" in plain.output() for number in [1, 2, 3])
     assert 5 * own <= calls_in("trace.db").get("rival", 0) <= 15
     assert (own < 3) == bool(re.search("not bound yet.*rival", recorder.output()))
+
+
+@pytest.mark.parametrize("calls_before, answer", [(0, 20), (1, 10)])
+def test_a_global_definition_wins_until_the_first_call(lab, calls_before, answer):
+    target = host(lab)
+    target.do("open libasker1.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call libasker1.so ask", calls_before)
+        target.do("open libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+        target.do("call libasker1.so ask", 1)
+    target.do("call libasker1.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output())[1:] == [str(answer)] * 2
+
+
+def test_a_call_that_jumps_to_the_loader_after_the_detach(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.send("jump-later 0")
+        target.expect("waiting")
+    target.do("now")
+
+
+def test_a_library_that_no_lookup_follows_is_owned_up_to(lab):
+    target = host(lab)
+    with recording(lab, "trace", target) as recorder:
+        target.do("open libasker1.so", os.RTLD_NOW)
+        # A later save shows that the ticks in between have come.
+        wait_for(lambda: query("trace.db", "SELECT duration_ns FROM processes")[0][0] > 1e9)
+    assert "no dlsym after them (2)" in recorder.output()
+
+
+@hooking_tools
+def test_a_child_that_ran_no_fork_handler_can_be_attached_to(lab, tool):
+    parent = host(lab)
+    with recording(lab, tool, parent):
+        parent.do("become-raw-child")
+    [child] = children_of(parent.pid)
+    with recording(lab, tool, types.SimpleNamespace(pid=child)):
+        parent.do("read-filled")
+    parent.do("read-filled")
+
+
+def test_jumps_out_of_a_handler_leave_no_buffer_behind(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.do("jump-from-handler", 300)
+    assert size_of(target, "VmData") < 20 * MIB
+
+
+def test_a_busy_thread_is_not_shown_in_a_call_that_it_jumped_out_of(lab):
+    target = host(lab)
+    with lab.recording("trace", target, "-e", "helper_*", "-o", "a.db"):
+        target.do("jump-and-spin")
+        wait_for(lambda: query("a.db", "SELECT duration_ns FROM processes")[0][0] > 7e8)
+    assert query("a.db", IN_FLIGHT) == []
 
 
 def test_a_slot_is_lazy_again_after_the_detach(lab):

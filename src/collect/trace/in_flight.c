@@ -2,13 +2,8 @@
 #include "collect/trace/tracer.h"
 #include "collect/wall/looks.h"
 
-/* 0 for a thread that is running. */
-static uint64_t waiting_stack_pointer(pid_t pid, pid_t tid)
-{
-    struct thread_handle thread = thread_open(pid, tid, false);
-    struct kernel_entry entry;
-    return thread_locate(&thread, &entry) == THREAD_BLOCKED ? entry.sp : 0;
-}
+/* A younger call would not be taken for a stall, so it is not worth a stop. */
+#define WORTH_A_STOP (10 * MILLISECOND)
 
 /* Where a call pushes its return address, that of a traced call is a thunk's until it ends. */
 static bool is_overwritten(const struct trace_view *view, const struct process *process,
@@ -22,11 +17,10 @@ static bool is_overwritten(const struct trace_view *view, const struct process *
 
 /* An exception or a longjmp ends a call unseen. Returns the innermost that goes on, or NULL. */
 static const struct trace_frame *mark_ended_calls(struct trace_collector *trace,
-                                                  struct trace_thread *thread, pid_t tid)
+                                                  struct trace_thread *thread, uint64_t sp)
 {
     const struct trace_frame *innermost = NULL;
     uint32_t depth = *(volatile uint32_t *)&thread->depth;
-    uint64_t sp = waiting_stack_pointer(trace->base.pid, tid);
     for (struct trace_frame *frame = thread->frames;
          frame < thread->frames + MIN(depth, TRACE_DEPTH); frame++) {
         if (frame->place < sp ||
@@ -37,23 +31,45 @@ static const struct trace_frame *mark_ended_calls(struct trace_collector *trace,
     return innermost;
 }
 
-/* The call may return meanwhile, so the stack counts only if the call is still on it. */
-static void keep_stack(struct trace_collector *trace, struct observer *observer, pid_t tid,
-                       const struct trace_frame *frame)
+static uint64_t age_of(const struct trace_frame *frame)
 {
-    const struct trace_view *view = &trace->view;
-    struct subject subject = {.handle = thread_open(trace->base.pid, tid, false)};
-    struct look look;
-    if (!look_at_thread(observer, &subject, &look) || !look.stack.count ||
-        look.stack.frames[0].sp > frame->place ||
-        is_overwritten(view, &observer->process, frame->place))
-        return;
     uint64_t now = machine_ticks();
-    struct trace_event call = {.start = frame->start,
-                               .ticks = now - MIN(frame->start, now),
-                               .function =
-                                   view->cells[frame->cell % view->cell_limit].function - 1};
-    trace_keep_call(trace, tid, call, collector_keep_stack(&trace->base, &look.stack), false);
+    return now - MIN(frame->start, now);
+}
+
+/* The collector's own space is still at the time of the ring's next sample. */
+static bool look_now(struct trace_collector *trace, struct observer *observer,
+                     struct subject *subject, struct look *look)
+{
+    if (!observer->space) {
+        observer->space = address_space_new(collector_store(&trace->base), trace->base.pid);
+        address_space_read(observer->space);
+    }
+    return look_at_thread(observer, subject, look) && look->stack.count;
+}
+
+static void examine_thread(struct trace_collector *trace, struct observer *observer,
+                           struct trace_thread *thread)
+{
+    pid_t tid = collector_thread(&trace->base, thread->tid, true);
+    struct subject subject = {.handle = thread_open(trace->base.pid, tid, false)};
+    struct kernel_entry entry;
+    bool waits = thread_locate(&subject.handle, &entry) == THREAD_BLOCKED;
+    const struct trace_frame *call = mark_ended_calls(trace, thread, waits ? entry.sp : 0);
+    bool wants_stack = settings_of(trace)->slower_than_ns;
+    bool is_old = (double)age_of(thread->frames) * measure_ns_per_tick(trace) > WORTH_A_STOP;
+    struct look look;
+    if (!call || !(wants_stack || (is_old && !waits)) ||
+        !look_now(trace, observer, &subject, &look))
+        return;
+    call = mark_ended_calls(trace, thread, look.stack.frames[0].sp);
+    if (!call || !wants_stack)
+        return;
+    struct trace_event event = {
+        .start = call->start,
+        .ticks = age_of(call),
+        .function = trace->view.cells[call->cell % trace->view.cell_limit].function - 1};
+    trace_keep_call(trace, tid, event, collector_keep_stack(&trace->base, &look.stack), false);
 }
 
 void trace_examine_in_flight(struct collector *collector)
@@ -62,19 +78,10 @@ void trace_examine_in_flight(struct collector *collector)
     struct observatory observatory = {0};
     struct observer observer = {.observatory = &observatory,
                                 .process = collector->attachment->target.process};
-    /* The collector's own space is still at the time of the ring's next sample. */
-    if (settings_of(trace)->slower_than_ns && collector->end == END_NONE) {
-        observer.space = address_space_new(collector_store(collector), collector->pid);
-        address_space_read(observer.space);
-    }
-    uint32_t claimed = trace->view.stream->thread_count;
-    for (uint32_t i = 0; i < MIN(claimed, trace->view.thread_limit); i++) {
-        struct trace_thread *thread = &trace->view.threads[i];
-        pid_t tid = thread->depth ? collector_thread(collector, thread->tid, true) : 0;
-        const struct trace_frame *innermost = tid ? mark_ended_calls(trace, thread, tid) : NULL;
-        if (innermost && observer.space)
-            keep_stack(trace, &observer, tid, innermost);
-    }
+    uint32_t claimed = collector->end == END_NONE ? trace->view.stream->thread_count : 0;
+    for (uint32_t i = 0; i < MIN(claimed, trace->view.thread_limit); i++)
+        if (trace->view.threads[i].depth)
+            examine_thread(trace, &observer, &trace->view.threads[i]);
     report_force(collector, &observer);
     if (observer.space)
         address_space_free(observer.space);

@@ -42,6 +42,7 @@ size_t text_length(const char *text);
 
 /* ---- gate.c ---- */
 
+extern _Atomic uint32_t gate_forks;
 void gate_install(void (*in_child)(void));
 void gate_hold_forks(void);
 void gate_allow_forks(void);

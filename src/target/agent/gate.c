@@ -6,7 +6,8 @@
 
 enum { LONGEST_WAIT_MS = 2000 };
 
-static _Atomic uint32_t forks, loads, installed;
+_Atomic uint32_t gate_forks;
+static _Atomic uint32_t loads, installed;
 static _Atomic long loading_thread, forking_thread;
 static void (*forget_parent)(void);
 
@@ -33,10 +34,10 @@ static void before_fork(void)
     uint64_t deadline = 0;
     forking_thread = SYSTEM_CALL(SYS_gettid);
     for (bool patient = true;;) {
-        atomic_fetch_add(&forks, 1);
+        atomic_fetch_add(&gate_forks, 1);
         if (!patient || !atomic_load(&loads) || loading_thread == SYSTEM_CALL(SYS_gettid))
             return;
-        leave(&forks, &loads);
+        leave(&gate_forks, &loads);
         deadline = deadline ? deadline : deadline_in(LONGEST_WAIT_MS);
         patient = await_zero(&loads, deadline);
     }
@@ -45,12 +46,12 @@ static void before_fork(void)
 static void after_fork_in_parent(void)
 {
     forking_thread = 0;
-    leave(&forks, &loads);
+    leave(&gate_forks, &loads);
 }
 
 static void after_fork_in_child(void)
 {
-    forks = loads = 0;
+    gate_forks = loads = 0;
     forget_parent();
 }
 
@@ -74,11 +75,11 @@ void gate_hold_forks(void)
     loading_thread = self;
     atomic_fetch_add(&loads, 1);
     /* A fork handler of the program's may come here through a hook. */
-    if (atomic_load(&forks) && forking_thread != self)
-        await_zero(&forks, deadline_in(LONGEST_WAIT_MS));
+    if (atomic_load(&gate_forks) && forking_thread != self)
+        await_zero(&gate_forks, deadline_in(LONGEST_WAIT_MS));
 }
 
 void gate_allow_forks(void)
 {
-    leave(&loads, &forks);
+    leave(&loads, &gate_forks);
 }

@@ -78,6 +78,7 @@ struct tool *tool_find_or_add(uint64_t identity)
     tool->host.public.log = host_log;
     tool->host.hold_forks = gate_hold_forks;
     tool->host.allow_forks = gate_allow_forks;
+    tool->host.forks = &gate_forks;
     tool->host.find_in_libc = find_in_libc;
     tool->host.hook_registry = &hook_registry;
     while (!atomic_compare_exchange_weak(&tools, &tool->next, tool))

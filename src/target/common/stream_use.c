@@ -6,7 +6,7 @@ enum { LONGEST_WAIT_MS = 500 };
 
 struct stream_user stream_users[1 << STREAM_USER_BITS];
 _Atomic uint32_t stream_uses_without_record;
-struct stream_head *_Atomic *stream_published;
+struct unshared_page *stream_unshared;
 
 /* The stream. After a detach: private memory in its place, if some thread never ended its use. */
 static struct {
@@ -30,12 +30,12 @@ static void unmap_home(void)
 
 static bool make_wiped_page(void)
 {
-    void *page = system_map(NULL, sizeof *stream_published);
-    if (page && SYSTEM_CALL(SYS_madvise, page, sizeof *stream_published, MADV_WIPEONFORK) == 0)
-        stream_published = page;
+    void *page = system_map(NULL, sizeof *stream_unshared);
+    if (page && SYSTEM_CALL(SYS_madvise, page, sizeof *stream_unshared, MADV_WIPEONFORK) == 0)
+        stream_unshared = page;
     else
-        system_unmap(page, sizeof *stream_published);
-    return stream_published;
+        system_unmap(page, sizeof *stream_unshared);
+    return stream_unshared;
 }
 
 /* Only what is set is written, so that unused pages stay untouched. */
@@ -46,14 +46,18 @@ static void reset_users(void)
         if (user->own)
             user->own = NULL;
         if (user->thread_pointer && !home.start)
-            user->thread_pointer = 0;
+            user->thread_pointer = user->uses = 0;
     }
 }
 
 void *stream_adopt(void *stream, size_t size)
 {
-    if (!stream_published && !make_wiped_page())
+    if (!stream_unshared && !make_wiped_page())
         return NULL;
+    /* A child that was made without the fork handlers may have put anything there. */
+    if (!stream_unshared->has_home)
+        home.start = NULL;
+    stream_unshared->has_home = true;
     if (!is_in_use())
         unmap_home();
     reset_users();
@@ -68,7 +72,7 @@ void *stream_adopt(void *stream, size_t size)
 
 void stream_publish(void)
 {
-    *stream_published = home.start;
+    stream_unshared->published = home.start;
 }
 
 static void replace_with_private_memory(void)
@@ -79,7 +83,7 @@ static void replace_with_private_memory(void)
 
 void stream_retire(void)
 {
-    *stream_published = NULL;
+    stream_unshared->published = NULL;
     /*
      * A thread that still saw the stream had marked its use first. Dropping the pages interrupts
      * each processor that runs such a thread, and with a pause that lets the mark reach us.

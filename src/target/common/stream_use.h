@@ -15,6 +15,7 @@ enum { STREAM_USER_BITS = 12, STREAM_USER_PROBES = 64 };
 struct stream_user {
     _Alignas(64) _Atomic uintptr_t thread_pointer;
     _Atomic uint32_t uses; /* more than one in a signal handler */
+    uintptr_t place;       /* where on the stack the outermost use began */
     void *own;             /* for the tool; NULL at each attach */
 };
 
@@ -27,12 +28,15 @@ extern struct stream_user stream_users[1 << STREAM_USER_BITS];
 extern _Atomic uint32_t stream_uses_without_record;
 
 /* The kernel wipes this page in a forked child, even one that runs no fork handlers. */
-extern struct stream_head *_Atomic *stream_published;
+extern struct unshared_page {
+    struct stream_head *_Atomic published;
+    bool has_home; /* stream_use.c's record of the mapping is about this process */
+} * stream_unshared;
 
 /* Whether this process has the tool attached, which a forked child has not. */
 static inline bool stream_is_published(void)
 {
-    return atomic_load_explicit(stream_published, memory_order_relaxed);
+    return atomic_load_explicit(&stream_unshared->published, memory_order_relaxed);
 }
 
 static inline struct stream_user *stream_find_user(void)
@@ -62,6 +66,15 @@ static inline void stream_count_use(struct stream_user *user, int32_t change)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
+/* Two uses cannot share a place. So a handler has jumped out of the earlier, which will not end. */
+static inline void stream_note_place(struct stream_user *user, uintptr_t place)
+{
+    if (!atomic_load_explicit(&user->uses, memory_order_relaxed))
+        user->place = place;
+    else if (user->place == place)
+        atomic_store_explicit(&user->uses, 0, memory_order_relaxed);
+}
+
 static inline void stream_end_use(struct stream_use use)
 {
     stream_count_use(use.user, -1);
@@ -72,8 +85,11 @@ static inline struct stream_use stream_begin_use(void)
     if (!stream_is_published())
         return (struct stream_use){0};
     struct stream_use use = {.user = stream_find_user()};
+    if (use.user)
+        stream_note_place(use.user, machine_stack_pointer());
     stream_count_use(use.user, 1);
-    struct stream_head *head = atomic_load_explicit(stream_published, memory_order_acquire);
+    struct stream_head *head =
+        atomic_load_explicit(&stream_unshared->published, memory_order_acquire);
     if (head && atomic_load_explicit(&head->open, memory_order_relaxed))
         use.stream = head;
     else

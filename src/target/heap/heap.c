@@ -36,12 +36,28 @@ static bool is_glibc(const struct library *library)
     return library_defines(library, "gnu_get_libc_version");
 }
 
-/* These go through glibc's own imports of the basic functions, and are counted there. */
-static bool is_forwarded_by_glibc(const struct import *import)
+static bool is_musl(const struct library *library)
+{
+    return library->start == libraries.loader;
+}
+
+/* musl's calloc calls its own import of malloc. What getline and the like give back must be seen.
+ */
+static bool is_allocators_own_call(const struct import *import)
 {
     size_t index = index_of(import->name);
-    return (index == INDEX_reallocarray || index == INDEX_strdup || index == INDEX_strndup) &&
-           is_glibc(import->definer);
+    if (is_musl(import->importer))
+        return index != INDEX_realloc && index != INDEX_free;
+    return is_allocator(import->importer) && !is_glibc(import->importer);
+}
+
+/* These go through libc's own imports of the basic functions, and are counted there. */
+static bool is_forwarded_by_libc(const struct import *import)
+{
+    size_t index = index_of(import->name);
+    if (index == INDEX_reallocarray)
+        return is_glibc(import->definer) || is_musl(import->definer);
+    return (index == INDEX_strdup || index == INDEX_strndup) && is_glibc(import->definer);
 }
 
 static bool is_for_mappings(const char *name)
@@ -62,14 +78,14 @@ static bool maps_counted_arenas(const struct library *importer)
  */
 static bool wants(const struct import *import)
 {
-    if (!import->definer || (is_allocator(import->importer) && !is_glibc(import->importer)))
+    if (!import->definer || is_allocators_own_call(import))
         return false;
     if (is_for_mappings(import->name)
             ? maps_counted_arenas(import->importer)
-            : !is_allocator(import->definer) || is_forwarded_by_glibc(import))
+            : !is_allocator(import->definer) || is_forwarded_by_libc(import))
         return false;
     void *original = heap_originals[index_of(import->name)];
-    return original == import->target || !libraries_at(original);
+    return original == import->target || (!libraries_at(original) && !import->slot->is_data);
 }
 
 static void *hook_for(const struct import *import)

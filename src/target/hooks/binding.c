@@ -13,7 +13,9 @@ struct scope {
 
 /* Which word of a link_map points to its scopes; 0 if predictions cannot be trusted. */
 static size_t scopes_word;
-static uint64_t hardware_capabilities;
+static struct {
+    uint64_t size, words[2];
+} hardware;
 static bool environment_is_plain;
 static size_t permanent_count; /* the modules that the program started with; 0 until known */
 
@@ -34,7 +36,9 @@ void binding_open(void)
 {
     __typeof__(&getenv) variable = LIBC(getenv);
     environment_is_plain = !variable("LD_AUDIT") && !variable("LD_DYNAMIC_WEAK");
-    hardware_capabilities = LIBC(getauxval)(AT_HWCAP);
+    hardware.size = sizeof hardware;
+    hardware.words[0] = LIBC(getauxval)(AT_HWCAP);
+    hardware.words[1] = LIBC(getauxval)(AT_HWCAP2);
     permanent_count = 0;
 }
 
@@ -108,9 +112,14 @@ static void read_scope(struct binder *binder)
     }
 }
 
+bool binding_is_permanent(const struct library *library)
+{
+    return library < libraries.items + permanent_count;
+}
+
 static bool outlives_importer(struct binder *binder, const struct library *definer)
 {
-    if (definer == binder->importer || definer < libraries.items + permanent_count)
+    if (definer == binder->importer || binding_is_permanent(definer))
         return true;
     if (!binder->has_dependencies)
         mark_dependencies(binder->importer);
@@ -121,9 +130,12 @@ static bool outlives_importer(struct binder *binder, const struct library *defin
 static void *address_of(const struct library *definer, const ElfW(Sym) * symbol)
 {
     uintptr_t address = definer->bias + symbol->st_value;
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-        return ((void *(*)(uint64_t, void *))address)(hardware_capabilities, NULL);
-    return (void *)address;
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
+        return (void *)address;
+    /* aarch64's resolvers take the first word, with a bit that says that all follow. */
+    const uint64_t has_second_argument = UINT64_C(1) << 62;
+    return ((void *(*)(uint64_t, const void *))address)(hardware.words[0] | has_second_argument,
+                                                        &hardware);
 }
 
 void *binding_predict(struct binder *binder, const struct slot *slot)

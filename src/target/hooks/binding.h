@@ -19,6 +19,9 @@ struct binder {
 /* Once for each attach. */
 void binding_open(void);
 
+/* Whether the module came with the program. Valid after a prediction. */
+bool binding_is_permanent(const struct library *library);
+
 /* NULL where only the loader can tell, or where its binding would keep a module loaded. */
 void *binding_predict(struct binder *binder, const struct slot *slot);
 

@@ -155,15 +155,18 @@ bool slots_next(struct slot_cursor *cursor, struct slot *slot)
         while (cursor->next[table] < cursor->end[table]) {
             const ElfW(Rela) *entry = cursor->next[table]++;
             uint32_t type = ELF64_R_TYPE(entry->r_info);
-            if ((type != MACHINE_CALL_SLOT && type != MACHINE_ADDRESS_SLOT) || entry->r_addend)
+            bool is_data = type == MACHINE_DATA_SLOT && cursor->with_data &&
+                           entry->r_offset % sizeof(void *) == 0;
+            if ((type != MACHINE_CALL_SLOT && type != MACHINE_ADDRESS_SLOT && !is_data) ||
+                entry->r_addend)
                 continue;
             const ElfW(Sym) *symbol = &cursor->tables.symbols[ELF64_R_SYM(entry->r_info)];
             unsigned kind = ELF64_ST_TYPE(symbol->st_info);
             if (kind != STT_FUNC && kind != STT_GNU_IFUNC && kind != STT_NOTYPE)
                 continue;
-            *slot =
-                (struct slot){(void **)(cursor->bias + entry->r_offset), symbol,
-                              cursor->tables.strings + symbol->st_name, type == MACHINE_CALL_SLOT};
+            *slot = (struct slot){(void **)(cursor->bias + entry->r_offset), symbol,
+                                  cursor->tables.strings + symbol->st_name,
+                                  type == MACHINE_CALL_SLOT, is_data};
             return true;
         }
     }

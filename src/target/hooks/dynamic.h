@@ -23,12 +23,14 @@ struct slot {
     const ElfW(Sym) * symbol;
     const char *name;
     bool is_call; /* a PLT's; any other may also be read for the function's address */
+    bool is_data; /* a variable, which started with that address and may since hold anything */
 };
 
 struct slot_cursor {
     const ElfW(Rela) * next[2], *end[2];
     struct dynamic_tables tables;
     uintptr_t bias;
+    bool with_data;
 };
 
 struct slot_cursor slots_of(const struct library *library);

@@ -1,8 +1,10 @@
 #include "target/hooks/imports.h"
 
+#include "target/common/stream_use.h"
 #include "target/hooks/address_loads.h"
 #include "target/hooks/binding.h"
 #include "target/hooks/loader_calls.h"
+#include "target/hooks/loader_lock.h"
 #include "target/hooks/slot_writer.h"
 #include "target/hooks/word_map.h"
 
@@ -11,6 +13,7 @@ enum { TICK_MS = 20, TICKS_PER_LOOK_AT_SLOTS = 5 };
 static const struct import_client *client;
 static struct hooking_tool self;
 static bool has_hooks;
+static uint32_t unconfirmed; /* modules that the last tick hooked, for which no dlsym had waited */
 
 /* What each slot held that we bound ahead of the loader. A detach gives that choice back to it. */
 static struct word_map lazy_values;
@@ -32,12 +35,11 @@ static void *behind_any_loader_stub(const void *value)
     return target;
 }
 
-/* With a NULL name, whether any other tool is at work. */
 static bool another_tool_claims(const char *name)
 {
     const struct hooking_tool *tool;
     for (size_t cursor = 0; (tool = registry_next(&cursor));)
-        if (tool != &self && tool->active && (!name || (tool->claims && tool->claims(name))))
+        if (tool != &self && tool->active && tool->claims && tool->claims(name))
             return true;
     return false;
 }
@@ -101,7 +103,9 @@ static void offer(struct visit *visit, const struct slot *slot, const struct imp
 {
     enum verdict verdict = judge(visit, slot, import);
     void *hook = verdict == VERDICT_TRACED ? client->hook_for(import) : NULL;
-    if (hook && !install(visit, slot, value, hook))
+    if (hook && import->is_guess)
+        loader_has_guesses = visit->library->has_guesses = true;
+    if (hook && !install(visit, slot, value, hook) && !slot->is_data)
         verdict = VERDICT_SEALED;
     if (verdict != VERDICT_TRACED)
         client->passed_over(import, verdict);
@@ -112,8 +116,9 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
     void *value = *slot->address;
     if (!value || client->original_of(value))
         return;
-    bool wanted = client->wants_name(slot->name), for_loader = loader_is_call(slot->name);
-    struct import import = {slot->name, value, visit->library, NULL};
+    bool wanted = client->wants_name(slot->name);
+    bool for_loader = !slot->is_data && loader_is_call(slot->name);
+    struct import import = {slot->name, value, visit->library, .slot = slot};
     if (!wanted)
         client->passed_over(&import, VERDICT_UNSELECTED);
     if (!wanted && !for_loader)
@@ -125,6 +130,7 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
         /* Even if we bind it, a thread that is in the loader now may yet overwrite it. */
         visit->library->watched = true;
         import.target = binding_predict(&visit->binder, slot);
+        import.is_guess = import.target && !binding_is_permanent(libraries_at(import.target));
     }
     import.definer = libraries_at(import.target);
     if (import.target && !leads_to_code(slot, &import))
@@ -138,10 +144,18 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
         install(visit, slot, value, stub);
 }
 
+static struct slot_cursor client_slots(const struct library *library)
+{
+    struct slot_cursor cursor = slots_of(library);
+    cursor.with_data = client->needs_every_call;
+    return cursor;
+}
+
+/* musl's loader is also its C library. */
 static bool is_hookable(const struct library *library)
 {
     return !library->is_perch_tool && library->start != libraries.vdso &&
-           library->start != libraries.loader;
+           (library->start != libraries.loader || !loader_is_glibc());
 }
 
 static void visit_library(void *argument)
@@ -154,7 +168,7 @@ static void visit_library(void *argument)
     library->watched = false;
     if (!library->visited && client->before_new_library)
         client->before_new_library(library);
-    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
+    for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);)
         if (!library->visited || slot.is_call)
             visit_slot(&visit, &slot);
     slot_writer_finish(&visit.writer);
@@ -164,29 +178,79 @@ static void visit_library(void *argument)
     library->visited = true;
 }
 
+/* What a slot would hold had perch never come. NULL if it has no hook of the client's. */
+static void *unhooked_value(const struct slot *slot, void *hook)
+{
+    void *original = client->original_of(hook);
+    void *lazy = original ? (void *)word_map_get(&lazy_values, (uintptr_t)slot->address) : NULL;
+    return lazy && !(client->was_called && client->was_called(hook)) ? lazy : original;
+}
+
+/* The module that is about to be opened may come first in the search for a lazy slot. */
+static void take_back_guesses(void *argument)
+{
+    struct library *library = argument;
+    if (!library->present)
+        return;
+    struct slot_writer writer = {.library = library};
+    struct slot slot;
+    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
+        void *hook = *slot.address, *value = unhooked_value(&slot, hook);
+        const struct library *definer = value ? libraries_at(client->original_of(hook)) : NULL;
+        if (definer && !binding_is_permanent(definer) && is_unbound(library, &slot, value))
+            slot_write(&writer, slot.address, hook, value);
+    }
+    slot_writer_finish(&writer);
+    library->has_guesses = false;
+    library->looks_to_wait = 2;
+}
+
+/* A module that waits for a dlopen is visited once that has loaded something, or seems to be over.
+ */
+static bool is_due(struct library *library, bool any_loaded, bool look_at_slots)
+{
+    if (!library->looks_to_wait || !library->visited)
+        return !library->visited || library->changed;
+    library->looks_to_wait = any_loaded ? 0 : library->looks_to_wait - look_at_slots;
+    return !library->looks_to_wait;
+}
+
+/* A dlsym that follows soon shows that the program had not yet used what a tick found. */
+static void count_late_modules(uint32_t found, bool requested)
+{
+    struct stream_head *head = stream_unshared->published;
+    if (head && head->open && !requested)
+        head->hooked_late += unconfirmed;
+    unconfirmed = head && !requested ? found : 0;
+}
+
 /* The loader's lock is let go after each module, so that the program never waits long for it. */
 static bool refresh(bool look_at_slots)
 {
-    uint32_t requests = loader_requests();
+    uint32_t requests = loader_requests(), found = 0;
+    uint64_t loads = libraries.loads;
+    bool scope_will_grow = atomic_exchange(&loader_scope_will_grow, false);
     bool listed = libraries_update(look_at_slots);
     for (size_t i = 0; i < libraries.count; i++) {
         struct library *library = &libraries.items[i];
-        if ((!library->visited || library->changed) && is_hookable(library))
+        if (is_hookable(library) && is_due(library, loads != libraries.loads, look_at_slots)) {
+            found += !library->visited;
             libraries_hold(visit_library, library);
+        }
+        if (scope_will_grow && library->has_guesses)
+            libraries_hold(take_back_guesses, library);
         library->changed = false;
     }
-    libraries.blocked = true;
     if (client->after_refresh)
         client->after_refresh();
-    libraries.blocked = false;
-    loader_answer(requests);
+    count_late_modules(found, loader_answer(requests));
     return listed;
 }
 
 static void tick(void)
 {
     static unsigned ticks;
-    refresh(++ticks % TICKS_PER_LOOK_AT_SLOTS == 0);
+    refresh(!loader_is_awaited() && ++ticks % TICKS_PER_LOOK_AT_SLOTS == 0);
 }
 
 static void before_loader_call(const struct loader_call *call)
@@ -198,6 +262,7 @@ static void before_loader_call(const struct loader_call *call)
 
 static void prepare_client(void *problem)
 {
+    loader_lock_find_owners();
     *(const char **)problem = client->prepare();
 }
 
@@ -215,6 +280,7 @@ const char *imports_hook(const struct import_client *new_client)
     self.layout = HOOKING_TOOL_LAYOUT;
     self.behind_loader_stub = loader_behind_stub;
     self.claims = client->needs_every_call ? client->wants_name : NULL;
+    self.needs_loader_stubs = client->needs_loader_stubs;
     self.before_loader_call = before_loader_call;
     if (!registry_join(&self))
         return "too many builds of perch's tools have been in this process; use an earlier one";
@@ -224,12 +290,24 @@ const char *imports_hook(const struct import_client *new_client)
     if (problem)
         return problem;
     self.active = true;
+    loader_has_guesses = false;
+    unconfirmed = 0;
     tool_host->tick = tick;
     tool_host->tick_ms = TICK_MS;
     return refresh(false) ? NULL : no_memory;
 }
 
 /* The stubs for the loader serve every tool, so the last one to leave takes them away. */
+static bool keeps_loader_stubs(const struct library *library)
+{
+    const struct hooking_tool *tool;
+    for (size_t cursor = 0; (tool = registry_next(&cursor));)
+        if (tool->active ||
+            (tool->needs_loader_stubs && tool->needs_loader_stubs(library->start, library->end)))
+            return true;
+    return false;
+}
+
 static void restore_library(void *argument)
 {
     const struct library *library = argument;
@@ -237,14 +315,13 @@ static void restore_library(void *argument)
         return;
     struct slot_writer writer = {.library = library};
     struct slot slot;
-    bool is_last = !another_tool_claims(NULL);
-    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
-        void *hook = *slot.address, *original = client->original_of(hook);
-        if (!original && is_last)
-            original = behind_any_loader_stub(hook);
-        void *lazy = (void *)word_map_get(&lazy_values, (uintptr_t)slot.address);
-        if (original)
-            slot_write(&writer, slot.address, hook, lazy ? lazy : original);
+    bool keeps_stubs = keeps_loader_stubs(library);
+    for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);) {
+        void *hook = *slot.address, *value = unhooked_value(&slot, hook);
+        if (!value && !keeps_stubs && !slot.is_data && (value = behind_any_loader_stub(hook)))
+            value = (void *)word_map_get(&lazy_values, (uintptr_t)slot.address) ?: value;
+        if (value)
+            slot_write(&writer, slot.address, hook, value);
     }
     slot_writer_finish(&writer);
 }

@@ -16,6 +16,8 @@ struct import {
     void *target;
     const struct library *importer;
     const struct library *definer; /* NULL if unknown */
+    const struct slot *slot;
+    bool is_guess; /* the slot is lazy, and its binding could still change before the first call */
 };
 
 /* Unless it says otherwise, a function here runs on the agent's thread, inside libraries_hold. */
@@ -32,13 +34,18 @@ struct import_client {
     void (*passed_over)(const struct import *import, enum verdict why);
     /* The function behind a hook, or NULL if the value is no hook of the client's. */
     void *(*original_of)(void *value);
+    /* May be NULL. Whether the hook of a guess has been called, which settles the binding. */
+    bool (*was_called)(void *hook);
+    /* May be NULL. See struct hooking_tool. */
+    bool (*needs_loader_stubs)(uintptr_t start, uintptr_t end);
     /* May be NULL. On the program's thread, and also after the detach. */
     void (*before_loader_call)(const struct loader_call *call);
     /* May be NULL. After each look at the modules, outside the hold, before a dlsym goes on. */
     void (*after_refresh)(void);
     /*
      * Its figures are wrong unless it sees every call. It also hooks a slot that the program reads
-     * for the function's address, and other tools leave its names to it.
+     * for the function's address, and a variable that starts with it. Other tools leave its names
+     * to it.
      */
     bool needs_every_call;
 };

@@ -95,6 +95,8 @@ static void carry_over(struct update *update, struct library *library)
             continue;
         library->visited = known->visited;
         library->watched = known->watched;
+        library->has_guesses = known->has_guesses;
+        library->looks_to_wait = known->looks_to_wait;
         library->slot_check = known->slot_check;
         library->changed =
             update->look_at_slots && known->watched && slots_checksum(library) != known->slot_check;
@@ -135,11 +137,9 @@ static void doubt_latest(struct libraries *fresh)
 bool libraries_update(bool look_at_slots)
 {
     struct update update = {.look_at_slots = look_at_slots};
-    libraries.blocked = true;
     tool_host->hold_forks();
     libc_iterate(take_library, &update);
     tool_host->allow_forks();
-    libraries.blocked = false;
     if (!update.needed || update.out_of_memory) {
         system_unmap(update.fresh.items, update.fresh.capacity * sizeof *libraries.items);
         return !update.out_of_memory;
@@ -202,9 +202,9 @@ struct held_work {
 static void run_held(const struct link_map *first, void *context)
 {
     const struct held_work *held = context;
+    /* With musl, nothing else keeps two tools apart. */
     while (atomic_exchange(&tool_host->hook_registry->lock, 1))
         system_nap();
-    libraries.blocked = false;
     find_present(first);
     held->work(held->argument);
     tool_host->hook_registry->lock = 0;
@@ -212,7 +212,6 @@ static void run_held(const struct link_map *first, void *context)
 
 void libraries_hold(void (*work)(void *argument), void *argument)
 {
-    libraries.blocked = true;
     loader_lock_run(run_held, &(struct held_work){work, argument});
 }
 

@@ -32,10 +32,12 @@ struct library {
     bool is_program, is_perch_tool, present;
 
     /* These outlast an update of the list. */
-    bool visited;        /* cleared if it may have been loaded anew */
-    bool watched;        /* the loader may yet write to its call slots */
-    bool changed;        /* it has */
-    uint64_t slot_check; /* a checksum of those slots */
+    bool visited;          /* cleared if it may have been loaded anew */
+    bool watched;          /* the loader may yet write to its call slots */
+    bool changed;          /* it has */
+    bool has_guesses;      /* a module that is opened with RTLD_GLOBAL could bind it otherwise */
+    uint8_t looks_to_wait; /* those slots are lazy again, until such a module has come */
+    uint64_t slot_check;   /* a checksum of those slots */
 
     /* For binding.c. */
     struct library *next_in_scope;
@@ -48,8 +50,6 @@ struct libraries {
     size_t count, capacity;
     uint64_t loads, unloads; /* the loader's counts */
     uintptr_t page_size, vdso, loader;
-    /* Set while the agent's thread may be waiting for a thread of the program. */
-    _Atomic bool blocked;
 };
 
 /* There is one process, and so one list. */

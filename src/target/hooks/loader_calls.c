@@ -1,17 +1,19 @@
 #include "target/hooks/loader_calls.h"
 
 #include "target/common/stream_use.h"
-#include "target/hooks/library.h"
+#include "target/hooks/loader_lock.h"
 #include "wire/sizes.h"
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 
-/* The agent's thread may be waiting for a lock that the caller holds, as in a constructor. */
-enum { LONGEST_BLOCKED_MS = 10, LONGEST_WAIT_MS = 2000, LOOKUP_BITS = 10 };
+/* A thread that holds up the agent's may in turn be waiting for the caller. */
+enum { LONGEST_BLOCKED_MS = 50, LONGEST_WAIT_MS = 2000, LOOKUP_BITS = 10 };
 
 extern __attribute__((visibility("hidden"))) char loader_stubs[];
 
 _Atomic uint32_t loader_opens;
+_Atomic bool loader_has_guesses, loader_scope_will_grow;
 
 /* A stub belongs for good to one function. There are several where the program wraps the loader. */
 static struct {
@@ -20,7 +22,6 @@ static struct {
 } stubs[LOADER_STUBS];
 
 static _Atomic uint32_t requests, answered;
-static _Atomic bool given_up; /* until the agent's next answer */
 
 /* A fingerprint of each recent lookup that was waited for: its thread, handle and count of opens.
  */
@@ -57,36 +58,44 @@ void *loader_behind_stub(const void *value)
 }
 
 /* The agent may miss a wake-up that comes just before it sleeps, so each round sends another. */
-static bool await_answer(void)
+static void await_answer(void)
 {
     uint32_t request = atomic_fetch_add(&requests, 1) + 1;
     tool_host->tick_now = 1;
-    for (int waited = 0, blocked = 0; !given_up && stream_is_published(); waited++) {
+    for (int waited = 0, blocked = 0;
+         waited < LONGEST_WAIT_MS && blocked < LONGEST_BLOCKED_MS && stream_is_published();
+         waited++) {
         uint32_t answer = answered;
         if ((int32_t)(answer - request) >= 0)
-            return true;
+            return;
         SYSTEM_CALL(SYS_futex, tool_host->agent_futex, FUTEX_WAKE, INT32_MAX);
         system_nap_on(&answered, answer);
-        blocked = libraries.blocked ? blocked + 1 : 0;
-        if (blocked > LONGEST_BLOCKED_MS || waited > LONGEST_WAIT_MS)
-            given_up = true;
+        blocked = *tool_host->forks || loader_lock_holder() == HELD_BY_ANOTHER ? blocked + 1 : 0;
     }
-    return false;
 }
 
+/* In a constructor or a callback of the loader's, the agent's thread could do nothing. */
 void loader_await_hooks(const struct loader_call *call)
 {
     if (!stream_is_published())
         return;
+    loader_opens += !call->is_lookup;
+    if (loader_lock_holder() == HELD_BY_CALLER)
+        return;
     if (!call->is_lookup) {
-        loader_opens++;
+        if (call->arguments[1] & RTLD_GLOBAL && loader_has_guesses) {
+            loader_scope_will_grow = true;
+            await_answer();
+        }
         return;
     }
-    uint64_t caller = spread_bits(machine_thread_pointer(), 64) ^ (uintptr_t)call->handle;
+    uint64_t caller = spread_bits(machine_thread_pointer(), 64) ^ call->arguments[0];
     uint64_t fingerprint = caller + loader_opens;
     _Atomic uint64_t *latest = &served[spread_bits(caller, LOOKUP_BITS)];
-    if (*latest != fingerprint && await_answer())
+    if (*latest != fingerprint) {
+        await_answer();
         *latest = fingerprint;
+    }
 }
 
 uint32_t loader_requests(void)
@@ -94,17 +103,23 @@ uint32_t loader_requests(void)
     return requests;
 }
 
-void loader_answer(uint32_t latest)
+bool loader_is_awaited(void)
 {
-    given_up = false;
-    if (atomic_exchange(&answered, latest) != latest)
-        system_wake(&answered);
+    return requests != answered;
 }
 
-void *loader_call_enter(uint32_t stub, const void *handle, uintptr_t *return_address,
+bool loader_answer(uint32_t latest)
+{
+    bool any = atomic_exchange(&answered, latest) != latest;
+    if (any)
+        system_wake(&answered);
+    return any;
+}
+
+void *loader_call_enter(uint32_t stub, const uintptr_t arguments[2], uintptr_t *return_address,
                         uint64_t place)
 {
-    struct loader_call call = {stubs[stub].is_lookup, handle, return_address, place};
+    struct loader_call call = {stubs[stub].is_lookup, arguments, return_address, place};
     const struct hooking_tool *tool;
     for (size_t cursor = 0; (tool = registry_next(&cursor));)
         tool->before_loader_call(&call);

@@ -15,6 +15,9 @@
 /* How many calls of dlopen have begun, in the modules that are hooked. */
 extern _Atomic uint32_t loader_opens;
 
+/* With the first set, a dlopen with RTLD_GLOBAL sets the second, and waits for an answer too. */
+extern _Atomic bool loader_has_guesses, loader_scope_will_grow;
+
 /* Whether the function goes by its caller's address, and so gets a stub that only jumps to it. */
 bool loader_is_call(const char *name);
 
@@ -27,10 +30,11 @@ void loader_await_hooks(const struct loader_call *call);
 
 /* On the agent's: the threads that had asked by the time of the first are let go by the second. */
 uint32_t loader_requests(void);
-void loader_answer(uint32_t requests);
+bool loader_answer(uint32_t requests); /* false if none had */
+bool loader_is_awaited(void);
 
 /* Called by the stubs. Returns the function to jump to. */
-void *loader_call_enter(uint32_t stub, const void *handle, uintptr_t *return_address,
+void *loader_call_enter(uint32_t stub, const uintptr_t arguments[2], uintptr_t *return_address,
                         uint64_t place);
 
 #pragma GCC visibility pop

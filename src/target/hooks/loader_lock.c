@@ -4,9 +4,15 @@
  */
 #include "target/hooks/loader_lock.h"
 
+#include "target/hooks/dynamic.h"
+
 #include <dlfcn.h>
 
 static __typeof__(&dlsym) glibc_dlsym;
+
+/* The one for loading, and next to it the one for the list, which dl_iterate_phdr takes. */
+static const volatile pthread_mutex_t *glibc_locks;
+static int32_t agent_tid;
 
 static struct {
     void (*work)(const struct link_map *first, void *context);
@@ -33,7 +39,47 @@ __attribute__((visibility("default"), ifunc("run_pending"))) void perch_tool_und
 
 void loader_lock_open(void)
 {
+    agent_tid = tool_thread_id(machine_thread_pointer());
     glibc_dlsym = tool_host->find_in_libc("gnu_get_libc_version") ? LIBC(dlsym) : NULL;
+}
+
+bool loader_is_glibc(void)
+{
+    return glibc_dlsym;
+}
+
+/* They lie somewhere in the loader's private state, where the first is the one that we now hold. */
+void loader_lock_find_owners(void)
+{
+    for (size_t i = 0; glibc_dlsym && !glibc_locks && i < libraries.count; i++) {
+        const struct library *library = &libraries.items[i];
+        struct dynamic_tables tables =
+            library->present ? dynamic_tables_of(library) : (struct dynamic_tables){0};
+        const ElfW(Sym) *state = dynamic_find(&tables, "_rtld_global", NULL);
+        for (size_t at = 0; state && at + 2 * sizeof(pthread_mutex_t) <= state->st_size; at += 8) {
+            const pthread_mutex_t *pair = (const void *)(library->bias + state->st_value + at);
+            if (pair[0].__data.__owner == agent_tid && pair[0].__data.__count == 1 &&
+                pair[0].__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+                pair[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+                glibc_locks = pair;
+        }
+    }
+}
+
+enum lock_holder loader_lock_holder(void)
+{
+    int32_t self = tool_thread_id(machine_thread_pointer());
+    if (self == agent_tid || (glibc_dlsym && !glibc_locks))
+        return HELD_BY_CALLER;
+    enum lock_holder holder = HELD_BY_NOBODY;
+    for (size_t i = 0; glibc_locks && i < 2; i++) {
+        int32_t owner = glibc_locks[i].__data.__owner;
+        if (owner == self)
+            return HELD_BY_CALLER;
+        if (owner && owner != agent_tid)
+            holder = HELD_BY_ANOTHER;
+    }
+    return holder;
 }
 
 void loader_lock_run(void (*work)(const struct link_map *first, void *context), void *context)

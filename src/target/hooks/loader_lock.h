@@ -13,6 +13,15 @@
 #pragma GCC visibility push(hidden)
 
 void loader_lock_open(void);
+bool loader_is_glibc(void);
+
+/* Under the lock, once the list is known. */
+void loader_lock_find_owners(void);
+
+enum lock_holder { HELD_BY_NOBODY, HELD_BY_CALLER, HELD_BY_ANOTHER };
+
+/* Who, but for the agent's thread, has a lock of the loader's that the agent's work needs. */
+enum lock_holder loader_lock_holder(void);
 
 /* `first` starts glibc's list. With musl it is NULL: what musl lists is loaded, and stays so. */
 void loader_lock_run(void (*work)(const struct link_map *first, void *context), void *context);

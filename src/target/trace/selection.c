@@ -3,6 +3,7 @@
 #include "target/trace/trace.h"
 
 #include <fnmatch.h>
+#include <locale.h>
 
 static struct pattern {
     const char *function, *library;
@@ -117,6 +118,8 @@ static char *split(char *text, char separator)
 void selection_read(const char *text)
 {
     libc_fnmatch = LIBC(fnmatch);
+    /* In another locale it may allocate, and we call it under the loader's lock. */
+    LIBC(uselocale)(LIBC(newlocale)(LC_ALL_MASK, "C", NULL));
     stpcpy(pattern_text, text && strlen(text) < sizeof pattern_text ? text : "");
     pattern_count = 0;
     has_inclusions = false;

@@ -2,6 +2,7 @@
 #include "target/common/marks.h"
 #include "target/common/sampling.h"
 #include "target/hooks/word_map.h"
+#include "target/trace/loader_jumps.h"
 #include "target/trace/selection.h"
 #include "target/trace/stacks.h"
 
@@ -66,7 +67,10 @@ static const char *index_stubs(void)
 /* Returns TRACE_FUNCTIONS if all stubs are taken. */
 static uint32_t find_stub(const struct import *import)
 {
-    uint32_t name_hash = (uint32_t)spread_bits(hash_text(0, import->name), 32);
+    /* A guess has a stub of its own, which tells whether that very slot has been used. */
+    uint64_t seed = hash_text(import->is_guess ? (uintptr_t)import->slot->address : 0,
+                              library_name(import->definer));
+    uint32_t name_hash = (uint32_t)spread_bits(hash_text(seed, import->name), 32);
     uint64_t *known = word_map_at(&stubs, stub_key(import->target, name_hash));
     if (known && *known && trace_targets[*known - 1] == import->target)
         return (uint32_t)*known - 1;
@@ -93,10 +97,13 @@ static void *hook_for(const struct import *import)
     uint32_t stub = find_stub(import);
     if (stub < TRACE_FUNCTIONS && !entries[stub])
         entries[stub] = add_to_catalog(import, VERDICT_TRACED);
-    if (stub < TRACE_FUNCTIONS && entries[stub])
-        return trace_stubs + (size_t)stub * MACHINE_STUB_SIZE;
-    passed_over(import, VERDICT_NO_ROOM);
-    return NULL;
+    if (stub == TRACE_FUNCTIONS || !entries[stub]) {
+        passed_over(import, VERDICT_NO_ROOM);
+        return NULL;
+    }
+    if (import->is_guess)
+        trace_called[stub] = false;
+    return trace_stubs + (size_t)stub * MACHINE_STUB_SIZE;
 }
 
 static void *original_of(void *value)
@@ -105,10 +112,9 @@ static void *original_of(void *value)
     return stub < TRACE_FUNCTIONS ? trace_targets[stub] : NULL;
 }
 
-/* A traced function may end in a jump to the loader, which must see who called that function. */
-static void before_loader_call(const struct loader_call *call)
+static bool was_called(void *hook)
 {
-    *call->return_address = trace_abandon(call->place, *call->return_address);
+    return trace_called[((uintptr_t)hook - (uintptr_t)trace_stubs) / MACHINE_STUB_SIZE];
 }
 
 static const char *start(void *stream)
@@ -119,7 +125,9 @@ static const char *start(void *stream)
                                                 .hook_for = hook_for,
                                                 .passed_over = passed_over,
                                                 .original_of = original_of,
-                                                .before_loader_call = before_loader_call,
+                                                .was_called = was_called,
+                                                .needs_loader_stubs = loader_jumps_may_come_from,
+                                                .before_loader_call = loader_jumps_restore_caller,
                                                 .before_new_library = site_cells_forget,
                                                 .after_refresh = marks_add};
     trace_view = trace_view_of(stream, (uint32_t)tool_number_option("scale"),
@@ -155,8 +163,12 @@ int perch_tool_attach(const struct perch_tool_host *host)
 
 int perch_tool_detach(void)
 {
-    if (stream_is_published())
+    if (stream_is_published()) {
+        /* The attacher has not done so if it died. */
+        trace_view.stream->head.open = 0;
         marks_add();
+        loader_jumps_note_calls_in_flight();
+    }
     tool_close();
     sampling_close();
     imports_unhook();

@@ -15,6 +15,7 @@ extern struct trace_site {
     _Alignas(THUNK_SIZE) _Atomic uintptr_t return_address; /* at one distance from every thunk */
 } trace_sites[TRACE_SITES];
 
+extern bool trace_called[TRACE_FUNCTIONS]; /* since the stub was put into a slot */
 extern struct trace_view trace_view;
 
 struct trace_route {

@@ -18,6 +18,7 @@ _Static_assert(TRACE_CELL_INDEX == 1 << CELL_INDEX_BITS, "");
 
 void *trace_targets[TRACE_FUNCTIONS];
 struct trace_site trace_sites[TRACE_SITES];
+bool trace_called[TRACE_FUNCTIONS];
 struct trace_view trace_view;
 
 static inline size_t site_of(uintptr_t address)
@@ -213,6 +214,8 @@ static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint6
 struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address)
 {
     struct trace_route route = {trace_targets[function], NULL};
+    if (UNLIKELY(!trace_called[function]))
+        trace_called[function] = true;
     struct stream_use use = stream_begin_use();
     struct trace_stream *stream = use.stream;
     if (!stream)

@@ -21,6 +21,10 @@ OPTIONAL *mallocx(), *rallocx(), *xallocx(), *dallocx(), *sdallocx(), *tc_malloc
 
 static void *volatile sink;
 static size_t kept;
+static FILE *text;
+static volatile struct {
+    void (*release)(void *block);
+} operations = {free};
 
 static void keep(void *block, size_t size)
 {
@@ -38,6 +42,14 @@ static void use_standard(void)
     void *failed = reallocarray(block, half, 2);
     keep(failed ? failed : block, 3 * SIZE);
     keep(strdup("seven b"), 8);
+    operations.release(malloc(SIZE));
+    if (operations.release != free)
+        abort();
+    size_t size = 4;
+    char *line = malloc(size);
+    if (getline(&line, &size, text) < 0)
+        abort();
+    free(line);
 }
 
 static void use_jemalloc(void)
@@ -83,6 +95,9 @@ int main(void)
 {
     char line[64];
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    static char long_line[500] = {[0 ... 498] = 'x'};
+    text = fmemopen(long_line, sizeof long_line, "r");
+    ungetc(getc(text), text);
     while (write(STDOUT_FILENO, "done\n", 5) == 5 && read(STDIN_FILENO, line, sizeof line) > 0) {
         use_standard();
         if (mallocx)

@@ -1,5 +1,7 @@
 /* The library that host.c starts with. Its loader calls are jumps, once optimised. */
 #include <dlfcn.h>
+#include <setjmp.h>
+#include <unistd.h>
 
 int helper_step(int value)
 {
@@ -9,6 +11,19 @@ int helper_step(int value)
 void *helper_open(const char *path, int flags)
 {
     return dlopen(path, flags);
+}
+
+void *helper_open_later(const char *path, int flags)
+{
+    static char line[16];
+    return write(STDOUT_FILENO, "waiting\n", 8) == 8 && read(STDIN_FILENO, line, sizeof line) > 0
+               ? helper_open(path, flags)
+               : NULL;
+}
+
+void helper_jump(sigjmp_buf to)
+{
+    siglongjmp(to, 1);
 }
 
 void *helper_find_next(const char *name)

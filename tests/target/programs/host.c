@@ -7,18 +7,22 @@
 #include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 int helper_step(int value);
 void *helper_open(const char *path, int flags);
+void *helper_open_later(const char *path, int flags);
+void helper_jump(sigjmp_buf to);
 void *helper_find_next(const char *name);
 
 /* A plugin's destructor sets this. */
@@ -64,6 +68,7 @@ static void reload(long count)
     }
 }
 
+static const volatile char *filled[200];
 static sem_t inside, finished;
 
 static int wait_in_callback(struct dl_phdr_info *info, size_t size, void *unused)
@@ -129,6 +134,69 @@ static void fork_in_handler(long count)
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
 }
 
+static void jump_to_loader_later(long unused)
+{
+    (void)unused;
+    expect(helper_open_later("libhidden.so", RTLD_NOW) != NULL, "the run path, later");
+}
+
+static sigjmp_buf way_out;
+
+static void time_out(int number)
+{
+    (void)number;
+    siglongjmp(way_out, 1);
+}
+
+/* Leaves a hot loop of calls by a jump from a handler, many times. */
+static void jump_from_handler(long count)
+{
+    signal(SIGALRM, time_out);
+    for (volatile long left = count; left > 0; left--) {
+        if (sigsetjmp(way_out, 1))
+            continue;
+        ualarm(200, 0);
+        for (;;)
+            helper_step(1);
+    }
+    helper_step(1);
+}
+
+__attribute__((noinline)) static void jump_from_deep(void)
+{
+    volatile char room[1 << 16] = {0};
+    helper_jump(way_out);
+    (void)room[0];
+}
+
+static void jump_and_spin(long unused)
+{
+    (void)unused;
+    if (!sigsetjmp(way_out, 0))
+        jump_from_deep();
+    for (dprintf(STDOUT_FILENO, "done\n");;)
+        continue;
+}
+
+/* The child runs no fork handler. It takes over, and fills the holes that its parent's maps left.
+ */
+static void become_raw_child(long unused)
+{
+    (void)unused;
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
+        _exit(wait(NULL) < 0);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    for (size_t i = 0; i < sizeof filled / sizeof *filled; i++)
+        filled[i] = mmap(NULL, 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static void read_filled(long unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < sizeof filled / sizeof *filled; i++)
+        expect(*filled[i] == 0, "the child's memory");
+}
+
 static int unprotect(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
@@ -174,6 +242,11 @@ static void obey(char *line)
                    {"callback", look_up_beside_callback},
                    {"jump", jump_to_loader},
                    {"fork-in-handler", fork_in_handler},
+                   {"jump-later", jump_to_loader_later},
+                   {"jump-from-handler", jump_from_handler},
+                   {"jump-and-spin", jump_and_spin},
+                   {"become-raw-child", become_raw_child},
+                   {"read-filled", read_filled},
                    {"unprotect", make_imports_writable},
                    {"allocate", allocate},
                    {"churn", churn}};

@@ -1,4 +1,5 @@
 /* The plugins of host.c. The build picks one by its macro. */
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,6 +12,12 @@ extern _Thread_local int host_unloads;
 int step_once(void)
 {
     return helper_step(1);
+}
+
+__attribute__((constructor)) static void look_around(void)
+{
+    helper_has("no_such_function");
+    dlerror();
 }
 
 __attribute__((destructor)) static void count_unload(void)

@@ -19,7 +19,7 @@ loader_stubs:
     .cfi_def_cfa_offset 32
     .cfi_offset x30, -32
     stp x1, x2, [sp, #16]
-    mov x1, x0
+    add x1, sp, #8
     mov w0, w16
     mov x2, sp
     add x3, sp, #32

@@ -3,6 +3,7 @@
 #define PERCH_TARGET_MACHINE_RUNTIME_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -14,6 +15,13 @@ static inline long machine_system_call(long number, long a, long b, long c, long
                      : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
                      : "memory");
     return x0;
+}
+
+static inline uintptr_t machine_stack_pointer(void)
+{
+    uintptr_t pointer;
+    __asm__ volatile("mov %0, sp" : "=r"(pointer));
+    return pointer;
 }
 
 static inline void machine_copy(unsigned char *to, const unsigned char *from, size_t size)

@@ -20,7 +20,7 @@ loader_stubs:
     mov %rdi, (%rsp)
     mov %rsi, 8(%rsp)
     mov %rdx, 16(%rsp)
-    mov %rdi, %rsi
+    mov %rsp, %rsi
     mov %r11d, %edi
     lea 24(%rsp), %rdx
     lea 32(%rsp), %rcx

@@ -3,6 +3,7 @@
 #define PERCH_TARGET_MACHINE_RUNTIME_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -12,6 +13,13 @@ static inline long machine_system_call(long number, long a, long b, long c, long
                      : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
+}
+
+static inline uintptr_t machine_stack_pointer(void)
+{
+    uintptr_t pointer;
+    __asm__ volatile("mov %%rsp, %0" : "=r"(pointer));
+    return pointer;
 }
 
 static inline void machine_copy(unsigned char *to, const unsigned char *from, size_t size)
