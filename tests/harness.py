@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import pytest
+import sanitizers
 
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PERCH_BUILD", SOURCE / "build"))
@@ -57,10 +58,12 @@ def wait_for(condition, what="a condition"):
     return result
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, env=None, **options):
+    env = sanitizers.environment(command, os.environ if env is None else env)
     result = subprocess.run(
-        [*map(str, command)], capture_output=True, text=True, timeout=PATIENCE, **options
+        [*map(str, command)], capture_output=True, text=True, timeout=PATIENCE, env=env, **options
     )
+    sanitizers.assert_no_report(result.stderr)
     assert status is None or result.returncode == status, result.stdout + result.stderr
     return result
 
@@ -166,7 +169,7 @@ class Process:
                 stdout=file,
                 stderr=file,
                 bufsize=0,
-                env={**os.environ, **(env or {})},
+                env=sanitizers.environment(command, {**os.environ, **(env or {})}),
                 start_new_session=True,
             )
         self.pid = self.child.pid
@@ -288,3 +291,5 @@ class Lab:
     def close(self):
         for process in reversed(self.processes):
             process.end()
+        for process in self.processes:
+            sanitizers.assert_no_report(process.output())

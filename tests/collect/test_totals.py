@@ -19,8 +19,7 @@ def perf(lab):
 
 def lesser_perf(kind):
     library = PROGRAMS / "liblesser-perf.so"
-    asan = "ASAN_OPTIONS=verify_asan_link_order=0"
-    return ["env", f"LESSER_PERF={kind}", f"LD_PRELOAD={library}", asan]
+    return ["env", f"LESSER_PERF={kind}", f"LD_PRELOAD={library}"]
 
 
 @pytest.mark.parametrize("kernel", ["this", "old"])

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from harness import BUILD, PROGRAMS
+from sanitizers import loader_for
 
 PREFIX = BUILD / "lib/perch/rocm"
 LIBRARY = PREFIX / "lib/librocprofiler-sdk-rocattach.so.1"
@@ -32,8 +33,9 @@ for line in sys.stdin:
 
 class Caller:
     def __init__(self, lab, tool=TOOL, library=LIBRARY, under=()):
+        python = [*loader_for(LIBRARY), sys.executable]
         self.process = lab.start(
-            *under, sys.executable, "-c", DRIVER, library, env={"ROCATTACH_LOG_LEVEL": "TRACE"}
+            *under, *python, "-c", DRIVER, library, env={"ROCATTACH_LOG_LEVEL": "TRACE"}
         )
         self.set("ROCPROF_ATTACH_TOOL_LIBRARY", tool)
         self.calls = 0
