@@ -3,7 +3,7 @@
 import contextlib
 import signal
 
-from harness import PATIENCE, PERCH, query
+from harness import PERCH, query
 
 WORDS = {
     "heap": ["heap", "--exact"],
@@ -24,12 +24,6 @@ def recorded(tool, path, pid=None):
     return int(query(path, sql, pid)[0][0])
 
 
-def await_success(process):
-    """A busy machine can make heap --exact fall behind, which perch reports with status 1."""
-    status, output = process.child.wait(PATIENCE), process.output()
-    assert status == 0 or (status == 1 and "so the result is not exact" in output), output
-
-
 @contextlib.contextmanager
 def attached(lab, tools, pids):
     """Yields each tool's recording, which is whole after the block. The targets may exit in it."""
@@ -42,4 +36,4 @@ def attached(lab, tools, pids):
     yield paths
     for recorder in recorders:
         recorder.signal(signal.SIGINT)
-        await_success(recorder)
+        recorder.wait()

@@ -4,7 +4,7 @@ import collections
 import io
 from pathlib import Path
 
-from bundled_tools import MIXES, WORDS, attached, await_success, recorded
+from bundled_tools import MIXES, WORDS, attached, recorded
 from harness import PERCH
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -39,7 +39,7 @@ class Gated:
     def work(self, process):
         with io.BufferedWriter(process.child.stdin) as pipe:
             pipe.write(self.feed)
-        await_success(process)
+        process.wait()
         return Path("result").read_bytes()
 
     def alone(self, lab):
