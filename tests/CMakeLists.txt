@@ -105,6 +105,8 @@ function(perch_add_unit_test name source)
     add_executable(${name}-test ${source})
     target_link_libraries(${name}-test ${ARGN} PkgConfig::cmocka)
     add_test(NAME ${name} COMMAND ${name}-test ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+    # ctest would show a skip as a pass.
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED")
 endfunction()
 
 # A parser's harness: for libFuzzer, or else a test that replays and mutates its corpus.
@@ -137,11 +139,12 @@ foreach(file ${folders})
     add_subdirectory(${folder})
 endforeach()
 
+# These are for those who run ctest themselves. The Makefile calls pytest, which shows the skips.
 find_program(PERCH_PYTEST NAMES pytest-3 pytest)
 perch_sources(suites */test_*.py)
 foreach(suite ${suites})
     string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${suite})
     add_test(NAME ${name} COMMAND ${PERCH_PYTEST} ${suite})
-    set_tests_properties(${name} PROPERTIES
+    set_tests_properties(${name} PROPERTIES LABELS pytest
         ENVIRONMENT "PERCH_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1" TIMEOUT 900)
 endforeach()

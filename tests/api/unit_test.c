@@ -9,9 +9,9 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 
+#ifdef __x86_64__
 TEST(an_amx_frame_holds_tiles_only_when_they_are_in_use)
 {
-#ifdef __x86_64__
     enum { TILE_OFFSET = 2816, WHOLE = 11008 };
     static struct saved_thread thread = {.extended.size = WHOLE};
     const uint64_t all = 0x602e7, tiles = 1 << 18;
@@ -30,11 +30,8 @@ TEST(an_amx_frame_holds_tiles_only_when_they_are_in_use)
         assert_int_equal(end_mark, FP_XSTATE_MAGIC2);
         assert_int_equal(arch_frame_size(&thread.extended), 512 + description.extended_size);
     }
-#else
-    print_message("skipped: XSAVE is x86-64's\n");
-    skip();
-#endif
 }
+#endif
 
 static struct sock_filter random_step(size_t left)
 {
@@ -124,7 +121,9 @@ TEST(only_printable_text_survives)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+#ifdef __x86_64__
         cmocka_unit_test(an_amx_frame_holds_tiles_only_when_they_are_in_use),
+#endif
         cmocka_unit_test(an_unknown_argument_never_makes_a_filter_look_milder),
         cmocka_unit_test(each_denial_names_its_cause),
         cmocka_unit_test(the_table_matches_a_model),
