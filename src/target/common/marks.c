@@ -149,6 +149,7 @@ void marks_add(void)
     tool_host->hold_forks();
     libc_iterate(add_mark, NULL);
     tool_host->allow_forks();
+    sampling_touch_ahead();
 }
 
 void marks_open(void)

@@ -61,6 +61,17 @@ void sampling_open(struct ring *new_ring, void *stream, size_t bytes_at)
     python_begin();
 }
 
+/* The attacher gives read pages back, and a page fault costs as much as the rest of a sample. */
+void sampling_touch_ahead(void)
+{
+    static uint64_t last_head;
+    uint64_t head = atomic_load(&ring->head), used = head > last_head ? head - last_head : 0;
+    uint64_t wanted = used < ring_size / 32 ? 3 * used : ring_size / 32 * 3;
+    for (uint64_t at = 0; at < wanted; at += SMALLEST_PAGE)
+        (void)*(const volatile unsigned char *)(ring_bytes + (head + at) % ring_size);
+    last_head = head;
+}
+
 void sampling_close(void)
 {
     python_end();

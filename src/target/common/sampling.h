@@ -11,6 +11,9 @@
 void sampling_open(struct ring *ring, void *stream, size_t bytes_at);
 void sampling_close(void);
 
+/* At each tick of the agent's thread: faults in the pages that the next records will need. */
+void sampling_touch_ahead(void);
+
 /* From now on, a thread that finds the ring full waits, as long as the attacher is emptying it. */
 void sampling_keep_all(void);
 
