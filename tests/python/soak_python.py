@@ -12,7 +12,13 @@ from pythons import SCRIPTS, from_conda, python_frames
 
 # Each cycle records for a while, and so takes far longer than a bare attach.
 CYCLES = max(int(os.environ.get("SOAK_CYCLES", 10000)) // 20, 1)
-WORDS = {"cpu": ["cpu", "-F", 999], "heap": ["heap", "--interval", "32k"]}
+
+# Below an interval of 64 KiB, heap has other hooks on Python's allocators.
+WORDS = {
+    "cpu": ["cpu", "-F", 999],
+    "heap": ["heap", "--interval", "64k"],
+    "dense heap": ["heap", "--interval", "32k"],
+}
 
 # Frames, allocators, other profilers, threads and signals. None of these reaches the network.
 DEFAULT = """

@@ -157,7 +157,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
         perch_tool_detach();
         return tool_fail(problem);
     }
-    python_objects_hook();
+    python_objects_hook(tool_number_option("interval"));
     /* No block is sampled until every free is hooked, or a missed free would look like a leak. */
     stream_publish();
     return 0;

@@ -6,15 +6,15 @@
  */
 #include "target/heap/python_objects.h"
 
-#include "target/heap/sampler.h"
+#include "target/common/tool.h"
+#include "target/heap/python_hooks.h"
 #include "target/python/own_memory.h"
-
-enum { MALLOC, CALLOC, REALLOC, FREE, FUNCTIONS };
+#include "target/python/walker.h"
 
 /* PyMemAllocatorEx, and the struct in which the debug hooks keep the one that they wrap. */
 struct allocator {
     uintptr_t context;
-    _Atomic uintptr_t functions[FUNCTIONS];
+    _Atomic uintptr_t functions[PYTHON_FUNCTIONS];
 };
 
 struct debug_allocator {
@@ -22,80 +22,10 @@ struct debug_allocator {
     struct allocator wrapped;
 };
 
-enum { RAW, MEMORY, OBJECTS, DOMAINS };
+/* The light hooks take a block of over 512 bytes for each sample. */
+enum { LEAST_INTERVAL_FOR_LIGHT_HOOKS = 64 << 10 };
 
-/* With pymalloc the last two domains have the same functions, and one set of hooks serves both. */
-static uintptr_t originals[DOMAINS][FUNCTIONS];
-static bool is_hooked;
-
-/* pymalloc leaves larger blocks, and empty ones, to malloc. mimalloc serves all itself. */
-enum { LARGEST_IN_PYMALLOC = 512 };
-static size_t largest_own;
-
-#define INLINED static inline __attribute__((always_inline))
-#define ORIGINAL(domain, index) ((void *(*)(void *, uintptr_t, uintptr_t))originals[domain][index])
-
-/* Kept apart, so that the hooks need no frame, and end in a jump. */
-__attribute__((noinline)) static void *allocate_sampled(void *context, size_t a, size_t b,
-                                                        void *(*original)(void *, size_t, size_t),
-                                                        size_t size)
-{
-    return heap_note_allocation(original(context, a, b), size);
-}
-
-__attribute__((noinline)) static void *release_sampled(void *context, uintptr_t block, uintptr_t b,
-                                                       void *(*original)(void *, size_t, size_t))
-{
-    heap_note_free((void *)block);
-    return original(context, block, b);
-}
-
-INLINED bool is_due(size_t size)
-{
-    return size - 1 < largest_own && heap_is_due(size);
-}
-
-INLINED void *allocate(int domain, int index, void *context, size_t a, size_t b, size_t size)
-{
-    return UNLIKELY(is_due(size)) ? allocate_sampled(context, a, b, ORIGINAL(domain, index), size)
-                                  : ORIGINAL(domain, index)(context, a, b);
-}
-
-INLINED void *release(int domain, void *context, uintptr_t block, uintptr_t unused)
-{
-    return UNLIKELY(heap_may_be_sampled((void *)block))
-               ? release_sampled(context, block, unused, ORIGINAL(domain, FREE))
-               : ORIGINAL(domain, FREE)(context, block, unused);
-}
-
-/* A block of malloc's stays there however small it gets, and then realloc's hook counts it. */
-INLINED void *resize(int domain, void *context, uintptr_t block, size_t size)
-{
-    bool was_sampled = heap_may_be_sampled((void *)block) && heap_note_free((void *)block);
-    const volatile uint32_t *resizes = &heap_countdown()->resizes;
-    uint32_t before = *resizes;
-    void *moved = ORIGINAL(domain, REALLOC)(context, block, size);
-    if (was_sampled && !moved)
-        heap_note_kept((void *)block);
-    return *resizes == before && is_due(size) ? heap_note_allocation(moved, size) : moved;
-}
-
-#define DEFINE_HOOK(name, action)                                                                  \
-    static void *name(void *context, uintptr_t a, uintptr_t b)                                     \
-    {                                                                                              \
-        return action;                                                                             \
-    }
-#define DEFINE_HOOKS(prefix, domain)                                                               \
-    DEFINE_HOOK(prefix##_malloc, allocate(domain, MALLOC, context, a, b, a))                       \
-    DEFINE_HOOK(prefix##_calloc, allocate(domain, CALLOC, context, a, b, (a) * (b)))               \
-    DEFINE_HOOK(prefix##_realloc, resize(domain, context, a, b))                                   \
-    DEFINE_HOOK(prefix##_free, release(domain, context, a, b))
-DEFINE_HOOKS(memory, MEMORY)
-DEFINE_HOOKS(object, OBJECTS)
-
-static void *(*const hooks[DOMAINS][FUNCTIONS])(void *, uintptr_t, uintptr_t) = {
-    [MEMORY] = {memory_malloc, memory_calloc, memory_realloc, memory_free},
-    [OBJECTS] = {object_malloc, object_calloc, object_realloc, object_free}};
+static enum { NO_HOOKS, FULL_HOOKS, LIGHT_HOOKS } chosen;
 
 /* Calls `visit` for each word of the interpreter's variables, with `size` readable bytes there. */
 static void search_data(size_t size, void (*visit)(void *place))
@@ -111,7 +41,7 @@ static void search_data(size_t size, void (*visit)(void *place))
 static bool is_pythons_own(const struct allocator *allocator)
 {
     bool all = !allocator->context;
-    for (int i = 0; i < FUNCTIONS; i++)
+    for (int i = 0; i < PYTHON_FUNCTIONS; i++)
         all &= allocator->functions[i] >= python_own_interpreter.code_start &&
                allocator->functions[i] < python_own_interpreter.code_end;
     return all;
@@ -124,64 +54,82 @@ static bool is_pythons_own(const struct allocator *allocator)
 static void learn_originals(void *place)
 {
     const struct debug_allocator *debug = place;
-    if (debug[RAW].letter != 'r' || debug[MEMORY].letter != 'm' || debug[OBJECTS].letter != 'o')
+    if (debug[PYTHON_RAW].letter != 'r' || debug[PYTHON_MEMORY].letter != 'm' ||
+        debug[PYTHON_OBJECTS].letter != 'o')
         return;
-    const struct allocator *in_use = (const struct allocator *)place - DOMAINS;
+    const struct allocator *in_use = (const struct allocator *)place - PYTHON_DOMAINS;
     bool has_in_use = python_own_interpreter.layout.minor >= 12 &&
                       (uintptr_t)in_use >= python_own_interpreter.data_start;
-    for (int domain = 0; domain < DOMAINS; domain++) {
+    for (int domain = 0; domain < PYTHON_DOMAINS; domain++) {
         const struct allocator *source = has_in_use && is_pythons_own(&in_use[domain])
                                              ? &in_use[domain]
                                              : &debug[domain].wrapped;
-        for (int i = 0; i < FUNCTIONS && is_pythons_own(source); i++)
-            originals[domain][i] = source->functions[i];
+        for (int i = 0; i < PYTHON_FUNCTIONS && is_pythons_own(source); i++)
+            python_originals[domain][i] = (python_function *)source->functions[i];
     }
 }
 
-/* Frees are hooked first and unhooked last. */
-static void swap_functions(struct allocator *allocator, bool hook)
+static bool is_ours(int domain, int function, uintptr_t value)
 {
-    uintptr_t first = allocator->functions[MALLOC], last = allocator->functions[FREE];
-    for (int domain = OBJECTS; domain > RAW; domain--) {
-        if (allocator->context || !first || originals[domain][MALLOC] == originals[RAW][MALLOC] ||
-            (first != originals[domain][MALLOC] && first != (uintptr_t)hooks[domain][MALLOC]) ||
-            (last != originals[domain][FREE] && last != (uintptr_t)hooks[domain][FREE]))
-            continue;
-        for (int step = 0; step < FUNCTIONS; step++) {
-            int i = hook ? FREE - step : step;
-            uintptr_t from = hook ? originals[domain][i] : (uintptr_t)hooks[domain][i];
-            atomic_compare_exchange_strong(&allocator->functions[i], &from,
-                                           hook ? (uintptr_t)hooks[domain][i]
-                                                : originals[domain][i]);
-        }
-        return;
+    return value &&
+           (value == (uintptr_t)python_originals[domain][function] ||
+            value == (uintptr_t)python_full_hooks[domain][function] ||
+            (domain == PYTHON_OBJECTS && value == (uintptr_t)python_light_hooks[function]));
+}
+
+static bool is_table_of(int domain, const struct allocator *allocator)
+{
+    bool all = !allocator->context && python_originals[domain][PYTHON_MALLOC] !=
+                                          python_originals[PYTHON_RAW][PYTHON_MALLOC];
+    for (int i = 0; all && i < PYTHON_FUNCTIONS; i++)
+        all = is_ours(domain, i, allocator->functions[i]);
+    return all;
+}
+
+static void set_functions(void *place)
+{
+    struct allocator *allocator = place;
+    int domain = is_table_of(PYTHON_OBJECTS, allocator)  ? PYTHON_OBJECTS
+                 : is_table_of(PYTHON_MEMORY, allocator) ? PYTHON_MEMORY
+                                                         : PYTHON_RAW;
+    for (int i = 0; domain != PYTHON_RAW && i < PYTHON_FUNCTIONS; i++) {
+        python_function *hook = chosen == FULL_HOOKS    ? python_full_hooks[domain][i]
+                                : chosen == LIGHT_HOOKS ? python_light_hooks[i]
+                                                        : NULL;
+        uintptr_t now = allocator->functions[i];
+        if (is_ours(domain, i, now))
+            atomic_compare_exchange_strong(&allocator->functions[i], &now,
+                                           (uintptr_t)(hook ? hook : python_originals[domain][i]));
     }
 }
 
-static void hook_table(void *place)
+static bool has_one_gil(void)
 {
-    swap_functions(place, true);
+    struct own_memory own;
+    own_memory_init(&own);
+    const struct python_layout *layout = &python_own_interpreter.layout;
+    return layout->minor < 12 || !python_word(&own.memory, python_first_interpreter(&own.memory),
+                                              layout->interpreter_next);
 }
 
-static void unhook_table(void *place)
-{
-    swap_functions(place, false);
-}
-
-void python_objects_hook(void)
+void python_objects_hook(uint64_t interval)
 {
     if (!python_learn_interpreter())
         return;
-    search_data(DOMAINS * sizeof(struct debug_allocator), learn_originals);
-    bool is_pymalloc = originals[MEMORY][MALLOC] == originals[OBJECTS][MALLOC];
-    largest_own = is_pymalloc ? LARGEST_IN_PYMALLOC : SIZE_MAX;
-    is_hooked = true;
-    search_data(sizeof(struct allocator), hook_table);
+    search_data(PYTHON_DOMAINS * sizeof(struct debug_allocator), learn_originals);
+    bool is_pymalloc = python_originals[PYTHON_MEMORY][PYTHON_MALLOC] ==
+                       python_originals[PYTHON_OBJECTS][PYTHON_MALLOC];
+    python_hooks_prepare(is_pymalloc);
+    chosen = is_pymalloc && has_one_gil() && interval >= LEAST_INTERVAL_FOR_LIGHT_HOOKS
+                 ? LIGHT_HOOKS
+                 : FULL_HOOKS;
+    search_data(sizeof(struct allocator), set_functions);
 }
 
 void python_objects_unhook(void)
 {
-    if (is_hooked)
-        search_data(sizeof(struct allocator), unhook_table);
-    is_hooked = false;
+    if (chosen == NO_HOOKS)
+        return;
+    chosen = NO_HOOKS;
+    search_data(sizeof(struct allocator), set_functions);
 }

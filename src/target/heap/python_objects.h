@@ -2,10 +2,12 @@
 #ifndef PERCH_TARGET_HEAP_PYTHON_OBJECTS_H
 #define PERCH_TARGET_HEAP_PYTHON_OBJECTS_H
 
+#include <stdint.h>
+
 #pragma GCC visibility push(hidden)
 
 /* On the agent's thread. Both do nothing unless the attacher has described an interpreter. */
-void python_objects_hook(void);
+void python_objects_hook(uint64_t interval);
 void python_objects_unhook(void);
 
 #pragma GCC visibility pop

@@ -72,6 +72,30 @@ static bool remember(struct heap_stream *stream, const void *block)
     return false;
 }
 
+int64_t heap_draw_interval(void)
+{
+    return draw_interval(heap_countdown());
+}
+
+static void take_sample(struct heap_stream *stream, void *block, size_t size)
+{
+    if (mean_interval && !remember(stream, block))
+        return;
+    uint64_t registers[MACHINE_REGISTERS] = {0};
+    machine_capture(registers);
+    if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
+        replace_in_set(stream, block, (uintptr_t)block, 0);
+}
+
+void heap_take_sample(void *block, size_t size)
+{
+    struct stream_use use = stream_begin_use();
+    if (!use.stream)
+        return;
+    take_sample(use.stream, block, size);
+    stream_end_use(use);
+}
+
 void *heap_note_allocation(void *block, size_t size)
 {
     struct stream_use use = stream_begin_use();
@@ -81,12 +105,8 @@ void *heap_note_allocation(void *block, size_t size)
         countdown->bytes = 0;
     if (!stream)
         return block;
-    if (block && (!mean_interval || (reaches_sample(countdown, size) && remember(stream, block)))) {
-        uint64_t registers[MACHINE_REGISTERS] = {0};
-        machine_capture(registers);
-        if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
-            replace_in_set(stream, block, (uintptr_t)block, 0);
-    }
+    if (block && (!mean_interval || reaches_sample(countdown, size)))
+        take_sample(stream, block, size);
     stream_end_use(use);
     return block;
 }

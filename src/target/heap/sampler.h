@@ -48,6 +48,10 @@ static inline bool heap_may_be_sampled(const void *block)
 /* After heap_is_due. Returns `block`. */
 void *heap_note_allocation(void *block, size_t size);
 
+/* For a hook with a countdown of its own. */
+int64_t heap_draw_interval(void);
+void heap_take_sample(void *block, size_t size);
+
 /* Call it before the free, after which the address may recur. True if the block was sampled. */
 bool heap_note_free(void *block);
 
