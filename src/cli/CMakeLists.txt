@@ -10,7 +10,7 @@ set_target_properties(perch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY
 install(TARGETS perch)
 
 if(PERCH_BUILD_PROFILER)
-    add_executable(perch-profile profile_main.c live_file.c outputs.c record.c
+    add_executable(perch-profile profile_main.c live_file.c outputs.c record.c second_source.c
         cpu.c
         heap.c
         diff.c
@@ -18,7 +18,8 @@ if(PERCH_BUILD_PROFILER)
         selecting.c
         stacks.c
         trace.c
-        wall.c)
+        wall.c
+        why.c)
     target_link_libraries(perch-profile PRIVATE perch-cli perch-collect perch-report)
     set_target_properties(perch-profile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD})
     install(TARGETS perch-profile DESTINATION ${PERCH_PRIVATE_INSTALL})

@@ -4,6 +4,7 @@
 
 /* Weak, because `perch` and `perch-profile` each link only some of the commands. */
 #define COMMAND(name) extern const struct command name##_command __attribute__((weak))
+COMMAND(why);
 COMMAND(stacks);
 COMMAND(wall);
 COMMAND(trace);
@@ -19,6 +20,7 @@ COMMAND(diff);
 COMMAND(allow);
 
 static const struct command_entry entries[] = {
+    {"why", "TARGETS", "look for 10 s, and say in words what holds the job back", &why_command},
     {"stacks", "TARGETS", "show where every thread is now, and what it waits for", &stacks_command},
     {"wall", "TARGETS [-F HZ]", "show where elapsed time goes, running or waiting", &wall_command},
     {"trace", "TARGETS [-e PATTERN]...", "time library calls", &trace_command},

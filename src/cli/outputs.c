@@ -1,5 +1,6 @@
 #include "cli/console.h"
 #include "cli/record.h"
+#include "diagnose/diagnose.h"
 #include "report/output.h"
 #include "report/report.h"
 
@@ -31,17 +32,20 @@ static void announce(const char *path)
 
 static perch_error *print_json(struct recording *recording)
 {
-    if (!db_run(recording, "SELECT count(*) FROM processes WHERE kind = 'stacks'", ""))
-        return error_new(
-            PERCH_ERROR_ARGUMENT,
-            "--json needs a recording of `perch stacks`; for others, use -o FILE.json");
-    return output_view(recording, stdout, write_places_json);
+    if (can_diagnose(recording))
+        return output_view(recording, stdout, write_findings_json);
+    if (db_run(recording, "SELECT count(*) FROM processes WHERE kind = 'stacks'", ""))
+        return output_view(recording, stdout, write_places_json);
+    return error_new(PERCH_ERROR_ARGUMENT, "--json needs a recording of why, wall or stacks; for "
+                                           "others, use -o FILE.json");
 }
 
 perch_error *outputs_write(const struct arguments *arguments, struct recording *recording,
                            const char *skipped)
 {
+    bool findings_only = strcmp(arguments->name, "why") == 0 && !arguments->verbosity;
     perch_error *error = arguments->json ? print_json(recording)
+                         : findings_only ? output_findings(recording, stdout)
                                          : output_report(recording, stdout, arguments->verbosity);
     fflush(stdout);
     for (size_t i = 0; i < arguments->outputs.count; i++)

@@ -43,6 +43,7 @@ static perch_error *prepare(struct course *course)
         return NULL;
     recorder->setup.code = known_code_new();
     perch_error *error = live_file_create(&recorder->file, &course->targets);
+    recorder->file.temporary &= !recorder->plan->always_saves;
     return error ? error
                  : writer_start(&recorder->setup.writer, &recorder->file.recording, show_live,
                                 course);
@@ -51,9 +52,12 @@ static perch_error *prepare(struct course *course)
 static perch_error *start(struct run *run, struct member *member)
 {
     struct recorder *recorder = run->context;
+    const struct collector_setup *setup = second_source_setup(member, &recorder->setup);
+    bool is_first = setup == &recorder->setup;
     struct perch_attach_options options =
         console_attach_options(recorder->course.targets.arguments, &member->pid);
-    return collector_start(&recorder->setup, member, &options, recorder->course.launch.borrow);
+    return collector_start(setup, member, &options,
+                           is_first ? recorder->course.launch.borrow : NULL);
 }
 
 static perch_error *begin(struct course *course)
@@ -73,13 +77,15 @@ static perch_error *begin(struct course *course)
 static perch_error *check(struct run *run)
 {
     const struct recorder *recorder = run->context;
+    second_source_serve(recorder->plan->second, run, &recorder->setup);
     return writer_status(recorder->setup.writer);
 }
 
 static void left(struct run *run, struct member *member)
 {
     const struct recorder *recorder = run->context;
-    course_member_left(run, member);
+    if (!second_source_lets_go(recorder->plan->second, member))
+        course_member_left(run, member);
     if (member->state && recorder->plan->print_instead) {
         if (recorder->course.targets.count > 1)
             printf("process %d:\n", member->pid);

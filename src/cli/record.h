@@ -3,13 +3,15 @@
 #define PERCH_CLI_RECORD_H
 
 #include "cli/arguments.h"
-#include "collect/collector.h"
+#include "cli/second_source.h"
 
 struct record_plan {
     const struct collector_kind *kind;
-    void *settings; /* the kind's own, shared by all processes */
-    bool strict;    /* one process's bad verdict fails the run */
-    bool one_look;  /* take once, and stop; without -o, save nothing */
+    void *settings;               /* the kind's own, shared by all processes */
+    bool strict;                  /* one process's bad verdict fails the run */
+    bool one_look;                /* take once, and stop; without -o, save nothing */
+    bool always_saves;            /* the recording is kept even if -o names only other files */
+    struct second_source *second; /* may be NULL */
     /* If set, nothing is recorded: each process is started, stopped, and then given to this. */
     void (*print_instead)(struct collector *collector, FILE *file);
 };

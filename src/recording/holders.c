@@ -3,7 +3,24 @@
 /* A wait counts as lasting if its last sample is this close to its process's last. */
 #define CLOSE_TO_THE_END INT64_C(250000000)
 
-static uint64_t process_key(const char *host, int64_t pid)
+static int ascending(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+size_t sort_distinct(int64_t *numbers, size_t count)
+{
+    size_t kept = 0;
+    if (count)
+        qsort(numbers, count, sizeof *numbers, ascending);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || numbers[i] != numbers[kept - 1])
+            numbers[kept++] = numbers[i];
+    return kept;
+}
+
+uint64_t process_key(const char *host, int64_t pid)
 {
     return table_key(hash_bytes(HASH_SEED, host, strlen(host)), (uint64_t)pid);
 }

@@ -5,6 +5,12 @@
 #include "recording/profile.h"
 #include "recording/summary.h"
 
+/* A key for a table of the processes of many hosts. */
+uint64_t process_key(const char *host, int64_t pid);
+
+/* Sorts ids or ranks and drops the repeats. Returns how many are left. */
+size_t sort_distinct(int64_t *numbers, size_t count);
+
 /* One for each row of the profile. */
 struct holder_node {
     const struct profile_row *blocker; /* the last row of the thread in its way, if both lasted */

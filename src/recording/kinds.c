@@ -13,8 +13,20 @@ static const struct metric call_metrics[] = {
     {"call_time", UNIT_NANOSECONDS, "Time in calls", "ns", FIELD_CALL_TIME, STATE_NONE},
 };
 
+#define ELAPSED_TIME                                                                               \
+    .metrics =                                                                                     \
+        {{"samples", UNIT_COUNT, "Samples", "samples", FIELD_COUNT, STATE_NONE},                   \
+         {"wall", UNIT_NANOSECONDS, "Elapsed time", "ns", FIELD_WEIGHT, STATE_NONE},               \
+         {"running", UNIT_NANOSECONDS, "Running", "running_ns", FIELD_WEIGHT, STATE_RUNNING},      \
+         {"ready", UNIT_NANOSECONDS, "Ready to run", "ready_ns", FIELD_WEIGHT, STATE_READY},       \
+         {"waiting", UNIT_NANOSECONDS, "Waiting", "waiting_ns", FIELD_WEIGHT, STATE_WAITING},      \
+         {"gil", UNIT_NANOSECONDS, "Waiting for the GIL", "gil_ns", FIELD_WEIGHT, STATE_GIL},      \
+         {"stopped", UNIT_NANOSECONDS, "Stopped", "stopped_ns", FIELD_WEIGHT, STATE_STOPPED}},     \
+    .metric_count = 7, .main = 1
+
 /* In the order in which a report shows them. */
 static const struct kind own_kinds[] = {
+    {.name = "why", .view = "why", ELAPSED_TIME},
     {.name = "trace", .view = "calls", .has_calls = true},
     {.name = "cpu",
      .view = "functions",
@@ -31,18 +43,7 @@ static const struct kind own_kinds[] = {
           {"inuse_space", UNIT_BYTES, "Live memory", "live_bytes", FIELD_LIVE_WEIGHT, STATE_NONE}},
      .metric_count = 4,
      .main = 3},
-    {.name = "wall",
-     .view = "wall",
-     .metrics =
-         {{"samples", UNIT_COUNT, "Samples", "samples", FIELD_COUNT, STATE_NONE},
-          {"wall", UNIT_NANOSECONDS, "Elapsed time", "ns", FIELD_WEIGHT, STATE_NONE},
-          {"running", UNIT_NANOSECONDS, "Running", "running_ns", FIELD_WEIGHT, STATE_RUNNING},
-          {"ready", UNIT_NANOSECONDS, "Ready to run", "ready_ns", FIELD_WEIGHT, STATE_READY},
-          {"waiting", UNIT_NANOSECONDS, "Waiting", "waiting_ns", FIELD_WEIGHT, STATE_WAITING},
-          {"gil", UNIT_NANOSECONDS, "Waiting for the GIL", "gil_ns", FIELD_WEIGHT, STATE_GIL},
-          {"stopped", UNIT_NANOSECONDS, "Stopped", "stopped_ns", FIELD_WEIGHT, STATE_STOPPED}},
-     .metric_count = 7,
-     .main = 1},
+    {.name = "wall", .view = "wall", ELAPSED_TIME},
     {.name = "stacks",
      .view = "stacks",
      .metrics = {{"threads", UNIT_COUNT, "Threads", "threads", FIELD_COUNT, STATE_NONE}},

@@ -259,7 +259,7 @@ perch_error *recording_merge(struct recording *into, struct recording *from,
         copy_rows(&merge, &samples_in_window);
     /* Whether waits were at the same time decides whether they are a deadlock. */
     if (!selection->without_events ||
-        db_run(from, "SELECT count(*) FROM processes WHERE kind = 'wall'", ""))
+        db_run(from, "SELECT count(*) FROM processes WHERE kind IN ('wall', 'why')", ""))
         copy_rows(&merge, &sample_times);
     if (timed || !selection->without_events)
         copy_rows(&merge, &events);

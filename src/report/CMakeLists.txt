@@ -10,4 +10,4 @@ perch_embed(sources page_script ${CMAKE_CURRENT_SOURCE_DIR}/html/page.js)
 
 add_library(perch-report STATIC ${sources} pprof.pb-c.c)
 target_include_directories(perch-report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(perch-report PUBLIC perch-recording PRIVATE PkgConfig::export_libraries)
+target_link_libraries(perch-report PUBLIC perch-diagnose PRIVATE PkgConfig::export_libraries)

@@ -42,6 +42,7 @@ MUST_CHECK perch_error *output_write(struct recording *recording, const char *pa
 
 /* The report in text. On a terminal it fits one screen, unless it is to be `whole`. */
 MUST_CHECK perch_error *output_report(struct recording *recording, FILE *file, bool whole);
+MUST_CHECK perch_error *output_findings(struct recording *recording, FILE *file);
 MUST_CHECK perch_error *output_diff(struct recording *before, struct recording *after, FILE *file,
                                     bool whole);
 

@@ -25,6 +25,8 @@ void report_begin(struct report *report, struct recording *recording, FILE *file
 void report_end(struct report *report);
 
 void write_text(struct report *report);
+void write_findings_text(struct report *report);
+void write_findings_json(struct report *report);
 void write_live_text(struct report *report);
 struct difference;
 void write_diff_text(struct report *after, struct report *before,
@@ -75,11 +77,14 @@ void write_functions_text(struct report *report, const struct kind *kind, bool b
 void write_allocations_text(struct report *report, const struct kind *kind, bool brief);
 void write_places_text(struct report *report, const struct kind *kind, bool brief);
 void write_wall_text(struct report *report, const struct kind *kind, bool brief);
+void write_why_text(struct report *report, const struct kind *kind, bool brief);
 
 /* Whether the ends of the text's paragraphs may be dropped, to fit a screen. */
 bool text_has_only_tables(const struct report *report);
 
 /* ---- Parts of views ---- */
+
+void write_notes(struct report *report);
 
 /* One line: what was recorded, for how long, and how. */
 void write_heading(const struct report *report, const struct kind *kind);

@@ -54,6 +54,17 @@ perch_error *output_report(struct recording *recording, FILE *file, bool whole)
     return recording_status(recording);
 }
 
+perch_error *output_findings(struct recording *recording, FILE *file)
+{
+    struct report report;
+    report_begin(&report, recording, file);
+    report.width = screen_of(file).width;
+    if (!recording->error)
+        write_findings_text(&report);
+    report_end(&report);
+    return recording_status(recording);
+}
+
 perch_error *output_text(struct recording *recording, FILE *file, int64_t limit, bool live)
 {
     struct report report;

@@ -31,12 +31,6 @@ const struct process_row *view_process(const struct thread_view *view,
     return processes_find(&view->report->processes, row->process);
 }
 
-static int ascending(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 struct id_list ids_of(const struct thread_view *view, const struct profile_row *const *members,
                       size_t count, enum member_number which)
 {
@@ -44,12 +38,10 @@ struct id_list ids_of(const struct thread_view *view, const struct profile_row *
     for (size_t i = 0; i < count; i++) {
         const struct process_row *process = view_process(view, members[i]);
         const int64_t choices[] = {process->rank, process->pid, members[i]->tid};
-        ids.items[i] = choices[which];
+        if (choices[which] >= 0)
+            ids.items[ids.count++] = choices[which];
     }
-    qsort(ids.items, count, sizeof *ids.items, ascending);
-    for (size_t i = 0; i < count; i++)
-        if (ids.items[i] >= 0 && (!ids.count || ids.items[i] != ids.items[ids.count - 1]))
-            ids.items[ids.count++] = ids.items[i];
+    ids.count = sort_distinct(ids.items, ids.count);
     return ids;
 }
 

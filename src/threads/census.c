@@ -18,6 +18,7 @@ void census_free(struct census *census)
             free((char *)census->sockets.entries[i].value);
     table_free(&census->next_survey);
     table_free(&census->sockets);
+    table_free(&census->listening_ports);
     table_free(&census->openers);
     table_free(&census->threads);
     *census = (struct census){0};

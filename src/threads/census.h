@@ -9,10 +9,11 @@
 #include "base/table.h"
 
 struct census {
-    struct table next_survey; /* by subject: the time before which it is not surveyed again */
-    struct table sockets;     /* by inode: its text, and the inode of a Unix socket's peer */
-    struct table openers;     /* by the inode of a pipe or socket: two processes that have it */
-    struct table threads;     /* by namespace and inner id: our id */
+    struct table next_survey;     /* by subject: the time before which it is not surveyed again */
+    struct table sockets;         /* by inode: its text, and the inode of a Unix socket's peer */
+    struct table listening_ports; /* of the network namespace that was surveyed last */
+    struct table openers;         /* by the inode of a pipe or socket: two processes that have it */
+    struct table threads;         /* by namespace and inner id: our id */
 };
 
 void census_free(struct census *census);
@@ -32,7 +33,7 @@ enum { PIPE_READER = 1, PIPE_WRITER = 2 };
 /* A process that has this pipe open in that role, or this socket (role 0). 0 if none is known. */
 pid_t census_opener(struct census *census, uint64_t inode, int role, pid_t rather_not);
 
-/* Such as "tcp 10.0.0.2:5432", or NULL. `viewer` is a thread that has the socket. */
+/* Such as "tcp peer 10.0.0.2:5432", or NULL. `viewer` is a thread that has the socket. */
 const char *census_socket(struct census *census, pid_t viewer, uint64_t inode,
                           uint64_t *peer_inode);
 

@@ -82,6 +82,8 @@ static const char *append_descriptor(const struct waiter *waiter, int fd, struct
 void cause_read_descriptor(const struct waiter *waiter, struct wait_cause *cause)
 {
     cause->kind = append_descriptor(waiter, (int)waiter->entry.arguments[0], cause);
+    if ((int)waiter->entry.arguments[0] == STDIN_FILENO)
+        cause_append(cause, " (standard input)");
 }
 
 struct descriptor_set {
@@ -102,6 +104,7 @@ static void append_set(const struct waiter *waiter, const struct descriptor_set 
     for (size_t i = 0; i < MIN(set->count, MOST_NAMED); i++) {
         cause_append(cause, "%s", i ? ", " : "");
         append_descriptor(waiter, set->first[i], cause);
+        cause_append(cause, "%s", set->first[i] == STDIN_FILENO ? " (standard input)" : "");
     }
     if (set->count > MOST_NAMED)
         cause_append(cause, " and %zu more", set->count - MOST_NAMED);

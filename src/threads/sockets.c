@@ -11,7 +11,7 @@
 #include <netinet/tcp.h>
 
 /* Past this many, a busy server's closed sockets are forgotten. */
-enum { MOST_SOCKETS = 200000, UNIX_ACCEPTS = 1 << 16 };
+enum { MOST_SOCKETS = 200000, UNIX_ACCEPTS = 1 << 16, UNIX_CONNECTED = 3 };
 
 static void set_text(struct census *census, uint64_t inode, char *text)
 {
@@ -45,7 +45,13 @@ static void parse_internet(struct census *census, const char *protocol, const ch
         return;
     format_address(address, sizeof address, peer_port ? peer : own,
                    peer_port ? peer_port : own_port);
-    const char *relation = peer_port ? "peer" : state == TCP_LISTEN ? "listening on" : "bound to";
+    /* The kernel lists the listeners first. */
+    uint64_t port = table_key(own_port, (uint64_t)protocol[0]);
+    if (state == TCP_LISTEN)
+        table_add(&census->listening_ports, port);
+    const char *relation = table_find(&census->listening_ports, port) ? "client" : "peer";
+    if (!peer_port)
+        relation = state == TCP_LISTEN ? "listening on" : "bound to";
     snprintf(text, sizeof text, "%.3s %s %s", protocol, relation, address);
     set_text(census, inode, text);
 }
@@ -53,12 +59,15 @@ static void parse_internet(struct census *census, const char *protocol, const ch
 static void parse_unix(struct census *census, const char *line)
 {
     char path[128] = "", text[160];
-    unsigned flags;
+    unsigned flags, state;
     uint64_t inode;
-    if (sscanf(line, "%*s %*s %*s %8x %*s %*s %" SCNu64 " %127[^\n]", &flags, &inode, path) < 2)
+    if (sscanf(line, "%*s %*s %*s %8x %*s %2x %" SCNu64 " %127[^\n]", &flags, &state, &inode,
+               path) < 3)
         return;
-    snprintf(text, sizeof text, "unix socket%s%s%s", flags & UNIX_ACCEPTS ? " listening on" : "",
-             path[0] ? " " : "", path);
+    const char *relation = flags & UNIX_ACCEPTS      ? " listening on "
+                           : state == UNIX_CONNECTED ? " client of "
+                                                     : " bound to ";
+    snprintf(text, sizeof text, "unix socket%s%s", path[0] ? relation : "", path);
     set_text(census, inode, text);
 }
 
@@ -74,6 +83,8 @@ void census_parse_sockets(struct census *census, const char *protocol, char *tex
 static void survey_sockets(struct census *census, pid_t viewer)
 {
     static const char *const protocols[] = {"tcp", "tcp6", "udp", "udp6", "unix"};
+    table_free(&census->listening_ports);
+    census->listening_ports = (struct table){0};
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
         AUTO_FREE char *text = procfs_read(NULL, "/proc/%d/net/%s", viewer, protocols[i]);
         census_parse_sockets(census, protocols[i], text);
@@ -120,10 +131,13 @@ const char *census_socket(struct census *census, pid_t viewer, uint64_t inode, u
     if (starts_with(text, "unix") && !entry->extra)
         entry->extra = find_unix_peer(inode);
     *peer_inode = entry->extra;
-    if (!entry->extra)
-        return text;
     /* A client's socket has no name. The one that its server accepted has the server's. */
-    const struct entry *peer = table_find(&census->sockets, entry->extra);
-    return peer && strlen((const char *)peer->value) > strlen(text) ? (const char *)peer->value
-                                                                    : text;
+    const struct entry *peer = entry->extra ? table_find(&census->sockets, entry->extra) : NULL;
+    const char *path = peer ? strstr((const char *)peer->value, " client of ") : NULL;
+    if (!path || strcmp(text, "unix socket") != 0)
+        return text;
+    char named[160];
+    snprintf(named, sizeof named, "unix socket peer %s", path + strlen(" client of "));
+    set_text(census, inode, named);
+    return (const char *)table_find(&census->sockets, inode)->value;
 }

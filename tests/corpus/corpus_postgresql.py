@@ -1,16 +1,15 @@
 """PostgreSQL under pgbench, with the tools in the server, its helpers and its backends."""
 
-import os
 import signal
 from pathlib import Path
 
+import postgresql
 import pytest
 from bundled_tools import MIXES, attached
 from comparing import count, count_match
-from harness import as_nobody, run
+from harness import run
 
 CLIENTS, TRANSACTIONS = 2, 1000
-USER = as_nobody if os.geteuid() == 0 else []  # the server refuses to run as root
 TOTALS = """
     SELECT count(*), sum(delta), md5(string_agg(aid || ' ' || delta, ',' ORDER BY aid, delta)),
            (SELECT sum(aid::numeric * abalance) FROM pgbench_accounts),
@@ -18,29 +17,7 @@ TOTALS = """
 """
 
 
-class Server:
-    """It listens only on a socket in the test's folder."""
-
-    def __init__(self, lab):
-        folders = sorted(Path("/usr/lib/postgresql").glob("*/bin/pgbench"))
-        if not folders:
-            pytest.skip("PostgreSQL is not installed")
-        self.lab, self.bin = lab, folders[-1].parent
-        run(*USER, self.bin / "initdb", "--no-sync", "-A", "trust", "-U", "test", "data")
-        settings = ["listen_addresses=", "fsync=off", "autovacuum=off"]
-        command = [self.bin / "postgres", "-D", "data", "-k", lab.folder]
-        self.process = lab.start(*USER, *command, *(f"--{setting}" for setting in settings))
-        self.process.expect("ready to accept connections")
-
-    def client(self, name, *words):
-        return [self.bin / name, "-h", self.lab.folder, "-U", "test", *words, "postgres"]
-
-    def ask(self, sql):
-        return run(*self.client("psql", "-XAt", "-c", sql)).stdout.split()
-
-    def pids(self, condition):
-        return [int(pid) for pid in self.ask(f"SELECT pid FROM pg_stat_activity WHERE {condition}")]
-
+class Server(postgresql.Server):
     def benchmark(self, tools):
         """A lock holds pgbench's backends back until the tools are in them."""
         run(*self.client("pgbench", "-i", "-q"))
@@ -67,7 +44,7 @@ class Server:
 
 
 def test_pgbench(lab):
-    if not USER and Path("/proc/sys/kernel/yama/ptrace_scope").exists():
+    if not postgresql.USER and Path("/proc/sys/kernel/yama/ptrace_scope").exists():
         if Path("/proc/sys/kernel/yama/ptrace_scope").read_text() != "0\n":
             pytest.skip("Yama keeps an ordinary user out of the server's children")
     server = Server(lab)

@@ -109,7 +109,8 @@ def test_the_child_that_is_waited_for(lab):
 
 def test_names_stay_text(lab):
     name = 'a\x1b[2J"<\n'
-    target, other = waiter(lab, "files", "flock", "a", name), waiter(lab, "files", "flock", name, "b")
+    target = waiter(lab, "files", "flock", "a", name)
+    other = waiter(lab, "files", "flock", name, "b")
     target.send("")
     text = wait_for(lambda: "lock on" in (t := perch("stacks", "-p", target.pid).stdout) and t)
     assert f'/a?[2J"<?, held by process {other.pid}' in text

@@ -24,7 +24,7 @@ def once_hung(*words):
 
     def look():
         answer = snapshot(*words)
-        inside = {rank for ranks, call, _ in places(answer) if call == "MPI_Barrier" for rank in ranks}
+        inside = {r for ranks, call, _ in places(answer) if call == "MPI_Barrier" for r in ranks}
         everyone = {rank for ranks, _, _ in places(answer) for rank in ranks}
         odd = any(function == "wait_for_input" for _, _, function in places(answer))
         return inside == everyone - {2} and odd == (2 in everyone) and answer
@@ -48,9 +48,8 @@ def test_ranks_in_one_call_are_in_one_place(lab, build):
 def test_the_odd_rank_of_a_hung_mpi_job(lab, build):
     options = "--allow-run-as-root --oversubscribe -n 4 --mca pml ob1 --mca btl self,vader"
     program = need(PROGRAMS / f"hung-ranks-{build}")
-    job = lab.start(
-        need("mpirun"), *options.split(), "--mca", "oob_tcp_if_include", "lo", PERCH, "allow", program
-    ).expect(" is ", 4)
+    options += " --mca oob_tcp_if_include lo"
+    job = lab.start(need("mpirun"), *options.split(), PERCH, "allow", program).expect(" is ", 4)
     try:
         odd, rest = places(once_hung("-p", job.pid, "--tree"))[:2]
     finally:

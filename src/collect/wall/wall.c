@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "collect/wall/follower.h"
+#include "collect/wall/gauges.h"
 
 #include <sys/stat.h>
 #include <time.h>
@@ -20,6 +21,7 @@ struct wall_collector {
     struct observer observer;
     struct cpu_sampler sampler;
     bool has_sampler;
+    struct gauges gauges;
 
     struct follower **followers;
     size_t count, idle_count;
@@ -240,6 +242,8 @@ static void open_window(struct collector *collector)
     equip_observer(collector, &self->observer);
     self->maps_read_at = now_ns();
     list_threads(self);
+    if (settings_of(self)->gauge_interval)
+        gauges_read_processors(collector, self->observer.process.tid);
     if (self->has_sampler)
         cpu_sampler_open(&self->sampler);
 }
@@ -257,6 +261,10 @@ static uint64_t take(struct collector *collector)
         self->round = settings->round;
         look_at_threads(self, false);
     }
+    if (settings->gauge_interval &&
+        gauges_read_memory(&self->gauges, collector, self->observer.process.tid,
+                           settings->gauge_interval))
+        *MUST_APPEND(settings->growing.ids, settings->growing.count) = collector->pid;
     uint64_t now = now_ns();
     return MIN(sampler_wants, MAX(settings->round_ends_at, now + 1) - now);
 }
@@ -267,6 +275,8 @@ static void close_window(struct collector *collector)
     if (self->has_sampler)
         cpu_sampler_close(&self->sampler);
     look_at_threads(self, true);
+    if (settings_of(self)->gauge_interval)
+        gauges_read_processors(collector, self->observer.process.tid);
     settings_of(self)->idle_threads -= self->idle_count;
 }
 
@@ -320,12 +330,8 @@ static void release(struct collector *collector)
     free(self->followers);
 }
 
-const struct collector_kind wall_kind = {.name = "wall",
-                                         .size = sizeof(struct wall_collector),
-                                         .unwinds = true,
-                                         .start = start,
-                                         .open = open_window,
-                                         .take = take,
-                                         .close = close_window,
-                                         .finish = finish,
-                                         .release = release};
+#define STEPS                                                                                      \
+    .size = sizeof(struct wall_collector), .unwinds = true, .start = start, .open = open_window,   \
+    .take = take, .close = close_window, .finish = finish, .release = release
+
+const struct collector_kind wall_kind = {.name = "wall", STEPS}, why_kind = {.name = "why", STEPS};

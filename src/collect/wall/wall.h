@@ -11,7 +11,9 @@ extern const struct collector_kind stacks_kind;
 struct wall_settings {
     /* The engine samples running threads. Besides cpu's there is "ptrace". */
     struct cpu_settings cpu;
-    bool engine_is_chosen; /* by the user, so that no other will do */
+    bool engine_is_chosen;   /* by the user, so that no other will do */
+    uint64_t gauge_interval; /* between readings of memory, or 0 for none */
+    struct pid_list growing; /* the processes whose memory has been seen to grow */
 
     /* The source's own. All processes are looked at in the same rounds. */
     struct observatory observatory;
@@ -20,6 +22,7 @@ struct wall_settings {
     size_t idle_threads;
 };
 
-extern const struct collector_kind wall_kind;
+/* The same source under two names, as their recordings are shown differently. */
+extern const struct collector_kind wall_kind, why_kind;
 
 #endif

@@ -1,31 +1,7 @@
 /* `perch stacks --json`. docs/waiting.md lists the fields. */
 #include "base/text.h"
+#include "report/export/json.h"
 #include "report/threads.h"
-
-#include <inttypes.h>
-
-/* What is not known is null. `before` is the punctuation that leads to the member. */
-static void put_text(FILE *file, const char *before, const char *key, const char *text)
-{
-    fprintf(file, "%s\"%s\": ", before, key);
-    if (text && *text)
-        text_write_json(file, text);
-    else
-        fputs("null", file);
-}
-
-static void put_number(FILE *file, const char *key, int64_t number, bool known)
-{
-    if (known)
-        fprintf(file, ", \"%s\": %" PRId64, key, number);
-    else
-        fprintf(file, ", \"%s\": null", key);
-}
-
-static void put_flag(FILE *file, const char *key, bool flag)
-{
-    fprintf(file, ", \"%s\": %s", key, flag ? "true" : "false");
-}
 
 static void put_kernel_frames(FILE *file, const char *frames)
 {
@@ -85,12 +61,9 @@ static void put_threads(const struct thread_view *view, const struct profile_row
     putc(']', file);
 }
 
-static void put_numbers(FILE *file, const char *key, struct id_list ids)
+static void put_ids(FILE *file, const char *key, struct id_list ids)
 {
-    fprintf(file, ", \"%s\": [", key);
-    for (size_t i = 0; i < ids.count; i++)
-        fprintf(file, "%s%" PRId64, i ? ", " : "", ids.items[i]);
-    putc(']', file);
+    put_numbers(file, key, ids.items, ids.count);
     free(ids.items);
 }
 
@@ -123,8 +96,8 @@ static void put_group(const struct thread_view *view, const struct thread_group 
     put_text(file, "{", "in", entry + starts_with(entry, "PMPI_"));
     put_place(view, group->frame);
     put_flag(file, "idle", group->urgency == URGENCY_IDLE);
-    put_numbers(file, "ranks", ids_of(view, group->members, group->count, MEMBER_RANK));
-    put_numbers(file, "pids", ids_of(view, group->members, group->count, MEMBER_PID));
+    put_ids(file, "ranks", ids_of(view, group->members, group->count, MEMBER_RANK));
+    put_ids(file, "pids", ids_of(view, group->members, group->count, MEMBER_PID));
     put_stack(view, group->frame);
     fputs(",\n   ", file);
     put_threads(view, group->members, group->count);

@@ -14,6 +14,7 @@ static const struct {
     {"allocations", write_allocations_text},
     {"stacks", write_places_text},
     {"wall", write_wall_text},
+    {"why", write_why_text},
 };
 
 /* The table of functions suits any samples, so it serves a view that this perch does not know. */
@@ -90,16 +91,21 @@ static void write_views(struct report *report, bool brief)
     }
 }
 
-void write_text(struct report *report)
+void write_notes(struct report *report)
 {
-    if (!report->processes.count)
-        fputs("The recording holds no process.\n", report->file);
-    write_views(report, false);
     struct note_printer printer = {.report = report};
     notes_each(report->recording, &report->processes, print_note, &printer);
     if (printer.count > MOST_NOTES && report->limit >= 0)
         fprintf(report->file, "Note: there are %zu more notes; -v shows them\n",
                 printer.count - MOST_NOTES);
+}
+
+void write_text(struct report *report)
+{
+    if (!report->processes.count)
+        fputs("The recording holds no process.\n", report->file);
+    write_views(report, false);
+    write_notes(report);
 }
 
 void write_live_text(struct report *report)
