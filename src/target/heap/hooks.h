@@ -2,7 +2,7 @@
 #ifndef PERCH_TARGET_HEAP_HOOKS_H
 #define PERCH_TARGET_HEAP_HOOKS_H
 
-#include "target/heap/functions.h"
+#include "wire/heap_functions.h"
 
 #include <stdint.h>
 

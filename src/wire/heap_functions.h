@@ -4,8 +4,8 @@
  *
  * Allocations in a heap of mimalloc's are left out: destroying that heap frees them all, unseen.
  */
-#ifndef PERCH_TARGET_HEAP_FUNCTIONS_H
-#define PERCH_TARGET_HEAP_FUNCTIONS_H
+#ifndef PERCH_WIRE_HEAP_FUNCTIONS_H
+#define PERCH_WIRE_HEAP_FUNCTIONS_H
 
 /* clang-format off */
 #define STANDARD_FAMILY(X, prefix) \
