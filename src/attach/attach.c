@@ -1,6 +1,8 @@
 /* Attaching, checking and calling: deciding what a tool is, and asking the agent to run it. */
 #include "attach/agent_request.h"
 #include "attach/protocol.h"
+#include "base/log.h"
+#include "session/patch_areas.h"
 
 #include <sys/auxv.h>
 
@@ -117,6 +119,16 @@ static perch_error *attach_named(perch_attachment *attachment, const char *tool,
     return error;
 }
 
+/* The patches of a perch that was killed do no harm, so a failure to undo them stops nothing. */
+static void undo_abandoned_patches(const struct target *target)
+{
+    struct all_threads threads = {.process = &target->process};
+    size_t count = 0;
+    if (error_discard(patches_restore(&threads, &target->maps, 0, &count)) && count)
+        log_line(PERCH_LOG_INFO, "restored %zu function%s that an earlier perch had left patched",
+                 count, count == 1 ? "" : "s");
+}
+
 perch_error *attach_tool(pid_t pid, const char *tool, const struct perch_attach_options *options,
                          const struct attach_extras *extras, perch_attachment **result)
 {
@@ -126,6 +138,7 @@ perch_error *attach_tool(pid_t pid, const char *tool, const struct perch_attach_
     perch_error *error = attachment_open(pid, options, &attachment);
     if (error)
         return error;
+    undo_abandoned_patches(&attachment->target);
     error = attach_named(attachment, tool, &(struct agent_request){.extras = *extras});
     attachment->options.tool_options = NULL;
     if (error) {
@@ -133,6 +146,8 @@ perch_error *attach_tool(pid_t pid, const char *tool, const struct perch_attach_
         perch_attachment_free(attachment);
         return error;
     }
+    /* That perch's agent may have been on its way out. */
+    undo_abandoned_patches(&attachment->target);
     if (!attachment->hold)
         target_forget(&attachment->target);
     *result = attachment;

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/targets.h"
+#include "session/patch_areas.h"
 
 static struct words tools;
 
@@ -29,6 +30,19 @@ static bool is_selected(const char *attached)
     return !tools.count;
 }
 
+static perch_error *restore_code(pid_t pid, size_t *count)
+{
+    struct process process;
+    perch_error *error = process_open(&process, pid);
+    if (error)
+        return error;
+    error = patches_restore_abandoned(&process, count);
+    if (!error && *count)
+        say("restored %zu patched function%s in process %d", *count, *count == 1 ? "" : "s", pid);
+    process_close(&process);
+    return error;
+}
+
 static perch_error *detach_tools(const struct targets *targets, struct member *member)
 {
     struct perch_attach_options attach = console_attach_options(targets->arguments, &member->pid);
@@ -46,7 +60,10 @@ static perch_error *detach_tools(const struct targets *targets, struct member *m
         }
         perch_attachment_free(attachments[i]);
     }
-    if (error || selected)
+    size_t restored = 0;
+    if (!error)
+        error = restore_code(member->pid, &restored);
+    if (error || selected || restored)
         return error;
     return error_as_refusal(
         error_new(PERCH_ERROR_NOT_FOUND, "%s is attached to process %d; see `perch status -p %d`",
@@ -67,5 +84,6 @@ const struct command detach_command = {
     .run = run_detach,
     .traits = TAKES_TARGETS,
     .options = options,
-    .details = "With no --tool, detaches every tool.",
+    .details =
+        "With no --tool, detaches every tool. Also restores code that a killed perch left patched.",
 };

@@ -1,5 +1,6 @@
 #include "session/safe_point.h"
 
+#include "session/patch_areas.h"
 #include "session/signal_frame.h"
 #include "session/syscalls.h"
 
@@ -79,6 +80,9 @@ void danger_map_build(struct danger_map *map, const struct target *target)
             allocator == modules->items || image_find(&allocator->image, "read", NULL, &symbol);
         add_functions(map, allocator, allocating);
     }
+    const struct range locking[] = {map->libc, map->threads, map->allocator};
+    for (size_t i = 0; i < COUNT_OF(locking); i++)
+        map->runtime_is_patched |= patches_are_in(&target->process, &target->maps, locking[i]);
 }
 
 static bool is_libc(const struct danger_map *map, uint64_t address)
@@ -226,6 +230,8 @@ static const char *walk_stack(const struct danger_map *map,
     signal->address = 0;
     if (map->allocator_is_mixed && !at_rest)
         return "is computing, and the program's built-in allocator cannot be told from the rest";
+    if (map->runtime_is_patched && !at_rest)
+        return "is computing, and another perch has patched the C library or the allocator";
     for (int depth = 0; depth < DEEPEST_STACK; depth++) {
         uint64_t pc = arch_plain_address(frame.pc) - (depth > 0);
         uint64_t sp = frame.registers[ARCH_STACK_REGISTER];

@@ -13,6 +13,7 @@ struct danger_map {
     struct range runtime[3]; /* the first three with their data, where their own locks are */
     struct range allocator;  /* the module that defines malloc, unless that is libc */
     bool allocator_is_mixed; /* that module has other code too, which cannot be told from it */
+    bool runtime_is_patched; /* then a thunk may hide a frame that holds a lock */
     struct range raw_syscall, barrier; /* functions of libc whose futexes are the program's own */
     struct range signalling[3];        /* functions of libc that only let a signal in */
     uint64_t locking_functions[48];
