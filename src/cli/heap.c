@@ -9,6 +9,8 @@ static const struct option_entry options[] = {
     {0, "interval", "SIZE", SIZE, &settings.interval,
      "mean bytes between samples (default 512KiB)"},
     {0, "exact", NULL, SWITCH, &exact, "record every allocation"},
+    {0, "patch", NULL, SWITCH, &settings.patch,
+     "also see an allocator inside the program, by changing its code"},
     {0},
 };
 

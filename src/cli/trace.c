@@ -16,23 +16,29 @@ static const struct option_entry options[] = {
      "keep each slower call with its stack, such as 10ms"},
     {0, "pending", NULL, SWITCH, &settings.allow_unmatched,
      "let a pattern wait for a library that is loaded later"},
+    {0, "patch", NULL, SWITCH, &settings.patch,
+     "also select functions inside a module, by changing their code"},
     {0},
 };
 
 static int run_trace(const struct arguments *arguments)
 {
     const struct words *patterns = &chosen_patterns;
-    size_t size = 0;
+    size_t size = 0, inclusions = 0;
     for (size_t i = 0; i < patterns->count; i++) {
         const char *pattern = patterns->items[i];
         if (strchr(pattern, '\n') || strcmp(pattern, "!") == 0 || ends_with(pattern, "@"))
             return usage_error(
                 arguments, "'%.200s' is no pattern; write NAME, NAME@LIBRARY or !NAME", pattern);
         size += strlen(pattern) + 1;
+        inclusions += *pattern != '!';
     }
     if (patterns->count > TRACE_PATTERNS || size >= TRACE_PATTERN_BYTES)
         return usage_error(arguments, "the limit is %d patterns, of 64 KiB in all; use globs",
                            TRACE_PATTERNS);
+    if (settings.patch && !settings.list && !inclusions)
+        return usage_error(arguments, "--patch changes only the functions that -e names; "
+                                      "--list --patch shows them");
     if (settings.list && arguments->outputs.count)
         return usage_error(arguments, "--list records nothing, so it takes no -o");
     settings.slower_than_ns = slower_than_ns == FOREVER ? 0 : MAX(slower_than_ns, 1);

@@ -172,8 +172,9 @@ void collector_close(struct run *run, struct member *member)
 perch_error *collector_stop(struct run *run, struct member *member)
 {
     (void)run;
-    const struct collector *collector = member->state;
-    return collector->attachment ? perch_detach(collector->attachment) : NULL;
+    struct collector *collector = member->state;
+    perch_error *error = collector->kind->stop ? collector->kind->stop(collector) : NULL;
+    return error_first(error, collector->attachment ? perch_detach(collector->attachment) : NULL);
 }
 
 /* A hostile target could keep refilling its buffers after the detach. */

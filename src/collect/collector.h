@@ -28,6 +28,8 @@ struct collector_kind {
 
     /* On a thread of its own. It must leave the source closed: taking nothing yet. */
     perch_error *(*start)(struct collector *collector);
+    perch_error *(*stop)(
+        struct collector *collector); /* before the detach, even of a failed start */
 
     /* On the loop's thread. Data counts only from `open` to `close`. */
     void (*open)(struct collector *collector);

@@ -4,6 +4,7 @@
 #include "collect/buffer_size.h"
 #include "collect/heap_mappings.h"
 #include "collect/heap_resident.h"
+#include "collect/linked_allocator.h"
 #include "collect/ring_reader.h"
 #include "collect/unwinding.h"
 #include "wire/heap.h"
@@ -15,6 +16,7 @@ struct heap_collector {
     struct collector base;
     struct heap_stream *stream;
     struct ring_reader reader;
+    struct patcher patcher;
 
     /* The writer's. */
     struct table live; /* from an address to its sample in the recording, and its size */
@@ -37,21 +39,33 @@ struct heap_event {
 static perch_error *start(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
+    const struct heap_settings *settings = collector->setup->settings;
     char interval[48];
-    collector->interval = ((const struct heap_settings *)collector->setup->settings)->interval;
+    collector->interval = settings->interval;
     snprintf(interval, sizeof interval, "interval=%" PRIu64, collector->interval);
+    AUTO_FREE char *areas = NULL;
+    perch_error *error =
+        settings->patch ? linked_allocator_find(collector, &heap->patcher, &areas) : NULL;
+    if (error)
+        return error;
     const char *options[] = {interval, collector_filter_option(collector),
-                             collector_python_option(collector), NULL};
+                             areas ? areas : "no-areas=1", collector_python_option(collector),
+                             NULL};
     size_t size, bytes_at = RING_BYTES_AT(*heap->stream);
-    perch_error *error = buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES,
-                                         bytes_at + (collector->interval ? 16 : 64) * MIB, &size);
+    error = buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES,
+                            bytes_at + (collector->interval ? 16 : 64) * MIB, &size);
     if (error || (error = collector_attach(collector, "heap", size, options)))
         return error;
     heap->stream = collector->attachment->stream;
     heap->mappings.collector = collector;
     resident_growth_update(&heap->resident, collector->pid);
     ring_reader_init(&heap->reader, collector, &heap->stream->ring, bytes_at, size);
-    return NULL;
+    return linked_allocator_patch(collector, &heap->patcher);
+}
+
+static perch_error *stop(struct collector *collector)
+{
+    return patching_stop(collector, &((struct heap_collector *)collector)->patcher);
 }
 
 /* ---- On the writer's thread ---- */
@@ -194,10 +208,11 @@ static void write_notes(struct heap_collector *heap)
     if (!heap->any_sampled)
         collector_note(collector,
                        "no allocation was sampled: the program allocated little (try a smaller "
-                       "--interval), or uses an allocator of its own, which cannot be seen");
+                       "--interval), or uses an allocator of its own, which only --patch may see");
     if (heap->stream->dropped_unmaps)
         collector_note(collector, "memory from mmap is not shown as live, because some munmap "
                                   "was dropped or is being traced");
+    patching_write_notes(collector, &heap->patcher);
     resident_growth_note(&heap->resident, collector, all_live_bytes(heap));
 }
 
@@ -264,6 +279,7 @@ static void release(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
     ring_reader_free(&heap->reader);
+    patcher_free(&heap->patcher);
     table_free(&heap->live);
     table_free(&heap->last_freed);
     heap_mappings_free(&heap->mappings);
@@ -273,6 +289,7 @@ const struct collector_kind heap_kind = {.name = "heap",
                                          .size = sizeof(struct heap_collector),
                                          .unwinds = true,
                                          .start = start,
+                                         .stop = stop,
                                          .take = take,
                                          .save = save,
                                          .verdict = verdict,

@@ -6,6 +6,7 @@
 
 struct heap_settings {
     uint64_t interval; /* mean bytes between samples; 0 records every allocation */
+    bool patch;
 };
 
 extern const struct collector_kind heap_kind;

@@ -37,7 +37,7 @@ static perch_error *seize(struct all_threads *threads, pid_t tid)
     pid_t tracer = 0;
     perch_error *error = tracee_seize(&thread->tracee, threads->process, tid, &tracer);
     if (error)
-        thread->state = THREAD_GONE;
+        thread->state = HOLD_GONE;
     if (perch_error_code(error) != PERCH_ERROR_EXITED)
         return error;
     perch_error_free(error);
@@ -65,7 +65,7 @@ static void look_in_kernel(struct held_thread *thread)
     if (!procfs_stat(thread->tracee.tid, &stat))
         return;
     if (stat.state == 'Z')
-        thread->state = THREAD_GONE;
+        thread->state = HOLD_GONE;
     if (stat.state != 'D' ||
         !procfs_read_line(line, sizeof line, "/proc/%d/syscall", thread->tracee.tid))
         return;
@@ -76,7 +76,7 @@ static void look_in_kernel(struct held_thread *thread)
         strtoull(at, &at, 16);
     thread->sp = strtoull(at, &at, 16);
     thread->pc = strtoull(at, &at, 16);
-    thread->state = THREAD_IN_KERNEL;
+    thread->state = HOLD_IN_KERNEL;
 }
 
 static void poll_thread(struct held_thread *thread, struct wait *wait)
@@ -93,9 +93,9 @@ static void poll_thread(struct held_thread *thread, struct wait *wait)
     else if (wait_elapsed(wait) > SLOW_TO_STOP)
         look_in_kernel(thread);
     if (tracee->state == TRACEE_FREE) {
-        thread->state = THREAD_GONE;
+        thread->state = HOLD_GONE;
     } else if (tracee->state != TRACEE_RUNNING) {
-        thread->state = THREAD_STOPPED;
+        thread->state = HOLD_STOPPED;
         thread->pc = arch_pc(&tracee->registers);
         thread->sp = arch_sp(&tracee->registers);
     }
@@ -107,9 +107,9 @@ static perch_error *await_stops(struct all_threads *threads, struct wait *wait)
         pid_t awaited = 0;
         for (struct held_thread *thread = threads->items; thread < threads->items + threads->count;
              thread++) {
-            if (thread->state == THREAD_AWAITED)
+            if (thread->state == HOLD_AWAITED)
                 poll_thread(thread, wait);
-            if (thread->state == THREAD_AWAITED)
+            if (thread->state == HOLD_AWAITED)
                 awaited = thread->tracee.tid;
         }
         if (!awaited)
@@ -133,7 +133,7 @@ static perch_error *stop_all(struct attempt *attempt)
     attempt->began = now_ns();
     for (size_t stopped = 0; !error && stopped < threads->count;) {
         for (; !error && stopped < threads->count; stopped++)
-            if (threads->items[stopped].state == THREAD_AWAITED)
+            if (threads->items[stopped].state == HOLD_AWAITED)
                 error = tracee_interrupt(&threads->items[stopped].tracee);
         if (!error && !(error = await_stops(threads, &wait)))
             error = seize_new_threads(threads);
@@ -148,18 +148,18 @@ static void release_all(struct attempt *attempt)
     struct timeouts timeouts = timeouts_of(0, NULL, NULL);
     struct wait wait = wait_begin(&timeouts, KEEP_TRYING, "the target's threads to stop");
     for (size_t i = 0; i < threads->count; i++)
-        if (threads->items[i].state == THREAD_STOPPED)
+        if (threads->items[i].state == HOLD_STOPPED)
             tracee_release(&threads->items[i].tracee, &timeouts);
     threads->longest_pause = MAX(threads->longest_pause, now_ns() - attempt->began);
     for (bool any = true; any && wait_elapsed(&wait) < SECOND;) {
         any = false;
         for (struct held_thread *thread = threads->items; thread < threads->items + threads->count;
              thread++) {
-            if (thread->state == THREAD_GONE || thread->tracee.state != TRACEE_RUNNING)
+            if (thread->state == HOLD_GONE || thread->tracee.state != TRACEE_RUNNING)
                 continue;
             error_discard(tracee_interrupt(&thread->tracee));
             poll_thread(thread, &wait);
-            if (thread->state == THREAD_STOPPED)
+            if (thread->state == HOLD_STOPPED)
                 tracee_release(&thread->tracee, &timeouts);
             any |= thread->tracee.state == TRACEE_RUNNING;
         }

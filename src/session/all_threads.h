@@ -10,7 +10,7 @@ struct held_thread {
      * One that waits in the kernel, as for a disk, will stop before it runs an instruction. Its
      * tracee is still running, so its registers cannot be changed.
      */
-    enum { THREAD_AWAITED, THREAD_STOPPED, THREAD_IN_KERNEL, THREAD_GONE } state;
+    enum { HOLD_AWAITED, HOLD_STOPPED, HOLD_IN_KERNEL, HOLD_GONE } state;
     uint64_t pc, sp;
 };
 

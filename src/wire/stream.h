@@ -17,6 +17,7 @@ struct stream_head {
     _Alignas(64) _Atomic uint32_t open;
     /* Modules that the program may have used before they were hooked. */
     _Atomic uint32_t hooked_late;
+    uint64_t patch_hook; /* from the tool: where the slot of a patched function is to lead */
 };
 
 static inline uint64_t spread_bits(uint64_t value, unsigned bits)

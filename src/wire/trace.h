@@ -34,6 +34,15 @@ enum verdict {
     VERDICT_UNBOUND = 'B',
 };
 
+/* In the option "entries", each function's address has one of these. The second adds an index. */
+enum { ENTRY_LEFT_ALONE = 1, ENTRY_OF_PATTERN };
+
+/* Imports are numbered upwards from 0, and patched functions downwards from the top. */
+static inline uint32_t trace_slot_function(uint32_t slot_number)
+{
+    return TRACE_FUNCTIONS - 1 - slot_number;
+}
+
 /* One function's calls on one thread. Times are in ticks of machine_ticks. */
 struct trace_cell {
     _Atomic uint32_t function; /* plus one; set last */

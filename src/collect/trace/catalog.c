@@ -12,7 +12,8 @@ static const struct {
     const char *reason;
 } reasons[] = {
     {VERDICT_UNSAFE, "cannot be wrapped safely"},
-    {VERDICT_ADDRESS_TAKEN, "a module also takes its address, so that module's calls are not seen"},
+    {VERDICT_ADDRESS_TAKEN,
+     "a module also takes its address, so that module's calls are seen only with --patch"},
     {VERDICT_OTHER_TOOL, "hooked by another of perch's tools"},
     {VERDICT_NO_ROOM, "past the limit of 131,072 functions, or of the memory for their names"},
     {VERDICT_SEALED, "its import table cannot be written"},
@@ -58,31 +59,32 @@ static int compare_lines(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void catalog_print(const struct trace_view *view, FILE *file)
+void listing_add(struct listing *listing, const char *name, const char *library, const char *reason)
+{
+    AUTO_FREE char *plain = demangle(name);
+    bool mangled = strcmp(plain, name) != 0;
+    if (asprintf(MUST_APPEND(listing->lines, listing->count), "%s@%s%s%s%s%s", name, library,
+                 mangled ? "  " : "", mangled ? text_clean(plain) : "", reason ? "  # " : "",
+                 reason ? reason : "") < 0)
+        listing->count--;
+}
+
+void catalog_print(const struct trace_view *view, struct listing *listing, FILE *file)
 {
     struct table seen = {0};
     struct catalog_entry entry;
-    char **lines = NULL;
-    size_t count = 0;
-    for (size_t at = 0; catalog_read(view, &at, &entry);) {
-        if (entry.verdict == VERDICT_UNSELECTED || !is_new(&seen, &entry))
-            continue;
-        const char *reason = reason_for(entry.verdict);
-        AUTO_FREE char *plain = demangle(entry.name);
-        bool mangled = strcmp(plain, entry.name) != 0;
-        if (asprintf(MUST_APPEND(lines, count), "%s@%s%s%s%s%s", entry.name, entry.library,
-                     mangled ? "  " : "", mangled ? text_clean(plain) : "", reason ? "  # " : "",
-                     reason ? reason : "") < 0)
-            count--;
-    }
-    if (lines)
-        qsort(lines, count, sizeof *lines, compare_lines);
-    for (size_t i = 0; lines && i < count; i++) {
-        fprintf(file, "%s\n", lines[i]);
-        free(lines[i]);
-    }
-    free(lines);
+    for (size_t at = 0; catalog_read(view, &at, &entry);)
+        if (entry.verdict != VERDICT_UNSELECTED && is_new(&seen, &entry))
+            listing_add(listing, entry.name, entry.library, reason_for(entry.verdict));
     table_free(&seen);
+    if (!listing->lines)
+        return;
+    qsort(listing->lines, listing->count, sizeof *listing->lines, compare_lines);
+    for (size_t i = 0; i < listing->count; i++) {
+        fprintf(file, "%s\n", listing->lines[i]);
+        free(listing->lines[i]);
+    }
+    free(listing->lines);
 }
 
 /* The fewest edits that turn `word` into some part of `name`, whatever the case. */

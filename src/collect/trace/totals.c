@@ -6,7 +6,11 @@ int64_t trace_function_id(struct trace_collector *trace, uint32_t number)
 {
     number %= TRACE_FUNCTIONS;
     struct entry *known = table_add(&trace->functions, number + 1);
-    if (!known->value) {
+    const struct patch *patch = known->value ? NULL : trace_patch_of(trace, number);
+    if (patch) {
+        known->value = (uint64_t)recording_function(trace->base.recording, patch->name,
+                                                    trace->patcher.modules[patch->module].name);
+    } else if (!known->value) {
         struct catalog_entry entry;
         size_t offset = (size_t)trace->view.stream->catalog_entry[number] - 1;
         bool named = catalog_read(&trace->view, &offset, &entry);

@@ -1,5 +1,6 @@
 /* Attaches the trace tool. The other files here read what it has counted. */
 #include "collect/buffer_size.h"
+#include "collect/patching.h"
 #include "collect/trace/catalog.h"
 #include "collect/trace/tracer.h"
 
@@ -28,7 +29,16 @@ static perch_error *attach(struct trace_collector *trace, uint32_t scale)
         end = stpcpy(stpcpy(end, *pattern), "\n");
     char scale_option[32];
     snprintf(scale_option, sizeof scale_option, "scale=%u", scale);
+    struct entry_options by_entry = {0};
+    perch_error *error = trace_choose_entries(trace, &by_entry);
+    AUTO_FREE char *areas = by_entry.areas;
+    AUTO_FREE char *entries = by_entry.entries;
+    if (error)
+        return error;
     const char *options[] = {patterns,
+                             areas,
+                             entries,
+                             by_entry.slots,
                              scale_option,
                              settings->list ? "list=1" : "list=0",
                              settings->timeline ? "timeline=1" : "timeline=0",
@@ -58,10 +68,15 @@ static perch_error *start(struct collector *collector)
     collector->has_timeline = settings->timeline;
     if (settings->timeline)
         trace->events_read = must_have(calloc(TRACE_CHUNKS, sizeof *trace->events_read));
-    if (settings->allow_unmatched)
-        return NULL;
-    return catalog_check(&trace->view, collector->pid, settings->patterns,
-                         "--list shows the names, and --pending waits for a library");
+    if ((error = trace_patch_entries(trace)) || settings->allow_unmatched)
+        return error;
+    return trace_check_selection(trace,
+                                 "--list shows the names, and --pending waits for a library");
+}
+
+static perch_error *stop(struct collector *collector)
+{
+    return patching_stop(collector, &((struct trace_collector *)collector)->patcher);
 }
 
 static perch_error *verdict(struct collector *collector)
@@ -69,8 +84,8 @@ static perch_error *verdict(struct collector *collector)
     const struct trace_settings *settings = collector->setup->settings;
     if (!settings->allow_unmatched)
         return NULL;
-    return catalog_check(&((struct trace_collector *)collector)->view, collector->pid,
-                         settings->patterns, "no library that it loaded meanwhile had one either");
+    return trace_check_selection((struct trace_collector *)collector,
+                                 "no library that it loaded meanwhile had one either");
 }
 
 static void save(struct collector *collector, bool last)
@@ -79,22 +94,21 @@ static void save(struct collector *collector, bool last)
     trace->ns_per_tick = measure_ns_per_tick(trace);
     trace_save_totals(trace);
     trace_save_in_flight(trace);
-    if (last)
+    if (last) {
         catalog_write_notes(&trace->view, collector);
-}
-
-void trace_print_catalog(struct collector *collector, FILE *file)
-{
-    catalog_print(&((struct trace_collector *)collector)->view, file);
+        patching_write_notes(collector, &trace->patcher);
+    }
 }
 
 static void release(struct collector *collector)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
     struct table *tables[] = {&trace->functions, &trace->rows, &trace->site_rows,
-                              &trace->site_frames};
+                              &trace->site_frames, &trace->patched};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         table_free(tables[i]);
+    pattern_chooser_free(&trace->chooser);
+    patcher_free(&trace->patcher);
     ring_reader_free(&trace->reader);
     free(trace->events_read);
 }
@@ -103,6 +117,7 @@ const struct collector_kind trace_kind = {.name = "trace",
                                           .size = sizeof(struct trace_collector),
                                           .unwinds = true,
                                           .start = start,
+                                          .stop = stop,
                                           .take = trace_take_callers,
                                           .close = trace_examine_in_flight,
                                           .copy = trace_copy_timeline,

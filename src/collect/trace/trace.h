@@ -6,7 +6,7 @@
 
 struct trace_settings {
     const char *const *patterns;
-    bool list, timeline, allow_unmatched;
+    bool list, timeline, allow_unmatched, patch;
     uint64_t slower_than_ns; /* 0 keeps no call's stack */
 };
 

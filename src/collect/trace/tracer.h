@@ -4,6 +4,7 @@
 
 #include "collect/ring_reader.h"
 #include "collect/trace/trace.h"
+#include "patch/patterns.h"
 #include "wire/trace.h"
 
 struct instant {
@@ -14,6 +15,9 @@ struct trace_collector {
     struct collector base;
     struct trace_view view;
     struct instant origin;
+    struct pattern_chooser chooser;
+    struct patcher patcher;
+    struct table patched; /* from a function's number, plus one, to its patch */
 
     /* The loop's. */
     struct ring_reader reader;
@@ -32,6 +36,25 @@ static inline const struct trace_settings *settings_of(const struct trace_collec
 {
     return trace->base.setup->settings;
 }
+
+/* ---- entries.c ---- */
+
+struct entry_options {
+    char *areas, *entries; /* the caller frees these */
+    char slots[32];
+};
+
+/* Before the attach, and after it. */
+MUST_CHECK perch_error *trace_choose_entries(struct trace_collector *trace,
+                                             struct entry_options *options);
+MUST_CHECK perch_error *trace_patch_entries(struct trace_collector *trace);
+
+/* catalog_check, for imports and patched functions together. */
+MUST_CHECK perch_error *trace_check_selection(const struct trace_collector *trace,
+                                              const char *advice);
+
+/* NULL for an import. */
+const struct patch *trace_patch_of(const struct trace_collector *trace, uint32_t function);
 
 /* ---- clock.c ---- */
 

@@ -3,12 +3,13 @@
 #include "target/common/sampling.h"
 #include "target/common/stream_use.h"
 #include "target/heap/hooks.h"
+#include "target/heap/patched.h"
 #include "target/heap/python_objects.h"
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
 
 static struct heap_stream *stream;
-static bool conflict;
+static bool conflict, is_program_patched;
 
 /* FUNCTION_COUNT if it is none of them. */
 static size_t index_of(const char *name)
@@ -65,9 +66,11 @@ static bool is_for_mappings(const char *name)
     return index_of(name) >= INDEX_mmap;
 }
 
-/* The objects in Python's arenas are counted one by one. */
+/* The objects in Python's arenas, and in those of a patched allocator, are counted one by one. */
 static bool maps_counted_arenas(const struct library *importer)
 {
+    if (importer->is_program && is_program_patched)
+        return true;
     return tool_host->public.option(&tool_host->public, "python") &&
            library_defines(importer, "PyObject_Malloc");
 }
@@ -78,7 +81,8 @@ static bool maps_counted_arenas(const struct library *importer)
  */
 static bool wants(const struct import *import)
 {
-    if (!import->definer || is_allocators_own_call(import))
+    if (!import->definer || is_allocators_own_call(import) ||
+        (is_program_patched && import->definer->is_program))
         return false;
     if (is_for_mappings(import->name)
             ? maps_counted_arenas(import->importer)
@@ -122,9 +126,11 @@ static const char *find_allocator(void)
     const struct library *allocator = libraries.items, *end = allocator + libraries.count;
     while (allocator < end && !(allocator->present && library_defines(allocator, "malloc")))
         allocator++;
+    if (allocator < end && allocator->is_program && is_program_patched)
+        return NULL;
     if (allocator == end || allocator->is_program)
-        return "the program has its allocator linked into it, where perch cannot see the calls; "
-               "link it as a shared library";
+        return "the program has its allocator linked into it, where perch sees the calls only by "
+               "changing its code; pass --patch, or link it as a shared library";
     struct dynamic_tables tables = dynamic_tables_of(allocator);
     for (size_t i = 0; i < INDEX_mmap; i++) {
         const ElfW(Sym) *symbol = dynamic_find(&tables, heap_hooks[i].name, NULL);
@@ -149,6 +155,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
         return 1;
     heap_sampler_open(stream, tool_number_option("interval"));
     conflict = false;
+    is_program_patched = heap_patches_open(&stream->head);
     const char *problem = imports_hook(&client);
     if (!problem && conflict)
         problem = "the allocator's calls are being traced, or cannot be redirected; detach the "

@@ -122,3 +122,17 @@ FUNCTIONS(AS_HOOK)
 
 #define AS_ENTRY(name, action) {#name, hook_##name},
 const struct heap_hook heap_hooks[] = {FUNCTIONS(AS_ENTRY)};
+
+void *heap_call_hook(size_t index, allocator_function *original, const uintptr_t arguments[6])
+{
+    uintptr_t a = arguments[0], b = arguments[1], c = arguments[2];
+    struct call call = {&original, a, b, c, arguments[3], arguments[4], arguments[5]};
+    switch (index) {
+#define AS_CASE(name, action)                                                                      \
+    case INDEX_##name:                                                                             \
+        return action;
+        ALLOCATOR_FUNCTIONS(AS_CASE) /* NOLINT(bugprone-branch-clone) */
+    default:
+        return pass_on(call);
+    }
+}

@@ -1,6 +1,9 @@
 #include "target/trace/selection.h"
 
+#include "target/hooks/word_map.h"
+#include "target/patch/areas.h"
 #include "target/trace/trace.h"
+#include "wire/unsafe_names.h"
 
 #include <fnmatch.h>
 #include <locale.h>
@@ -12,6 +15,8 @@ static struct pattern {
 static char pattern_text[TRACE_PATTERN_BYTES];
 static size_t pattern_count;
 static bool has_inclusions;
+static struct word_map entries; /* the attacher's word on the function at an address */
+static bool has_demangled_matches;
 static __typeof__(&fnmatch) libc_fnmatch;
 
 /* The lists here are tried on every import, and need only a star at either end. */
@@ -33,36 +38,9 @@ static bool matches_any(const char *const *globs, const char *text)
     return *globs;
 }
 
-/* These return twice, switch stacks, go by their caller's address, or have their own convention. */
 bool is_unsafe_to_wrap(const char *name)
 {
-    static const char *const globs[] = {"*setjmp",
-                                        "*longjmp",
-                                        "__longjmp_chk",
-                                        "vfork",
-                                        "__vfork",
-                                        "clone",
-                                        "__clone",
-                                        "*getcontext",
-                                        "setcontext",
-                                        "swapcontext",
-                                        "__libc_dl*",
-                                        "dl_iterate_phdr",
-                                        "backtrace",
-                                        "_Unwind_*",
-                                        "__tls_get_addr",
-                                        "mcount",
-                                        "_mcount",
-                                        "__fentry__",
-                                        "__morestack*",
-                                        "_dl_*",
-                                        "__libc_start_main",
-                                        "__arm_*",
-                                        "_ITM_beginTransaction",
-                                        "__sanitizer_cov_*",
-                                        "__tsan_*",
-                                        "__hwasan_*",
-                                        NULL};
+    static const char *const globs[] = {UNSAFE_TO_WRAP, NULL};
     return matches_any(globs, name);
 }
 
@@ -80,7 +58,7 @@ bool selection_may_have(const char *name)
     for (size_t i = 0; i < pattern_count; i++)
         if (!patterns[i].excludes && libc_fnmatch(patterns[i].function, name, 0) == 0)
             return true;
-    return !has_inclusions;
+    return !has_inclusions || (has_demangled_matches && *name == '_');
 }
 
 static bool pattern_matches(const struct pattern *pattern, const struct import *import)
@@ -94,7 +72,12 @@ static bool pattern_matches(const struct pattern *pattern, const struct import *
 bool selection_has(const struct import *import)
 {
     bool included = !has_inclusions && import->definer && !is_runtime(import->definer);
-    bool excluded = false;
+    uint64_t entry = import->target ? word_map_get(&entries, (uintptr_t)import->target) : 0;
+    bool excluded = entry == ENTRY_LEFT_ALONE;
+    if (entry >= ENTRY_OF_PATTERN) {
+        trace_view.stream->pattern_hits[(entry - ENTRY_OF_PATTERN) % TRACE_PATTERNS] = 1;
+        included = true;
+    }
     for (size_t i = 0; i < pattern_count; i++) {
         if (pattern_matches(&patterns[i], import)) {
             trace_view.stream->pattern_hits[i] = 1;
@@ -131,4 +114,24 @@ void selection_read(const char *text)
         patterns[pattern_count++] = (struct pattern){*function ? function : "*", library, excludes};
         has_inclusions |= !excludes;
     }
+}
+
+bool selection_read_entries(const char *text)
+{
+    /* A forked child has a copy of its parent's, which may be torn. */
+    entries = (struct word_map){0};
+    has_demangled_matches = false;
+    for (uint64_t address; (address = next_number(&text));) {
+        uint64_t *entry = word_map_at(&entries, address);
+        if (!entry)
+            return false;
+        *entry = next_number(&text);
+        has_demangled_matches |= *entry >= ENTRY_OF_PATTERN;
+    }
+    return true;
+}
+
+void selection_close(void)
+{
+    word_map_free(&entries);
 }

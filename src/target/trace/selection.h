@@ -9,6 +9,10 @@
 /* One pattern a line. */
 void selection_read(const char *text);
 
+/* Pairs of an address and an ENTRY_ value. False without memory. */
+bool selection_read_entries(const char *text);
+void selection_close(void);
+
 bool selection_may_have(const char *name);
 
 /* Also tells the attacher which patterns have matched. */

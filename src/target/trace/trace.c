@@ -3,6 +3,7 @@
 #include "target/common/sampling.h"
 #include "target/hooks/word_map.h"
 #include "target/trace/loader_jumps.h"
+#include "target/trace/patched.h"
 #include "target/trace/selection.h"
 #include "target/trace/stacks.h"
 
@@ -76,7 +77,7 @@ static uint32_t find_stub(const struct import *import)
         return (uint32_t)*known - 1;
     while (next_free_stub < stub_count && trace_targets[next_free_stub])
         next_free_stub++;
-    if (!known || next_free_stub == TRACE_FUNCTIONS)
+    if (!known || next_free_stub >= TRACE_FUNCTIONS - trace_slot_count)
         return TRACE_FUNCTIONS;
     uint32_t stub = next_free_stub;
     stub_count += stub == stub_count;
@@ -140,6 +141,8 @@ static const char *start(void *stream)
         return "the target has forbidden itself the cycle counter";
     trace_view.stream->thunks = (uintptr_t)trace_thunks;
     selection_read(tool_host->public.option(&tool_host->public, "patterns"));
+    if (!trace_patches_open(stub_count))
+        return "so many imports have been traced that no numbers are left to patch with";
     only_listing = tool_number_option("list");
     stacks_open();
     return imports_hook(&client);
@@ -152,7 +155,8 @@ int perch_tool_attach(const struct perch_tool_host *host)
         return 1;
     /* A forked child has copies of its parent's, which may be torn. */
     stubs = catalogued = (struct word_map){0};
-    const char *problem = start(stream);
+    bool has_entries = selection_read_entries(host->option(host, "entries"));
+    const char *problem = has_entries ? start(stream) : "the target is out of memory";
     if (problem) {
         perch_tool_detach();
         return tool_fail(problem);
@@ -172,6 +176,7 @@ int perch_tool_detach(void)
     tool_close();
     sampling_close();
     imports_unhook();
+    selection_close();
     word_map_free(&stubs);
     word_map_free(&catalogued);
     return 0;

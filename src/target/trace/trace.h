@@ -24,6 +24,7 @@ struct trace_route {
 };
 
 struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address);
+void trace_count_untimed(uint32_t function);
 
 /* Returns the address that the caller wanted to return to. */
 uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk);

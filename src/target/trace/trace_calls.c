@@ -211,6 +211,21 @@ static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint6
     return thunk;
 }
 
+static inline void count_untimed(struct trace_stream *stream, uint32_t function)
+{
+    if (!atomic_fetch_add(&stream->untimed[function], 1))
+        stream->any_untimed = 1;
+}
+
+void trace_count_untimed(uint32_t function)
+{
+    struct stream_use use = stream_begin_use();
+    if (!use.stream)
+        return;
+    count_untimed(use.stream, function);
+    stream_end_use(use);
+}
+
 struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address)
 {
     struct trace_route route = {trace_targets[function], NULL};
@@ -230,8 +245,8 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
         }
         end_booking(thread);
     }
-    if (UNLIKELY(cell >= TRACE_CELLS) && !atomic_fetch_add(&stream->untimed[function], 1))
-        stream->any_untimed = 1;
+    if (UNLIKELY(cell >= TRACE_CELLS))
+        count_untimed(stream, function);
     stream_end_use(use);
     return route;
 }

@@ -1,23 +1,10 @@
 /* The way into and out of a traced call. See trace_calls.c. Vector registers are never touched. */
+#include "registers.inc"
 #include "wire/sizes.h"
 
-.macro save registers:vararg
-    .irp register, \registers
-    push %\register
-    .cfi_adjust_cfa_offset 8
-    .endr
-.endm
-
-.macro restore registers:vararg
-    .irp register, \registers
-    pop %\register
-    .cfi_adjust_cfa_offset -8
-    .endr
-.endm
-
     .text
-    .globl trace_stubs, trace_thunks
-    .hidden trace_stubs, trace_thunks
+    .globl trace_stubs, trace_thunks, trace_patch_entry
+    .hidden trace_stubs, trace_thunks, trace_patch_entry
 
     .balign 16
 trace_stubs:
@@ -35,35 +22,70 @@ trace_stubs:
     lea 80(%rsp), %rsi
     mov 72(%rsp), %rdx
     call trace_enter
-    mov %rax, %r11
-    mov %rdx, 64(%rsp)
+    mov %rax, 64(%rsp)
+    mov %rdx, %r11
     test %rdx, %rdx
     restore r10, rax, r9, r8, rcx, rdx, rsi, rdi
     jz .Luntimed
     /* The thunk's call puts its own return address where the caller's was. */
     add $16, %rsp
     .cfi_adjust_cfa_offset -16
-    jmp *-16(%rsp)
+    jmp *%r11
 .Luntimed:
     .cfi_adjust_cfa_offset 16
     add $8, %rsp
     .cfi_adjust_cfa_offset -8
-    jmp *%r11
+    jmp *-8(%rsp)
     .cfi_endproc
 
+/* The same from a slot, which has pushed its address. No signal's frame reaches the red zone. */
+trace_patch_entry:
+    .cfi_startproc
+    .cfi_def_cfa_offset 16
+    save rax
+    save_all
+    mov 88(%rsp), %rdi
+    lea 104(%rsp), %rsi
+    call_aligned trace_patch_enter
+    mov %rax, 88(%rsp)
+    mov %rdx, 80(%rsp)
+    test %rdx, %rdx
+    jz .Lpatch_untimed
+    .cfi_remember_state
+    restore_all
+    lea 24(%rsp), %rsp
+    .cfi_adjust_cfa_offset -24
+    jmp *-24(%rsp)
+.Lpatch_untimed:
+    .cfi_restore_state
+    restore_all
+    lea 16(%rsp), %rsp
+    .cfi_def_cfa_offset 8
+    jmp *-8(%rsp)
+    .cfi_endproc
+
+/* Called by a thunk. It leaves the caller's return address below its own. */
 .Lleave:
     .cfi_startproc
+    save rax
+    save_all
+    lea 96(%rsp), %rdi
+    mov 88(%rsp), %rsi
+    call_aligned trace_leave
+    mov %rax, 80(%rsp)
+    restore_all
+    lea 8(%rsp), %rsp
+    .cfi_adjust_cfa_offset -8
+    ret
+    .cfi_endproc
+
+.Lreturn:
+    .cfi_startproc
     .cfi_def_cfa_offset 0
-    .cfi_register %rip, %r11
-    push %r11
+    .cfi_offset %rip, -16
+    push -16(%rsp)
     .cfi_def_cfa_offset 8
     .cfi_offset %rip, -8
-    save r11, rdi, rsi, rdx, rcx, r8, r9, rax, r10
-    lea 80(%rsp), %rdi
-    mov 72(%rsp), %rsi
-    call trace_leave
-    mov %rax, 72(%rsp)
-    restore r10, rax, r9, r8, rcx, rdx, rsi, rdi, r11
     ret
     .cfi_endproc
 
@@ -80,10 +102,12 @@ trace_thunks:
     .quad trace_sites + page - ., 0
     .set page, page + 4096
     .rept THUNKS_PER_PAGE - 1
-    call *%r11
-    lea 0(%rip), %r11               /* a function that returns twice leaves no trace on the stack */
-    .byte 0xe9
+    call *-16(%rsp)
+    .byte 0xe8                      /* a function that returns twice leaves no trace on the stack */
     .long .Lleave - . - 4
+    .byte 0xe9
+    .long .Lreturn - . - 4
+    int3
     int3
     .endr
     .endr

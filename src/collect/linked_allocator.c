@@ -1,0 +1,72 @@
+#include "collect/linked_allocator.h"
+
+#include "wire/heap_functions.h"
+
+#define AS_NAME(name, action) #name,
+static const char *const names[] = {ALLOCATOR_FUNCTIONS(AS_NAME)};
+
+struct allocator_chooser {
+    struct chooser base;
+    enum { UNKNOWN, ABSENT, PRESENT } own_malloc;
+};
+
+static bool wants_module(struct chooser *chooser, const char *name, const char *program_name)
+{
+    (void)chooser, (void)name;
+    return program_name;
+}
+
+/* Unless the program has its own malloc, its operator new leads to an import, and counts there. */
+static enum interest judge(struct chooser *base, const struct module_code *code, const char *name,
+                           uint32_t *choice)
+{
+    static const char rust_prefix[] = "_rjem_";
+    struct allocator_chooser *chooser = (struct allocator_chooser *)base;
+    if (chooser->own_malloc == UNKNOWN)
+        chooser->own_malloc = module_code_defines(code, "malloc") ? PRESENT : ABSENT;
+    char renamed[64];
+    if (starts_with(name, rust_prefix)) {
+        snprintf(renamed, sizeof renamed, "je_%s", name + strlen(rust_prefix));
+        name = renamed;
+    }
+    if (chooser->own_malloc == ABSENT && !starts_with(name, "je_") && !starts_with(name, "mi_") &&
+        !starts_with(name, "tc_"))
+        return NOT_CHOSEN;
+    for (*choice = 0; *choice < COUNT_OF(names); ++*choice)
+        if (*name == *names[*choice] && strcmp(name, names[*choice]) == 0)
+            return CHOSEN;
+    return NOT_CHOSEN;
+}
+
+/* Without these there would be nothing to see, or every block would look like a leak. */
+static perch_error *check_essentials(const struct patcher *patcher)
+{
+    static const char *const essentials[] = {"malloc",    "free",    "je_malloc",  "je_free",
+                                             "mi_malloc", "mi_free", "je_sdallocx"};
+    for (const struct patch *patch = patcher->patches; patch < patcher->patches + patcher->count;
+         patch++)
+        for (size_t i = 0; patch->refusal && i < COUNT_OF(essentials); i++)
+            if (strcmp(names[patch->choice], essentials[i]) == 0)
+                return error_new(PERCH_ERROR_UNSUPPORTED,
+                                 "the allocator's %s cannot be patched in process %d (%s); link "
+                                 "the allocator as a shared library",
+                                 essentials[i], patcher->target.process.pid,
+                                 refusal_text(patch->refusal));
+    return NULL;
+}
+
+perch_error *linked_allocator_find(struct collector *collector, struct patcher *patcher,
+                                   char **areas)
+{
+    struct allocator_chooser chooser = {{wants_module, judge, false}, UNKNOWN};
+    perch_error *error = patching_choose(collector, patcher, "heap", &chooser.base);
+    if (!error)
+        error = error_as_refusal(check_essentials(patcher));
+    return error || !patcher->count ? error : patcher_ask_for_areas(patcher, areas);
+}
+
+perch_error *linked_allocator_patch(struct collector *collector, struct patcher *patcher)
+{
+    perch_error *error = patcher->count ? patching_apply(collector, patcher) : NULL;
+    return error ? error : check_essentials(patcher);
+}

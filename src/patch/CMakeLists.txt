@@ -1,0 +1,7 @@
+perch_sources(sources *.c arch/${PERCH_ARCH}/*.c)
+add_library(perch-patch STATIC ${sources})
+target_link_libraries(perch-patch PUBLIC perch-stacks)
+if(PERCH_ARCH STREQUAL x86_64)
+    find_library(PERCH_ZYDIS Zydis REQUIRED)
+    target_link_libraries(perch-patch PRIVATE ${PERCH_ZYDIS})
+endif()

@@ -1,0 +1,15 @@
+perch_add_fuzzer(patching fuzz_patching.c seeds perch-patch)
+
+add_executable(patched programs/patched.c programs/functions.cpp)
+target_link_libraries(patched ${CMAKE_DL_LIBS})
+add_library(patched-plugin MODULE programs/plugin.c)
+add_library(killer MODULE programs/killer.c)
+add_executable(linked-allocator programs/allocating.cpp)
+target_compile_definitions(linked-allocator PRIVATE OWN_ALLOCATOR)
+target_compile_options(linked-allocator PRIVATE -fno-builtin)
+
+if(PERCH_ARCH STREQUAL x86_64)
+    target_sources(patched PRIVATE programs/awkward.S)
+    add_executable(patch-cycles cycles.c)
+    target_link_libraries(patch-cycles perch-patch)
+endif()

@@ -1,0 +1,89 @@
+/* A program whose allocator is linked into it. It answers each "ACTION COUNT" with "done". */
+#include "patched.h"
+
+#include <cstring>
+#include <new>
+#include <sys/prctl.h>
+
+#define KEPT extern "C" __attribute__((noinline))
+
+static void *volatile sink;
+
+#ifdef OWN_ALLOCATOR
+/* Its entry points call each other, and its callers may rely on the registers that they spare. */
+alignas(16) static char arena[64 << 20];
+static size_t used;
+static volatile size_t freed;
+
+KEPT void *malloc(size_t size) noexcept
+{
+    if (size > sizeof arena - 32 - used)
+        return nullptr;
+    char *block = arena + used + 16;
+    memcpy(block - 16, &size, sizeof size);
+    used += 16 + (size + 15) / 16 * 16;
+    return block;
+}
+
+KEPT void free(void *block) noexcept
+{
+    freed = freed + (block != nullptr);
+}
+
+KEPT void *calloc(size_t count, size_t size) noexcept
+{
+    return sink = malloc(count * size);
+}
+
+KEPT void *realloc(void *old, size_t size) noexcept
+{
+    size_t old_size = 0;
+    void *block = malloc(size);
+    if (old && block) {
+        memcpy(&old_size, static_cast<char *>(old) - 16, sizeof old_size);
+        memcpy(block, old, old_size < size ? old_size : size);
+        free(old);
+    }
+    return block;
+}
+
+__attribute__((noinline)) void *operator new(size_t size)
+{
+    void *block = malloc(size);
+    return block ? block : throw std::bad_alloc();
+}
+#endif
+
+KEPT void leak(long count)
+{
+    for (long i = 0; i < count; i++) {
+        sink = malloc(1000);
+        sink = calloc(10, 20);
+        sink = realloc(sink, 300);
+        sink = operator new(50);
+    }
+}
+
+KEPT void churn(long count)
+{
+    for (long i = 0; i < count; i++) {
+        sink = malloc(700);
+        free(sink);
+    }
+}
+
+int main()
+{
+    char action[32];
+    setvbuf(stdout, nullptr, _IOLBF, 0);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    for (long count; puts("done") && scanf("%31s %ld", action, &count) == 2;) {
+        try {
+            if (strcmp(action, "throw") == 0)
+                sink = operator new(static_cast<size_t>(count) << 50);
+            (strcmp(action, "leak") == 0 ? leak : churn)(count);
+        } catch (const std::bad_alloc &) {
+            puts("caught");
+        }
+    }
+}

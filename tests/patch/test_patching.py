@@ -1,0 +1,284 @@
+"""`trace --patch` and `heap --patch`."""
+
+import itertools
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import (
+    PERCH,
+    PROGRAMS,
+    X86,
+    attach,
+    calls_in,
+    children_of,
+    is_free_of_perch,
+    need,
+    perch,
+    run,
+    threads_of,
+    wait_for,
+)
+from patching import (
+    COUNTED,
+    EVERYTHING,
+    PATCHED,
+    assert_heap_is_exact,
+    code_of,
+    count_of,
+    listing,
+    only_x86,
+    start_cycles,
+    traced,
+)
+
+MOVED = "load branch jump mark".split()
+REFUSED = {
+    "loops_to_entry": "a branch may lead",
+    "branched_into": "a branch may lead",
+    "has_cold_part": "a branch may lead",
+    "has_cold_part.cold": "entered by a jump",
+    "switches_to_entry": "a branch may lead",
+    "has_label_table": "a branch may lead",
+    "too_short": "too short",
+    "without_tables": "has no unwind table",
+    "inherits_red_zone": "entered by a jump",
+    "calls_early": "its first instructions cannot be moved",
+    "makes_system_call": "its first instructions cannot be moved",
+    "reads_return_address": "uses its return address",
+    "jumps_to_reader": "uses its return address",
+    "at_page_end": "starts at the end of a page",
+    "_start": "entered by a jump",
+}
+
+
+def is_stopped(pid):
+    return all(thread["State"][0] == "T" for thread in threads_of(pid))
+
+
+def address_of(target, name):
+    symbols = run(need("nm"), PATCHED).stdout
+    base = int(Path(f"/proc/{target.pid}/maps").read_text().split("-")[0], 16)
+    return base + int(re.search(rf"(\w+) [tT] {name}$", symbols, re.M)[1], 16)
+
+
+@pytest.mark.core
+def test_without_the_flag_the_error_names_it(lab):
+    target = lab.obedient(PATCHED)
+    result = perch("trace", "-p", target.pid, "-e", "counted_*", "-d", 0, status=None)
+    assert result.returncode and "--patch" in result.stderr
+    result = perch("trace", "-p", target.pid, "-e", "no_such_*", "-d", 0, status=None)
+    assert result.returncode and "--patch" not in result.stderr
+    assert "--patch" in perch("trace", "-e", "counted_*", "--", PATCHED, 1, status=None).stderr
+    assert "-e" in perch("trace", "-p", target.pid, "--patch", status=2).stderr
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("words", [["trace", "-e", "counted_*"], ["heap"]])
+def test_only_x86_is_patched(lab, words):
+    target = lab.obedient(PATCHED)
+    result = perch(*words, "--patch", "-p", target.pid, "-d", 0, status=None)
+    assert (result.returncode == 0) == ("only on x86-64" not in result.stderr) == X86
+    assert ("perch-agent" in Path(f"/proc/{target.pid}/maps").read_text()) == X86
+
+
+@only_x86
+def test_counts_are_exact_and_every_register_survives(lab):
+    target = lab.obedient(PATCHED)
+    calls, output = traced(lab, target, [("work", 1000), ("coroutines",)], *EVERYTHING)
+    for name in [f"counted_{n}" for n in COUNTED] + [f"starts_with_{n}" for n in MOVED]:
+        assert count_of(calls, name) == 1000, name
+    assert calls["touches_nothing"] == calls["starts_slowly"] == 1000
+    assert calls["starts_with_call"] == calls["starts_with_call_through"] == 2
+    assert (calls["throws_if_odd"], calls["has_no_caller"]) == (6, 2)
+    assert not calls.keys() & REFUSED.keys()
+    assert re.search(r"all threads paused for [\d.]+ ms, and for [\d.]+ ms to restore", output)
+    assert "changed code" in output and "too_short" in output
+    target.do("work", 1000)
+
+
+@only_x86
+def test_the_list_says_why_and_changes_nothing(lab):
+    target = lab.obedient(PATCHED)
+    found = listing(target)
+    for name, reason in REFUSED.items():
+        assert found[name].startswith(reason), name
+    assert found["starts_with_load"] == found["fsync"] == ""
+    assert found["dlopen"] and found["vfork"] and found["__tls_get_addr"]
+    assert "perch-patches" not in Path(f"/proc/{target.pid}/maps").read_text()
+    result = perch("trace", "-p", target.pid, "--patch", "-e", "too_short", status=None)
+    assert result.returncode and "too_short: too short" in result.stderr
+
+
+@only_x86
+@pytest.mark.parametrize(
+    "pattern", ["shop::basket::total", "shop::basket::total(long) const", "shop::*", "_ZNK4shop*"]
+)
+def test_names_as_the_source_spells_them(lab, pattern):
+    calls, _ = traced(lab, lab.obedient(PATCHED), [("work", 7)], "--patch", "-e", pattern)
+    assert list(calls.values()) == [7]
+
+
+def test_imports_also_go_by_such_names(lab):
+    words = "-e", "std::runtime_error::*", "-e", "!*::~*"
+    calls, _ = traced(lab, lab.obedient(PATCHED), [("work", 2)], *words)
+    assert calls == {"std::runtime_error::runtime_error(char const*)": 3 if X86 else 1}
+
+
+@only_x86
+def test_symbols_come_from_a_separate_debug_file(lab):
+    run(need("objcopy"), "--only-keep-debug", PATCHED, "patched.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=patched.debug", PATCHED, "patched")
+    target = lab.obedient(lab.folder / "patched")
+    calls, _ = traced(lab, target, [("work", 9)], "--patch", "-e", "starts_with_load")
+    assert calls == {"starts_with_load": 9}
+
+
+@only_x86
+def test_all_of_libc_and_no_call_counts_twice(lab):
+    target = lab.obedient(PATCHED)
+    calls, _ = traced(lab, target, [("work", 640), ("fork",), ("exit",)], "--patch", "-e", "*")
+    assert calls["fork"] == calls["waitpid"] == 1 and count_of(calls, "counted_leaf") == 640
+    # Only the agent calls these.
+    assert not calls.keys() & {"fnmatch", "dl_iterate_phdr"}
+
+
+@only_x86
+def test_a_command_is_patched_before_it_begins(lab):
+    perch("trace", "--patch", "-e", "counted_*", "-o", "t.db", "--", PATCHED, 33)
+    assert count_of(calls_in("t.db"), "counted_leaf") == 33
+
+
+@only_x86
+def test_slow_calls_have_their_stacks(lab):
+    target = lab.obedient(PATCHED)
+    words = "--patch", "-e", "use_compiled", "-e", "counted_leaf", "--slower-than", "0"
+    _, output = traced(lab, target, [("work", 3)], *words)
+    assert "functions.cpp:" in output and "main" in output
+
+
+@only_x86
+def test_a_function_that_a_handler_returns_into_is_skipped(lab):
+    target = lab.obedient(PATCHED)
+    target.do("park")
+    with lab.recording("trace", target, "--patch", "-e", "faults_*", "-e", "starts_*") as job:
+        target.do("release")
+    assert re.search(r"a signal handler may return into .*\): faults_at_once", job.output())
+    assert traced(lab, target, [("work", 5)], *EVERYTHING)[0]["faults_at_once"] == 5
+
+
+@only_x86
+def test_a_breakpoint_is_left_alone(lab):
+    target = lab.obedient(PATCHED)
+    with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(address_of(target, "starts_with_branch") + 7)
+        memory.write(b"\xcc")
+    _, output = traced(lab, target, [], *EVERYTHING)
+    assert re.search(r"already changed.*\): starts_with_branch", output)
+
+
+@only_x86
+def test_a_module_may_be_unloaded_and_replaced(lab):
+    target = lab.obedient(PATCHED)
+    target.do(PROGRAMS / "libpatched-plugin.so")
+    orders = [("plugin", 11), ("unload",), (PROGRAMS / "libpatched-plugin.so",), ("plugin", 5)]
+    with lab.recording("trace", target, "--patch", "-e", "inside_plugin", "-o", "t.db") as job:
+        for order in orders:
+            target.do(*order)
+    assert list(calls_in("t.db").values()) == [11] and "gone before the end" in job.output()
+    target.do("plugin", 5)
+
+
+@only_x86
+def test_a_child_inherits_patches_that_pass_calls_on(lab):
+    target = lab.obedient(PATCHED)
+    before = code_of(target.pid)
+    calls, _ = traced(lab, target, [("fork",), ("work", 50)], *EVERYTHING)
+    assert not count_of(calls, "counted_leaf")
+    (child,) = children_of(target.pid)
+    assert code_of(child) != before
+    assert "restored" in perch("detach", "-p", child).stderr
+    assert code_of(child) == before
+    target.do("work", 50)
+
+
+@only_x86
+def test_nothing_grows_with_further_runs(lab):
+    target = lab.obedient(PATCHED)
+    sizes = set()
+    for _ in range(4):
+        perch("trace", "-p", target.pid, "--patch", "-e", "*@libc.so*", "-d", 0)
+        sizes.add(Path(f"/proc/{target.pid}/maps").read_text().count("perch-patches"))
+    assert sizes == {1}
+
+
+@only_x86
+def test_a_stopped_process_stays_stopped(lab):
+    target = lab.obedient(PATCHED)
+    before = code_of(target.pid)
+    with lab.recording("trace", target, *EVERYTHING) as job:
+        target.signal(signal.SIGSTOP)
+        wait_for(lambda: is_stopped(target.pid))
+        job.signal(signal.SIGINT)
+        wait_for(lambda: code_of(target.pid) == before)
+        wait_for(lambda: is_stopped(target.pid))
+        target.signal(signal.SIGCONT)
+        job.wait()
+    target.do("work", 5)
+
+
+@only_x86
+@pytest.mark.parametrize("words", [["detach"], ["trace", "-e", "puts", "-d", 0], None])
+def test_the_next_perch_restores_what_a_killed_one_left(lab, words):
+    target = lab.obedient(PATCHED)
+    before = code_of(target.pid)
+    job = lab.start(PERCH, "trace", "-p", target.pid, *EVERYTHING).expect("recording")
+    patched = code_of(target.pid)
+    attach(target)
+    assert code_of(target.pid) == patched != before
+    job.end()
+    wait_for(lambda: is_free_of_perch(target.pid))
+    target.do("work", 100)
+    perch(*words, "-p", target.pid) if words else attach(target)
+    assert code_of(target.pid) == before
+
+
+@only_x86
+@pytest.mark.parametrize("step, stride", [("KILL_AT_WRITE", 1), ("KILL_AT_REQUEST", 5)])
+def test_perch_is_killed_at_each_step(lab, step, stride):
+    target = lab.obedient(PATCHED)
+    target.do("busy", 2)
+    before, left_patched = code_of(target.pid), 0
+    command = "trace", "-p", target.pid, *EVERYTHING, "-d", 0
+    for number in itertools.count(1, stride):
+        env = {"LD_PRELOAD": PROGRAMS / "libkiller.so", step: str(number)}
+        env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+        if perch(*command, env=env, status=None).returncode != -signal.SIGKILL:
+            break
+        left_patched += code_of(target.pid) != before
+        target.do("await", 3)
+        assert "already changed" not in perch(*command).stdout
+        assert code_of(target.pid) == before
+    assert left_patched >= 2 and code_of(target.pid) == before
+
+
+@only_x86
+def test_an_exec_while_threads_are_stopped_hangs_nobody(lab):
+    target = lab.obedient(PATCHED)
+    maps = Path(f"/proc/{target.pid}/maps")
+    for turn in range(6):
+        target.do("busy", 3)
+        job = start_cycles(lab, target, 10**6)
+        job.while_alive(lambda: "perch-patches" in maps.read_text(), "the first cycle")
+        answers = target.output().count("done")
+        target.send(f"exec {20000 + 1100 * turn}")
+        target.expect("done", answers + 2)
+        job.wait(None)
+
+
+@only_x86
+def test_heap_follows_an_allocator_that_is_linked_in(lab):
+    target = lab.obedient(PROGRAMS / "linked-allocator")
+    assert "--patch" in perch("heap", "-p", target.pid, "-d", 0, status=1).stderr
+    assert_heap_is_exact(lab, target)
