@@ -29,6 +29,19 @@ static void *calls(void *unused)
     return unused;
 }
 
+/* Just long enough to be patched. */
+__attribute__((noinline)) static void inner_call(void)
+{
+    sink = NULL;
+}
+
+static void *inner(void *unused)
+{
+    for (long i = 0, end = count; i < end; i++)
+        inner_call();
+    return unused;
+}
+
 static void *clocks(void *unused)
 {
     for (long i = 0; i < count; i++)
@@ -118,6 +131,8 @@ static double act(const char *action, int threads)
             pthread_create(&thread, NULL, idle, *action == 'i' ? "idle" : "rocp-bg-attach");
         return usleep(20000);
     }
+    if (strcmp(action, "inner") == 0)
+        return time_work(inner, threads);
     return time_work(strcmp(action, "calls") == 0     ? calls
                      : strcmp(action, "clocks") == 0  ? clocks
                      : strcmp(action, "mallocs") == 0 ? mallocs

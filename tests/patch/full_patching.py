@@ -116,5 +116,6 @@ def test_jemalloc_linked_into_a_program(lab):
 
 def test_runtimes_that_read_return_addresses_are_left_alone(lab):
     script = "console.log('done'); setInterval(() => {}, 1000)"
-    found = listing(lab.obedient(PERCH, "allow", need("node"), "-e", script), "-e", "v8::Isolate::*")
+    target = lab.obedient(PERCH, "allow", need("node"), "-e", script)
+    found = listing(target, "-e", "v8::Isolate::*")
     assert {why[:11] for why in found.values()} <= {"its runtime", ""} and any(found.values())
