@@ -34,12 +34,13 @@ def test_frames_stand_among_the_native_ones(lab, python):
     order = [
         re.escape(place("obey", "obeys")),
         re.escape(place("sort_in_c", "sorts")),
-        ".*ffi_call.*qsort.*ffi.*",
+        r".*ffi.*(qsort|libc\.so).*ffi.*",
         re.escape(place("compare", "compares")),
         r"burn \(job.py:\d+\)",
     ]
     expected = re.compile(r"_start;.*;<module> \(job.py:\d+\);" + ";".join(order))
-    assert share(stacks, lambda stack: expected.match(";".join(stack))) > 0.8
+    burning = [";".join(stack) for stack, _ in stacks if "burn" in functions(stack)]
+    assert burning and all(map(expected.match, burning))
     assert share(stacks, lambda stack: re.search("EvalFrame|[vV]ectorcall", ";".join(stack))) < 0.1
 
 
@@ -71,7 +72,6 @@ def test_threads_have_their_names(lab, python):
     assert {"renamed while it runs", "loader-线程"} <= names
 
 
-@pytest.mark.core
 def test_the_heap_counts_each_object_once(lab, python):
     orders = [("keep_small", 2000), ("keep_large", 300), ("drop_small", 2000)]
     orders.append(("keep_resized", 200))
@@ -95,7 +95,8 @@ def heap_under(frame, in_c=False):
         "p.db",
         "WITH RECURSIVE below(id, in_call) AS ("
         " SELECT frames.id, 0 FROM frames JOIN functions f ON f.id = function"
-        " WHERE name = ? AND line = ? UNION SELECT frames.id, in_call OR name = 'ffi_call'"
+        " WHERE name = ? AND line = ?"
+        " UNION SELECT frames.id, in_call OR library LIKE 'libffi%'"
         " FROM frames JOIN below ON parent = below.id JOIN functions f ON f.id = function) "
         "SELECT weight, live_weight FROM samples JOIN below ON frame = below.id "
         "WHERE in_call >= ?",

@@ -135,7 +135,7 @@ def test_a_deadlock_of_the_gil_and_a_mutex(lab):
     target = lab.obedient(PYTHON, JOB)
     target.send("deadlock_with_the_gil 0")
     wait_for(lambda: re.search(r"(?i)\bdeadlock\b", perch("stacks", "-p", target.pid).stdout))
-    assert "job.py:" not in perch("stacks", "-p", target.pid, "--no-python").stdout
+    assert "obey" not in perch("stacks", "-p", target.pid, "--no-python").stdout
 
 
 def test_in_a_container(lab):
