@@ -13,6 +13,7 @@ from harness import (
     children_of,
     folded,
     need_to_run,
+    needs_root,
     perch,
     query,
     share,
@@ -85,7 +86,7 @@ def test_no_python_treats_it_as_any_program(lab):
     assert "job.py:" not in str(stacks) and "Python frames" not in output
     assert ("perf engine" in output) == perf_is_allowed()
     profile(lab, "heap", target, [("keep_small", 1000)], "--no-python", "--exact")
-    assert query("p.db", "SELECT sum(weight) FROM samples")[0][0] < 1000 * 233 / 2
+    assert query("p.db", "SELECT total(count) FROM samples")[0][0] < 100
 
 
 def test_the_perf_engine_loads_nothing(lab, with_perf):
@@ -160,9 +161,11 @@ def test_a_filter_that_kills_for_reading_memory(lab, command):
     assert share(stacks, lambda stack: "obey" in functions(stack)) > 0.8
 
 
+@needs_root
 def test_a_thread_with_a_filter_of_its_own(lab):
+    """Only root can read the filter, and so keep the attach itself away from that thread."""
     target = lab.obedient(PYTHON, SCRIPTS / "filtered.py", "thread", JOB)
-    stacks, output = profile(lab, "heap", target, [("keep_large", 2000)], "--allow-seccomp")
+    stacks, output = profile(lab, "heap", target, [("keep_large", 2000)])
     assert "a seccomp filter of its own" in output
     assert stacks and not any(python_frames(stack) for stack, _ in stacks)
 
