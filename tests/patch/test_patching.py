@@ -179,6 +179,21 @@ def test_a_breakpoint_is_left_alone(lab):
 
 
 @only_x86
+def test_under_a_debugger_the_code_stays_until_the_next_perch(lab):
+    target = lab.obedient(PATCHED)
+    before = code_of(target.pid)
+    with lab.recording("trace", target, *EVERYTHING, status=1) as job:
+        debugger = lab.start(need("strace"), "-p", target.pid).expect("attached")
+    assert "still patched" in job.output() and "strace" in job.output()
+    target.do("work", 10)
+    debugger.signal(signal.SIGINT)
+    debugger.wait(None)
+    assert code_of(target.pid) != before
+    perch("detach", "-p", target.pid)
+    assert code_of(target.pid) == before
+
+
+@only_x86
 def test_a_module_may_be_unloaded_and_replaced(lab):
     target = lab.obedient(PATCHED)
     target.do(PROGRAMS / "libpatched-plugin.so")

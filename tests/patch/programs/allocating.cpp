@@ -52,6 +52,16 @@ __attribute__((noinline)) void *operator new(size_t size)
     void *block = malloc(size);
     return block ? block : throw std::bad_alloc();
 }
+
+void operator delete(void *block) noexcept
+{
+    free(block);
+}
+
+void operator delete(void *block, size_t) noexcept
+{
+    free(block);
+}
 #endif
 
 KEPT void leak(long count)

@@ -81,7 +81,7 @@ static void *fault(void *unused)
 static void park(void)
 {
     guarded = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    signal(SIGSEGV, on_fault);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, NULL);
     sigaction(SIGUSR1,
               &(struct sigaction){.sa_handler = wait_on_other_stack, .sa_flags = SA_ONSTACK}, NULL);
     pthread_create(&parker, NULL, fault, NULL);
@@ -146,7 +146,7 @@ static void get_busy(long threads)
     while (threads--)
         pthread_create(&thread, NULL, spin, NULL);
     pthread_create(&thread, NULL, start_threads, NULL);
-    signal(SIGPROF, on_timer);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART}, NULL);
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
 }
 
