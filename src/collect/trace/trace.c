@@ -103,10 +103,11 @@ static void save(struct collector *collector, bool last)
 static void release(struct collector *collector)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
-    struct table *tables[] = {&trace->functions, &trace->rows, &trace->site_rows,
-                              &trace->site_frames, &trace->patched};
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        table_free(tables[i]);
+    table_free(&trace->functions);
+    table_free(&trace->rows);
+    table_free(&trace->site_rows);
+    table_free(&trace->site_frames);
+    table_free(&trace->patched);
     pattern_chooser_free(&trace->chooser);
     patcher_free(&trace->patcher);
     ring_reader_free(&trace->reader);
