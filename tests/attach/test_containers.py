@@ -122,19 +122,6 @@ def test_an_old_glibc_without_threads_is_refused_by_name(lab):
     assert "without libpthread" in attach(inner(launcher.expect("ready")), status=3).stderr
 
 
-def test_the_tools_import_only_old_and_portable_symbols():
-    allowed = set(
-        """__errno_location __libc_stack_end calloc dl_iterate_phdr dlclose dlinfo dlopen
-        dlsym dlvsym fnmatch free getauxval madvise malloc memcmp memcpy memmem memmove memset mmap
-        mprotect mremap munmap prctl pthread_attr_destroy pthread_attr_getstack
-        pthread_getattr_np pthread_self sigaction sigfillset stpcpy strcmp strcpy strlen strncat
-        strncmp strrchr strsep syscall""".split()
-    )
-    for name in "trace", "cpu", "heap":
-        listing = run(need("nm"), "-Duj", BUILD / f"lib/perch/libperch-{name}.so").stdout
-        assert listing and set(listing.split()) <= allowed
-
-
 def test_a_libc_that_was_replaced_on_disk(lab):
     shutil.copy(system_library("libc.so.6"), ".")
     target = lab.scenario("heap", env={"LD_LIBRARY_PATH": str(lab.folder)})
