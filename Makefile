@@ -14,7 +14,7 @@ ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure -LE pytest
 pytest = PERCH_BUILD=$(CURDIR)/$(1) pytest-3 tests -n $$(($(JOBS) + 1))
 export PYTHONDONTWRITEBYTECODE = 1
 
-.PHONY: all with-tests big-programs test test-full test-corpus test-arm64 test-slurm test-sanitized demo fuzz soak bench lint install package clean
+.PHONY: all with-tests with-sanitizers big-programs test test-full test-corpus test-arm64 test-slurm test-sanitized demo fuzz soak bench lint install package clean
 
 all:
 	@scripts/need build
@@ -23,6 +23,10 @@ all:
 with-tests:
 	@scripts/need build test
 	$(call compile,build,-DPERCH_BUILD_TESTS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
+
+with-sanitizers:
+	@scripts/need build test
+	$(call compile,build-sanitized,-DPERCH_BUILD_TESTS=ON -DPERCH_SANITIZE=ON)
 
 # The core: little to install, and three minutes at most.
 test: with-tests
@@ -52,7 +56,7 @@ test-corpus: with-tests
 
 # The packages are left out: other programs are linked with them, and those have no sanitizers.
 test-sanitized: big-programs
-	$(call compile,build-sanitized,-DPERCH_BUILD_TESTS=ON -DPERCH_SANITIZE=ON)
+	@$(MAKE) with-sanitizers
 	ln -sfn ../build/roots build-sanitized/roots
 	$(call ctest,build-sanitized)
 	$(call pytest,build-sanitized) --ignore tests/cli/test_install.py -k '$(SELECTION)'

@@ -8,7 +8,8 @@ import pytest
 pytest.register_assert_rewrite("harness", "on_each_python", "profiling")
 pytest_plugins = ["skips"]
 
-# `make test` has three minutes, with its build. It runs these, and what is marked `core` elsewhere.
+# `make test` has three minutes, with its build. It runs what is marked `core`, and these suites
+# without their slow tests.
 QUICK_SUITES = (
     "attach/test_containers.py",
     "attach/test_handlers.py",
@@ -23,12 +24,20 @@ QUICK_SUITES = (
     "target/test_heap.py",
     "target/test_trace.py",
 )
+SLOW_TESTS = (
+    "test_a_split_of_75_to_25",
+    "test_a_thousand_cycles_leave_the_target_flat",
+    "test_a_thread_that_allocates_during_the_attach_is_sampled",
+    "test_an_hour_stays_under_20_mb",
+    "test_the_attacher_is_killed_at_each_step",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.nodeid.startswith(QUICK_SUITES) or item.get_closest_marker("core"):
+        is_quick = item.nodeid.startswith(QUICK_SUITES) and not item.name.startswith(SLOW_TESTS)
+        if is_quick or item.get_closest_marker("core"):
             item.add_marker("quick")
 
 

@@ -13,6 +13,7 @@ ANYWHERE = [
     ("*yama*", "changes a setting, so only in a guest", "the guest runs it"),
     ("*", "this pid namespace shows no kernel thread", "a container has none; the guest runs it"),
     ("*", "this kernel runs no 32-bit program", "then no user can meet one there either"),
+    ("*a_frozen_*", "no writable cgroup hierarchy at *", "no machine has all three layouts"),
     ("released/*", "this clone lacks commit *", "a shallow clone cannot build the release"),
 ]
 AS_ROOT = [
@@ -21,12 +22,12 @@ AS_ROOT = [
 ]
 AS_ORDINARY_USER = [
     ("*", "needs root", "the run as root has it"),
-    ("*", "no writable cgroup hierarchy at *", "the run as root has it"),
     ("*", "cannot make a cgroup: *", "the run as root has it"),
     ("*", "this user or kernel cannot run: unshare *", "the run as root has it"),
 ]
 IN_THE_GUEST = [
     ("*", "root may read any file", "the run as an ordinary user has it"),
+    ("*a_frozen_*", "no writable cgroup hierarchy at *", "it has only version 2"),
     ("*", "the * x86*", "the runs on x86-64 have it"),
 ]
 
