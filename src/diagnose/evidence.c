@@ -41,7 +41,7 @@ static void add_threads(struct evidence *evidence)
                                       .row_count = end - first,
                                       .is_main = rows->tid == process->pid};
         sum_up(evidence, &thread);
-        if (thread.time <= 0 || strcmp(rows->thread_name, "perch-agent") == 0)
+        if (thread.time <= 0)
             continue;
         table_add(&evidence->thread_index, table_key((uint64_t)process->id, (uint64_t)rows->tid))
             ->value = evidence->thread_count;
@@ -136,6 +136,14 @@ void evidence_free(struct evidence *evidence)
     table_free(&evidence->process_index);
     holders_free(&evidence->holders);
     profile_free(&evidence->profile);
+}
+
+size_t own_depth(const struct evidence *evidence, size_t frame)
+{
+    size_t depth = 0;
+    for (; (frame = evidence->places[frame].own); frame = evidence->profile.frames[frame].parent)
+        depth++;
+    return depth;
 }
 
 bool thread_stands(const struct evidence *evidence, const struct thread_facts *thread)

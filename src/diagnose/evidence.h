@@ -67,6 +67,9 @@ static inline double thread_share(const struct thread_facts *thread, enum activi
     return thread->spent[activity] / thread->time;
 }
 
+/* How many frames of a stack are the user's own. */
+size_t own_depth(const struct evidence *evidence, size_t frame);
+
 /* It was there for the whole window, and never left one place. */
 bool thread_stands(const struct evidence *evidence, const struct thread_facts *thread);
 

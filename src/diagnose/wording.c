@@ -32,7 +32,14 @@ struct wording word_place(const struct profile *profile, size_t frame)
     const char *name = profile->functions[shown->function].name;
     struct wording wording;
     int used = snprintf(wording.text, sizeof wording.text, "%.*s", name_length(name), name);
-    if (shown->line)
+    /* In a stripped program, the nearest function that has a name is all that there is to go by. */
+    const struct profile_frame *named = shown;
+    while (named->parent && strstr(profile->functions[named->function].name, "+0x"))
+        named = &profile->frames[named->parent];
+    if (named != shown)
+        snprintf(wording.text + used, sizeof wording.text - (size_t)used, ", below %.200s",
+                 profile->functions[named->function].name);
+    else if (shown->line)
         snprintf(wording.text + used, sizeof wording.text - (size_t)used, " (%.200s:%" PRId64 ")",
                  file_name(shown->file), shown->line);
     return wording;
@@ -84,6 +91,8 @@ struct wording word_doing(const struct evidence *evidence, const struct profile_
         snprintf(text, size, "waiting in %.32s on %.400s", wait->call, wait->object);
     else if (strstr(wait->kind, "lock") || strcmp(wait->kind, "mutex") == 0)
         snprintf(text, size, "waiting for %.400s", wait->object);
+    else if (row_activity(evidence, row) == ACTIVITY_LOCK)
+        snprintf(text, size, "waiting for a lock");
     else
         snprintf(text, size, "waiting in %.400s", word_callee(evidence, row).text);
     return wording;

@@ -194,11 +194,14 @@ def test_a_stopped_process_stays_stopped(lab, mode):
 
 
 @needs_root
-@pytest.mark.parametrize("root", [".", "unified", "freezer"])
-def test_a_frozen_process_stays_frozen(lab, root):
+@pytest.mark.parametrize("which", [0, -1], ids=["first hierarchy", "last hierarchy"])
+def test_a_frozen_process_stays_frozen(lab, which):
+    roots = [".", "unified", "freezer"]
+    roots = [root for root in roots if os.access(f"/sys/fs/cgroup/{root}/cgroup.procs", os.W_OK)]
+    if not roots:
+        pytest.skip("no writable cgroup hierarchy at /sys/fs/cgroup")
+    root = roots[which]
     group = Path("/sys/fs/cgroup", root, lab.folder.name)
-    if not os.access(group.parent / "cgroup.procs", os.W_OK):
-        pytest.skip(f"no writable cgroup hierarchy at {group.parent}")
     switch = group / ("freezer.state" if root == "freezer" else "cgroup.freeze")
     state = switch if root == "freezer" else group / "cgroup.events"
     target = waiter(lab, "deadlock", "plain", 1)

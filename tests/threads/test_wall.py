@@ -26,8 +26,14 @@ def parts_so_far(target):
     return [list(map(int, line.split())) for line in re.findall(r"took (.*)\n", target.output())]
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("build", ["without-frame-pointers", "unoptimized"])
+@pytest.mark.parametrize(
+    "way, build",
+    [
+        ("perf", "without-frame-pointers"),
+        pytest.param("ptrace", "unoptimized", marks=pytest.mark.core),
+    ],
+    indirect=["way"],
+)
 def test_a_split_of_50_30_20(lab, way, build):
     target = waiter(lab, "split", 50, build=build, rests=False).expect("took")
     before = footprint(target.pid)

@@ -2,18 +2,26 @@
 
 #include "session/syscalls.h"
 #include "threads/in_python.h"
+#include "wire/control.h"
 
 #include <sys/syscall.h>
 
 /* The pauses of one thread add up to no more than this share of its time, whatever the rate. */
 enum { RUN_PER_PAUSE_TIME = 400, RUN_PER_PYTHON_PAUSE_TIME = 200, MOST_TRIES = 3 };
 
+static bool is_agent(const struct thread_label *label)
+{
+    return strcmp(label->name, AGENT_NAME) == 0;
+}
+
 struct follower *follower_new(struct collector *collector, pid_t tid, bool is_newborn)
 {
     struct follower *follower = must_have(calloc(1, sizeof *follower));
     follower->subject.handle = thread_open(collector->pid, tid, true);
     struct thread_clock clock;
-    if (!thread_read_clock(&follower->subject.handle, &clock)) {
+    struct thread_label label;
+    if (!thread_read_label(&follower->subject.handle, &label) || is_agent(&label) ||
+        !thread_read_clock(&follower->subject.handle, &clock)) {
         follower_free(follower);
         return NULL;
     }
@@ -124,7 +132,7 @@ bool follower_look(struct follower *follower, struct observer *observer, enum pa
         now = now_ns();
         result = look_from_outside(observer, &follower->subject, &look);
     }
-    if (result == LOOK_GONE)
+    if (result == LOOK_GONE || is_agent(&look.label))
         return false;
     in_python_identify(observer, &follower->subject);
     note_name(follower, &look.label);

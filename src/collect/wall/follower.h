@@ -19,7 +19,8 @@ struct follower {
     const char *refusal; /* why its running time has no stack */
 };
 
-/* A thread that was born during the run has all its time so far counted. NULL if it has gone. */
+/* A thread that was born during the run has all its time so far counted.
+ * NULL if it has gone, or is a tool's own. */
 struct follower *follower_new(struct collector *collector, pid_t tid, bool is_newborn);
 void follower_free(struct follower *follower);
 

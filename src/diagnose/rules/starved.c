@@ -40,7 +40,7 @@ static void explain(const struct evidence *evidence, struct finding *finding,
         say_more(&finding->evidence, "They want %.1f cores and get %.1f%s.", wanted,
                  all->running / evidence->window,
                  online && wanted > online ? "; the machine has too few for so many threads"
-                                 : "; other programs take the rest");
+                                           : "; other programs take the rest");
 }
 
 void find_starvation(const struct evidence *evidence, struct findings *findings)
@@ -56,7 +56,7 @@ void find_starvation(const struct evidence *evidence, struct findings *findings)
             need.ready += threads[i].spent[ACTIVITY_READY];
             need.paging += threads[i].spent[ACTIVITY_PAGING];
         }
-        if (!is_starved(&need))
+        if (!is_starved(&need) || need.ready + need.paging < evidence->window / 100)
             continue;
         *MUST_APPEND(needs, count) = need;
         all = (struct need){NULL, all.running + need.running, all.ready + need.ready,

@@ -25,7 +25,10 @@ static const struct thread_facts *find_odd_one(const struct evidence *evidence, 
         const struct thread_facts *rank = evidence->ranks[i];
         uint64_t count = table_find(&counts, evidence->places[rank->top->frame].loose | 1)->value;
         uint64_t score = count + (rank->spent[ACTIVITY_SYNC] > 0 ? evidence->rank_count : 0);
-        if (score < least) {
+        /* Of two that are alone, the one further down in its own code has left the main loop. */
+        if (score < least ||
+            (score == least && odd &&
+             own_depth(evidence, rank->top->frame) > own_depth(evidence, odd->top->frame))) {
             least = score;
             odd = rank;
             *company = count;

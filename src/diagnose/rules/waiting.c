@@ -5,14 +5,6 @@
 #define MOSTLY 0.5
 #define WORKS 0.02
 
-static size_t own_depth(const struct evidence *evidence, size_t frame)
-{
-    size_t depth = 0;
-    for (; (frame = evidence->places[frame].own); frame = evidence->profile.frames[frame].parent)
-        depth++;
-    return depth;
-}
-
 /*
  * A heartbeat or an idle loop also sleeps and wakes, but it does next to nothing in between, and it
  * sleeps right in its loop. A sleep in the midst of work is some calls further down.
