@@ -52,7 +52,10 @@ static struct place place_below(const struct profile *profile, const struct plac
     place.loose = table_key(parent->loose, place.collective ? name : spot);
     if (function->own && !place.collective)
         place.own = index;
-    if (place.collective || !place.own || place.own == index || place.own == frame->parent)
+    /* With no code of the user's, the call that entered libc says more than libc's own helpers. */
+    bool within_libc = starts_with(function->library, "libc.") &&
+                       function->library == profile->functions[profile->frames[frame->parent].function].library;
+    if (place.collective || (place.own ? place.own == index || place.own == frame->parent : !within_libc))
         place.entry = index;
     return place;
 }

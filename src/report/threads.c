@@ -151,13 +151,14 @@ static void print_function(const struct thread_view *view, size_t frame, bool wi
 void print_place(const struct thread_view *view, size_t frame)
 {
     const struct place *place = &view->places[frame];
-    if (place->entry != place->own) {
+    size_t caller = place->own ? place->own : view->profile.frames[place->entry].parent;
+    bool has_caller = caller && *view_function(view, caller)->name != '[';
+    if (place->entry != caller || !has_caller) {
         print_function(view, place->entry, false);
-        if (!place->own)
-            return;
-        fputs(", from ", view->file);
+        fputs(has_caller ? ", from " : "", view->file);
     }
-    print_function(view, place->own, true);
+    if (has_caller)
+        print_function(view, caller, true);
 }
 
 static void print_holder(const struct thread_view *view, const struct profile_row *row)

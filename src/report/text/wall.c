@@ -176,6 +176,7 @@ static void print_line(const struct thread_view *view, const struct team *team,
     print_place(view, row->frame);
     fputs(line->has_other_lines ? " and other lines" : "", view->file);
     size_t caller = view->profile.frames[place->own ? place->own : place->entry].parent;
+    caller = place->own ? caller : view->profile.frames[caller].parent;
     for (int i = 0; i < CALLERS && caller && (!place->own || view->places[caller].own); i++) {
         caller = place->own ? view->places[caller].own : caller;
         fprintf(view->file, " < %s", report_name(view->report, view_function(view, caller)->name));
