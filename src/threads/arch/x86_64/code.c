@@ -39,7 +39,7 @@ struct call_site code_call_before(const struct space *space, uint64_t return_add
         return (struct call_site){DIRECT_CALL, target};
     for (size_t length = 2; length <= sizeof code; length++) {
         struct instruction call;
-        if (instruction_decode(end - length, length, &call) && call.length == length &&
+        if (instruction_parse(end - length, length, &call) && call.length == length &&
             call.opcode == 0xff && call.extension == 2)
             return (struct call_site){INDIRECT_CALL, 0};
     }

@@ -95,7 +95,7 @@ static void follow_pending(struct walk *walk)
     while (walk->pending_count) {
         size_t offset = walk->pending[--walk->pending_count];
         struct instruction i;
-        if (!instruction_decode(walk->code + offset, walk->size - offset, &i)) {
+        if (!instruction_parse(walk->code + offset, walk->size - offset, &i)) {
             walk->undecodable = true;
             return;
         }
@@ -116,7 +116,7 @@ static void follow_cases(struct walk *walk)
 {
     struct instruction i;
     for (size_t offset = 0; walk->answer == UNSEEN && !walk->undecodable &&
-                            instruction_decode(walk->code + offset, walk->size - offset, &i);
+                            instruction_parse(walk->code + offset, walk->size - offset, &i);
          offset += i.length) {
         bool padding = i.opcode == 0x90 || i.opcode == (TWO_BYTE_OPCODE | 0x1f);
         if (walk->states[offset] == UNSEEN && !padding) {

@@ -119,7 +119,7 @@ static size_t immediate_size(const struct cursor *cursor, char form, unsigned ex
     return strchr("zZTv", form) ? full : 0;
 }
 
-bool instruction_decode(const unsigned char *code, size_t size, struct instruction *instruction)
+bool instruction_parse(const unsigned char *code, size_t size, struct instruction *instruction)
 {
     struct cursor cursor = {0};
     memcpy(cursor.bytes, code, MIN(size, LONGEST));

@@ -15,7 +15,7 @@ struct instruction {
     int64_t immediate;
 };
 
-bool instruction_decode(const unsigned char *code, size_t size, struct instruction *instruction);
+bool instruction_parse(const unsigned char *code, size_t size, struct instruction *instruction);
 
 /*
  * How far above the stack pointer the frame pointer is when the function whose code this is stands
