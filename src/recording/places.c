@@ -96,6 +96,7 @@ static void weigh_member(struct thread_group *group, struct evidence *evidence,
     evidence->has_ranked_main |= row->tid == process->pid && process->rank >= 0;
     evidence->in_deadlock |= node->in_deadlock;
     evidence->is_blocked |= !idle;
+    group->blocks_others |= node->is_waited_for || row->holds_gil;
     group->is_active |=
         node->is_waited_for || row->state == STATE_RUNNING ||
         (!idle && strcmp(wait->kind, "join") != 0 && strcmp(wait->kind, "child") != 0);
@@ -137,6 +138,7 @@ static int odd_ones_first(const void *left, const void *right)
     const struct thread_group *a = left, *b = right;
     int order = compare(a->urgency, b->urgency);
     order = order ? order : compare(a->count, b->count);
+    order = order ? order : compare(b->blocks_others, a->blocks_others);
     order = order ? order : compare(b->is_active, a->is_active);
     order = order ? order : compare(b->depth, a->depth);
     return order ? order : compare((uintptr_t)a->members[0], (uintptr_t)b->members[0]);

@@ -27,7 +27,8 @@ struct thread_group {
     size_t frame; /* as deep as all members agree */
     uint32_t depth;
     enum urgency urgency;
-    bool is_active; /* a member runs, holds a lock that is waited for, or waits for work to end */
+    bool blocks_others; /* a member holds the GIL, or a lock that is waited for */
+    bool is_active; /* a member runs, or waits for something other than work */
 };
 
 struct thread_groups {

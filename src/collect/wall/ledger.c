@@ -41,6 +41,19 @@ void ledger_stay(struct ledger *ledger, uint64_t now)
     ledger->unmoved = true;
 }
 
+/*
+ * A woken thread is still in its call until it gets a processor. That delay is all the ready time
+ * that reaches back before the last look, and one turn's share of the rest.
+ */
+static int64_t delay_after_wait(const struct ledger *ledger, const struct thread_clock *clock,
+                                uint64_t now)
+{
+    int64_t ready = (int64_t)(clock->ready_ns - ledger->clock.ready_ns);
+    int64_t earlier = MAX(ready - (int64_t)(now - ledger->looked_at), 0);
+    int64_t turns = (int64_t)MAX(clock->turns - ledger->clock.turns, 1);
+    return MIN(earlier + (ready - earlier) / turns, ledger->ready);
+}
+
 void ledger_advance(struct ledger *ledger, const struct thread_clock *clock, uint64_t now,
                     bool has_waited)
 {
@@ -56,6 +69,10 @@ void ledger_advance(struct ledger *ledger, const struct thread_clock *clock, uin
     /* What looked like the end of the wait may turn out to have been spent ready. */
     pay_wait(ledger, ledger->in_last_wait);
     ledger->unmoved = false;
+    if (ledger->is_in_wait)
+        pay(ledger, ledger->last_wait, STATE_READY, &ledger->ready,
+            delay_after_wait(ledger, clock, now), now);
+    ledger->is_in_wait = false;
     ledger->clock = *clock;
     ledger->looked_at = now;
 }
@@ -63,6 +80,7 @@ void ledger_advance(struct ledger *ledger, const struct thread_clock *clock, uin
 void ledger_wait(struct ledger *ledger, const struct kept_look *look)
 {
     ledger->last_wait = *look;
+    ledger->is_in_wait = true;
     pay_wait(ledger, ledger->waiting);
 }
 

@@ -17,6 +17,7 @@ struct ledger {
     int64_t running, ready, waiting;
     int64_t in_last_wait; /* the part of `waiting` that was seen to be spent there */
     struct kept_look last_wait, last_run;
+    bool is_in_wait;   /* as of the last look */
     bool unmoved;      /* it has not run since the last sample of `last_wait` */
     bool awaits_stops; /* for Python's frames. They are rare, so running time is owed for longer */
 };

@@ -32,8 +32,10 @@ static void print_waits(const struct thread_view *view, const struct thread_grou
     struct table index = {0};
     for (size_t i = 0; i < group->count; i++) {
         struct entry *entry = table_add(&index, wait_key(view, group->members[i]));
-        if (!entry->value && MUST_APPEND(sets, count))
+        if (!entry->value || !sets) {
+            MUST_APPEND(sets, count);
             entry->value = count;
+        }
         struct waiters *set = &sets[entry->value - 1];
         *MUST_APPEND(set->members, set->count) = group->members[i];
     }
