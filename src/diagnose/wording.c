@@ -36,7 +36,7 @@ struct wording word_place(const struct profile *profile, size_t frame)
     const struct profile_frame *named = shown;
     while (named->parent && strstr(profile->functions[named->function].name, "+0x"))
         named = &profile->frames[named->parent];
-    if (named != shown)
+    if (named != shown && profile->functions[named->function].own)
         snprintf(wording.text + used, sizeof wording.text - (size_t)used, ", below %.200s",
                  profile->functions[named->function].name);
     else if (shown->line)

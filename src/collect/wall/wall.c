@@ -6,6 +6,7 @@
 #include "collect/wall/follower.h"
 #include "collect/wall/gauges.h"
 
+#include <math.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -294,7 +295,7 @@ static void write_notes(struct wall_collector *self)
         collector_note(collector,
                        "the threads or the processors were so busy that perch lowered its rate to "
                        "about %.0f Hz; the totals are still whole",
-                       reached);
+                       reached > 20 ? 10 * round(reached / 10) : reached);
     if ((double)self->without_python_ns >= seconds * SECOND / 50)
         collector_note(
             collector,
@@ -303,9 +304,9 @@ static void write_notes(struct wall_collector *self)
             (double)self->without_python_ns / SECOND);
     if ((double)self->unplaced_ns < seconds * SECOND / 50)
         return;
-    const char *why = self->has_sampler ? "perf shows no time in the kernel to an ordinary user"
-                      : self->refusal   ? self->refusal
-                                        : "it came in bursts too short for a stop";
+    const char *why = self->refusal ? self->refusal : "it came in bursts too short to sample";
+    if (self->has_sampler && self->sampler.perf && !settings_of(self)->cpu.rings.includes_kernel)
+        why = "perf shows no time in the kernel to an ordinary user";
     collector_note(collector, "%.2f s of running time has no stack: %s",
                    (double)self->unplaced_ns / SECOND, why);
 }

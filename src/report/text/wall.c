@@ -95,9 +95,11 @@ static uint64_t team_key(const struct thread_view *view, const struct profile_ro
         add_row(view, &lines, &rows[i]);
         time = add_or_saturate(time, time_of(&rows[i]));
     }
-    qsort(lines.items, lines.count, sizeof *lines.items, longest_first);
-    const struct profile_row *top = lines.items[0].heaviest;
-    *slept = !is_on_run_queue(top) && percent_of(lines.items[0].time, time) >= ASLEEP;
+    struct line longest = {.heaviest = rows};
+    for (size_t i = 0; i < lines.count; i++)
+        longest = lines.items[i].time > longest.time ? lines.items[i] : longest;
+    const struct profile_row *top = longest.heaviest;
+    *slept = !is_on_run_queue(top) && percent_of(longest.time, time) >= ASLEEP;
     lines_free(&lines);
     if (*slept)
         return line_key(view, top);
@@ -139,6 +141,7 @@ static struct team *find_teams(const struct thread_view *view, size_t *team_coun
     const struct profile *profile = &view->profile;
     struct team *teams = NULL;
     struct table index = {0};
+    *team_count = 0;
     for (size_t first = 0, end = 0; first < profile->row_count; first = end) {
         const struct profile_row *rows = &profile->rows[first];
         while (end < profile->row_count && profile->rows[end].tid == rows->tid &&
@@ -146,7 +149,7 @@ static struct team *find_teams(const struct thread_view *view, size_t *team_coun
             end++;
         bool slept;
         struct entry *entry = table_add(&index, team_key(view, rows, end - first, &slept));
-        if (!entry->value) {
+        if (!entry->value || !teams) {
             MUST_APPEND(teams, *team_count)->slept = slept;
             entry->value = *team_count;
         }
