@@ -50,14 +50,14 @@ set_target_properties(libperch PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 if(PERCH_BUILD_COMMANDS)
+    # The table ends the process when memory runs out, which libperch must never do.
+    add_library(perch-table STATIC base/table.c)
+    target_link_libraries(perch-table PUBLIC perch-core)
     add_subdirectory(collect)
     add_subdirectory(cli)
     add_subdirectory(rocattach)
 endif()
 if(PERCH_BUILD_COMMANDS AND PERCH_BUILD_PROFILER)
-    # The table ends the process when memory runs out, which libperch must never do.
-    add_library(perch-table STATIC base/table.c)
-    target_link_libraries(perch-table PUBLIC perch-core)
     find_package(PkgConfig REQUIRED)
     foreach(folder target stacks patch threads recording diagnose report)
         add_subdirectory(${folder})

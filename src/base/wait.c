@@ -79,6 +79,13 @@ static struct timespec timespec_of(uint64_t duration)
     return (struct timespec){(time_t)(duration / SECOND), (long)(duration % SECOND)};
 }
 
+uint64_t thread_cpu_time_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 void sleep_ns(uint64_t duration)
 {
     struct timespec time = timespec_of(duration);

@@ -40,6 +40,7 @@ MUST_CHECK perch_error *wait_nap(struct wait *wait);
 
 uint64_t now_ns(void);
 uint64_t unix_time_ns(void);
+uint64_t thread_cpu_time_ns(void);
 void sleep_ns(uint64_t duration);
 
 /* Futexes that also work on memory shared with another process. A duration of 0 has no limit. */

@@ -1,6 +1,7 @@
 file(RELATIVE_PATH private_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/perch)
 
-add_library(perch-cli STATIC arguments.c commands.c console.c course.c options.c own_files.c targets.c)
+add_library(perch-cli STATIC arguments.c commands.c console.c course.c following.c
+    options.c own_files.c targets.c)
 target_compile_definitions(perch-cli PRIVATE PERCH_PRIVATE_FROM_BIN="${private_from_bin}")
 target_link_libraries(perch-cli PUBLIC perch-run)
 

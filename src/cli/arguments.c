@@ -12,7 +12,7 @@
 static struct arguments parsed = {.duration_ns = FOREVER, .timeout_ns = FOREVER};
 
 /* In the help, a command's own options follow these first ones, which name the targets. */
-enum { TARGET_OPTIONS = 4 };
+enum { TARGET_OPTIONS = 5 };
 
 static const struct {
     unsigned traits; /* a command with any of these takes it */
@@ -20,6 +20,7 @@ static const struct {
 } shared_options[] = {
     {TAKES_TARGETS, {'p', "pid", "PID[,PID...]", PIDS, &parsed.pids, "the processes; repeatable"}},
     {TAKES_TARGETS, {0, "tree", NULL, SWITCH, &parsed.tree, "also their present descendants"}},
+    {LASTS, {'f', "follow", NULL, SWITCH, &parsed.follow, "--tree, and also children born later"}},
     {TAKES_TARGETS,
      {0, "slurm-job", "ID", TEXT, &parsed.slurm_job, "this node's processes of a Slurm job"}},
     {TAKES_TARGETS,
@@ -150,9 +151,9 @@ static int check_targets(const struct arguments *arguments)
     if (ways != 1)
         return usage_error(arguments, "name the targets in %sone way: -p PID or --slurm-job ID%s",
                            ways ? "only " : "", traits & LASTS ? " or -- COMMAND" : "");
-    if (arguments->program && arguments->tree)
+    if (arguments->program && arguments->tree && !arguments->follow)
         return usage_error(arguments, "--tree takes the descendants that exist now, and a new "
-                                      "command has none; start it first, and pass its pid");
+                                      "command has none; --follow takes those that are born later");
     if (arguments->timeout_ns < MILLISECOND)
         return usage_error(arguments, "--timeout must be at least 1ms");
     return STATUS_DONE;

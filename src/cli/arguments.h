@@ -18,7 +18,7 @@ struct arguments {
     const struct command *command;
     struct pid_list pids;
     const char *slurm_job;
-    bool tree, strict;
+    bool tree, follow, strict;
     char *const *program; /* after "--" */
     struct words operands;
 

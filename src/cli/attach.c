@@ -62,17 +62,19 @@ static perch_error *start(struct run *run, struct member *member)
     return NULL;
 }
 
+static void announce(struct run *run, struct member *member)
+{
+    (void)run;
+    for (size_t tool = 0; tool < chosen.tools.count; tool++) {
+        const perch_attachment *attachment = ((perch_attachment **)member->state)[tool];
+        say("%s %s in process %d (paused %.2f ms)", chosen.load_only ? "loaded" : "attached",
+            file_name(attachment->tool), member->pid, (double)attachment->pause_ns / 1e6);
+    }
+}
+
 static perch_error *begin(struct course *course)
 {
     const struct arguments *arguments = course->targets.arguments;
-    for (size_t i = 0; i < course->targets.count; i++) {
-        const struct member *member = &course->targets.members[i];
-        for (size_t tool = 0; !member->error && tool < chosen.tools.count; tool++) {
-            const perch_attachment *attachment = ((perch_attachment **)member->state)[tool];
-            say("%s %s in process %d (paused %.2f ms)", chosen.load_only ? "loaded" : "attached",
-                file_name(attachment->tool), member->pid, (double)attachment->pause_ns / 1e6);
-        }
-    }
     if (chosen.background && !chosen.load_only)
         say("`perch detach` detaches it");
     else if (arguments->duration_ns == FOREVER && !course->immediate && !arguments->program)
@@ -108,10 +110,31 @@ static perch_error *stop(struct run *run, struct member *member)
     return NULL;
 }
 
+/* Nothing else tells an idle worker from a child that has yet to exec. */
+static enum interest consider(struct course *course, const struct relative *relative)
+{
+    (void)course;
+    return relative_has_settled(relative, IDLE_WORKER_AGE) ? INTEREST_START : INTEREST_LATER;
+}
+
+static void say_note(void *context, const char *text)
+{
+    (void)context;
+    say("%s", text);
+}
+
+static perch_error *finish(struct course *course)
+{
+    return following_report(course, say_note, NULL);
+}
+
 static int run_attach(const struct arguments *arguments)
 {
-    static const struct run_steps steps = {
-        .start = start, .poll = poll_tools, .stop = stop, .left = course_member_left};
+    static const struct run_steps steps = {.start = start,
+                                           .open = announce,
+                                           .poll = poll_tools,
+                                           .stop = stop,
+                                           .left = course_member_left};
     if (!chosen.tools.count)
         return usage_error(arguments, "name a tool with --tool LIB");
     if (chosen.background && arguments->duration_ns != FOREVER)
@@ -122,8 +145,14 @@ static int run_attach(const struct arguments *arguments)
         if (*option == '=' || !strchr(option, '='))
             return usage_error(arguments, "--option needs KEY=VALUE, not '%.200s'", option);
     }
-    struct course course = {
-        .steps = &steps, .begin = begin, .immediate = chosen.background || chosen.load_only};
+    if (arguments->follow && (chosen.background || chosen.load_only))
+        return usage_error(arguments, "--follow needs perch to stay, so it does not go with %s",
+                           chosen.background ? "--background" : "--load-only");
+    struct course course = {.steps = &steps,
+                            .begin = begin,
+                            .consider = consider,
+                            .finish = finish,
+                            .immediate = chosen.background || chosen.load_only};
     return course_run(&course, arguments);
 }
 

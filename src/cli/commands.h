@@ -10,7 +10,7 @@
 enum trait {
     TAKES_TARGETS = 1 << 0,  /* -p, --tree, --slurm-job, --strict, --timeout, -v, -q */
     TAKES_OPERANDS = 1 << 1, /* words that are no options, -v, -q */
-    LASTS = 1 << 2,          /* -d, and -- COMMAND as the target */
+    LASTS = 1 << 2,          /* -d, -f, and -- COMMAND as the target */
     ATTACHES = 1 << 3,       /* --allow-seccomp */
     PRINTS_JSON = 1 << 4,    /* --json */
     WRITES_STACKS = 1 << 5,  /* -o, in every format */

@@ -3,6 +3,7 @@
 #define PERCH_CLI_COURSE_H
 
 #include "attach/launch.h"
+#include "cli/following.h"
 #include "cli/targets.h"
 
 struct course {
@@ -11,11 +12,15 @@ struct course {
     perch_error *(*prepare)(struct course *course); /* may be NULL */
     perch_error *(*begin)(struct course *course);
     perch_error *(*finish)(struct course *course); /* may be NULL */
-    bool immediate;                                /* stop without waiting */
+    /* What to do about a new program. Without this step, each is started at once. */
+    enum interest (*consider)(struct course *course, const struct relative *relative);
+    void (*close)(struct course *course); /* as the window closes; may be NULL */
+    bool immediate;                       /* stop without waiting */
 
     struct targets targets;
     struct launch launch;
     struct run run;
+    struct following following;
     bool begun, failed;
 };
 

@@ -21,6 +21,8 @@ static int run_cpu(const struct arguments *arguments)
         return usage_error(arguments, "--engine is perf or timer, not '%.200s'", engine);
     if (settings.frequency > HIGHEST_FREQUENCY)
         return usage_error(arguments, "-F can be at most %d", HIGHEST_FREQUENCY);
+    settings.rings.follows = arguments->follow;
+    settings.rings.lineage = &settings.lineage;
     return record(arguments, &(struct record_plan){.kind = &cpu_kind, .settings = &settings});
 }
 

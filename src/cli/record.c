@@ -81,6 +81,27 @@ static perch_error *check(struct run *run)
     return writer_status(recorder->setup.writer);
 }
 
+static enum interest consider(struct course *course, const struct relative *relative)
+{
+    const struct collector_setup *setup = &((struct recorder *)course)->setup;
+    return setup->kind->consider ? setup->kind->consider(setup, relative) : INTEREST_START;
+}
+
+static uint64_t take_offspring(struct run *run)
+{
+    const struct collector_setup *setup = &((struct recorder *)run->context)->setup;
+    if (writer_is_swamped(setup->writer))
+        return DRAIN_INTERVAL;
+    return setup->kind->take_offspring ? setup->kind->take_offspring(setup) : SECOND;
+}
+
+static void close_offspring(struct course *course)
+{
+    const struct collector_setup *setup = &((struct recorder *)course)->setup;
+    if (setup->kind->close_offspring)
+        setup->kind->close_offspring(setup);
+}
+
 static void left(struct run *run, struct member *member)
 {
     const struct recorder *recorder = run->context;
@@ -94,14 +115,30 @@ static void left(struct run *run, struct member *member)
     collector_retire(member);
 }
 
+static void add_note(void *recording, const char *text)
+{
+    int64_t first = db_run(recording, "SELECT coalesce(min(id), 0) FROM processes", "");
+    if (first)
+        recording_add_note(recording, first, text);
+}
+
 /* One process's verdict fails the run only if no other's is good, or if exactness was asked for. */
 static perch_error *write_results(struct recorder *recorder, struct verdicts verdicts)
 {
     const struct arguments *arguments = recorder->course.targets.arguments;
+    /* A launcher or a wrapper that lacks the traced function is no news. */
+    if (verdicts.any_good && perch_error_code(verdicts.first_bad) == PERCH_ERROR_NOT_FOUND &&
+        (!arguments->strict || arguments->follow || arguments->program)) {
+        perch_error_free(verdicts.first_bad);
+        verdicts.first_bad = NULL;
+    }
     if (verdicts.first_bad && verdicts.any_good && !arguments->strict && !recorder->plan->strict) {
         report_error(verdicts.first_bad);
         verdicts.first_bad = NULL;
     }
+    verdicts.first_bad =
+        error_first(verdicts.first_bad,
+                    following_report(&recorder->course, add_note, &recorder->file.recording));
     perch_error *error = recording_commit(&recorder->file.recording);
     if (!error)
         error = outputs_write(arguments, &recorder->file.recording, recorder->file.pattern);
@@ -112,6 +149,8 @@ static perch_error *finish(struct course *course)
 {
     struct recorder *recorder = (struct recorder *)course;
     bool has_data = course->begun && recorder->setup.writer;
+    if (recorder->setup.kind->retire_offspring)
+        recorder->setup.kind->retire_offspring(&recorder->setup);
     struct verdicts verdicts = writer_finish(recorder->setup.writer);
     known_code_free(recorder->setup.code);
     console_show("");
@@ -132,6 +171,7 @@ int record(const struct arguments *arguments, const struct record_plan *plan)
                                            .close = collector_close,
                                            .stop = collector_stop,
                                            .left = left,
+                                           .tend = take_offspring,
                                            .check = check};
     int status = outputs_check_names(arguments, plan->kind->name);
     if (status != STATUS_DONE)
@@ -139,12 +179,15 @@ int record(const struct arguments *arguments, const struct record_plan *plan)
     struct recorder recorder = {.course = {.steps = &steps,
                                            .prepare = prepare,
                                            .begin = begin,
+                                           .consider = consider,
+                                           .close = close_offspring,
                                            .finish = finish,
                                            .immediate = plan->one_look || plan->print_instead},
                                 .plan = plan,
                                 .setup = {.kind = plan->kind,
                                           .settings = plan->settings,
                                           .find_tool = find_own_file,
+                                          .family = &recorder.course.following.family,
                                           .no_python = arguments->no_python}};
     recorder.file.in_memory = plan->one_look && !arguments->outputs.count;
     return course_run(&recorder.course, arguments);

@@ -15,7 +15,7 @@ perch_error *targets_find(struct targets *targets, const struct arguments *argum
     perch_error *error = enough_memory ? NULL : error_no_memory();
     if (!error && arguments->slurm_job)
         error = job_add_slurm_processes(&pids, arguments->slurm_job);
-    if (!error && arguments->tree)
+    if (!error && !arguments->program && (arguments->tree || arguments->follow))
         error = tree_add_descendants(&pids);
     if (!error && !(targets->members = calloc(pids.count + 1, sizeof *targets->members)))
         error = error_no_memory();
@@ -65,13 +65,26 @@ static int targets_status(const struct targets *targets, bool never_touched)
     return untouched ? STATUS_REFUSED : STATUS_FAILED;
 }
 
+/* A launcher or a helper that lacks the function, when another process has it. */
+static bool is_no_news(const struct targets *targets, const struct member *member)
+{
+    const struct arguments *arguments = targets->arguments;
+    if (perch_error_code(member->error) != PERCH_ERROR_NOT_FOUND || arguments->strict ||
+        arguments->verbosity)
+        return false;
+    for (size_t i = 0; i < targets->count; i++)
+        if (!targets->members[i].error)
+            return true;
+    return false;
+}
+
 int targets_report(const struct targets *targets)
 {
     for (size_t i = 0; i < targets->count; i++) {
         const struct member *member = &targets->members[i];
         if (member->error && targets->count == 1)
             complain("%s", perch_error_message(member->error));
-        else if (member->error)
+        else if (member->error && !is_no_news(targets, member))
             complain("skipped %d: %s", member->pid, perch_error_message(member->error));
     }
     return targets_status(targets, false);

@@ -44,8 +44,8 @@ static int run_trace(const struct arguments *arguments)
     settings.slower_than_ns = slower_than_ns == FOREVER ? 0 : MAX(slower_than_ns, 1);
     settings.patterns = patterns->items;
     settings.timeline |= outputs_need_events(arguments, false);
-    /* A new command has yet to load its plug-ins and extension modules. */
-    settings.allow_unmatched |= arguments->program != NULL;
+    /* A new command has yet to load its plug-ins, and a launcher to start its programs. */
+    settings.allow_unmatched |= arguments->program || (arguments->follow && !settings.list);
     return record(arguments, &(struct record_plan){.kind = &trace_kind,
                                                    .settings = &settings,
                                                    .print_instead =

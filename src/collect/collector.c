@@ -30,21 +30,71 @@ static void read_command(struct collector *collector)
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)words[i] < ' ')
             words[i] = ' ';
-    text_copy(collector->command, sizeof collector->command, words ? words : "", length);
+    if (length)
+        text_copy(collector->command, sizeof collector->command, words, length);
 }
 
-static void describe_process(struct collector *collector)
+void collector_describe(struct collector *collector)
 {
     struct task_stat stat = {0};
     procfs_stat(collector->pid, &stat);
     collector->start_time = stat.start_time;
-    collector->parent = stat.parent;
-    collector->rank = job_rank_of(collector->pid);
+    collector->is_forked = stat.forked_without_exec;
+    /* An orphan's true parent may be known already. */
+    collector->parent = collector->parent ? collector->parent : stat.parent;
+    long rank = job_rank_of(collector->pid);
+    collector->rank = rank < 0 ? collector->rank : rank;
     read_command(collector);
     char link[64], path[PATH_MAX];
     snprintf(link, sizeof link, "/proc/%d/exe", procfs_live_thread(collector->pid));
     ssize_t length = readlink(link, path, sizeof path);
-    collector->program = length > 0 ? must_have(strndup(path, (size_t)length)) : NULL;
+    if (length <= 0)
+        return;
+    free(collector->program);
+    collector->program = must_have(strndup(path, (size_t)length));
+}
+
+struct collector *collector_new(const struct collector_setup *setup,
+                                const struct collector_kind *kind, pid_t pid)
+{
+    struct collector *collector = must_have(calloc(1, kind->size));
+    *collector = (struct collector){.setup = setup,
+                                    .kind = kind,
+                                    .pid = pid,
+                                    .rank = -1,
+                                    .image.memory_fd = -1,
+                                    .engine = "hooks",
+                                    .force = FORCE_READ};
+    return collector;
+}
+
+void collector_copy_parent(struct collector *collector, const struct collector *parent)
+{
+    collector->parent = parent->pid;
+    collector->rank = parent->rank;
+    memcpy(collector->command, parent->command, sizeof collector->command);
+    collector->program = parent->program ? must_have(strdup(parent->program)) : NULL;
+    if (parent->space)
+        collector->space = address_space_fork(parent->space, collector->pid);
+    else
+        collector_reset_space(collector);
+}
+
+enum interest collector_await_settling(const struct collector_setup *setup,
+                                       const struct relative *relative)
+{
+    (void)setup;
+    return relative_has_settled(relative, IDLE_WORKER_AGE) ? INTEREST_START : INTEREST_LATER;
+}
+
+/* Until then, a new program lacks its libraries, of which one may be Python. */
+static void await_loader(const struct collector *collector)
+{
+    enum { LONGEST_WAIT_MS = 500 };
+    struct timeouts timeouts = timeouts_of(LONGEST_WAIT_MS, NULL, NULL);
+    struct target target;
+    error_discard(target_open(&target, collector->pid, &timeouts));
+    target_close(&target);
 }
 
 perch_error *collector_start(const struct collector_setup *setup, struct member *member,
@@ -53,17 +103,22 @@ perch_error *collector_start(const struct collector_setup *setup, struct member 
     perch_error *error = process_identify(member->pid);
     if (error)
         return error_as_refusal(error);
-    struct collector *collector = member->state = must_have(calloc(1, setup->kind->size));
-    *collector = (struct collector){.setup = setup,
-                                    .kind = setup->kind,
-                                    .pid = member->pid,
-                                    .options = *options,
-                                    .held = held,
-                                    .engine = "hooks",
-                                    .force = FORCE_READ};
-    describe_process(collector);
+    struct collector *collector = member->state = collector_new(setup, setup->kind, member->pid);
+    collector->options = *options;
+    collector->held = held;
+    collector->is_late = member->is_late;
+    collector->is_covered = member->is_covered;
+    /* Where this is refused, the kind's own start says why. */
+    error_discard(process_open(&collector->image, member->pid));
+    if (member->is_late)
+        await_loader(collector);
+    collector_describe(collector);
     collector_find_python(collector);
-    if ((error = collector->kind->start(collector))) {
+    error = collector->kind->start(collector);
+    /* What has been said of the process must be true of the program that is recorded. */
+    if (!error && member->is_late && collector->image.memory_fd >= 0)
+        error = process_check(&collector->image);
+    if (error) {
         error_discard(collector_stop(member->run, member));
         collector_free(collector);
         member->state = NULL;
@@ -96,15 +151,23 @@ static void switch_tool(const struct collector *collector, bool open)
         head->open = open;
 }
 
+void collector_open_at(struct collector *collector, uint64_t time)
+{
+    collector->opened_at = time;
+    collector->unix_offset = unix_time_ns() - now_ns();
+    writer_add(collector->setup->writer, collector);
+}
+
 void collector_open(struct run *run, struct member *member)
 {
     (void)run;
     struct collector *collector = member->state;
     if (!collector->setup->writer)
         return;
-    collector->opened_at = now_ns();
-    collector->unix_offset = unix_time_ns() - collector->opened_at;
-    writer_add(collector->setup->writer, collector);
+    if (collector->kind->find_predecessor)
+        collector->predecessor = collector->kind->find_predecessor(collector);
+    collector_open_at(collector,
+                      collector->predecessor ? collector->predecessor->opened_at : now_ns());
     name_main_thread(collector);
     switch_tool(collector, true);
     if (collector->kind->open)
@@ -133,16 +196,27 @@ static perch_error *note_end(struct collector *collector, perch_error *error)
     return error;
 }
 
+static perch_error *execed(struct collector *collector)
+{
+    return note_end(collector, error_new(PERCH_ERROR_EXECED, "process %d has begun another program",
+                                         collector->pid));
+}
+
 perch_error *collector_poll(struct run *run, struct member *member)
 {
     (void)run;
     struct collector *collector = member->state;
     struct task_stat stat;
+    if (collector->end == END_EXEC)
+        return execed(collector);
     if (collector->attachment)
         return note_end(collector, perch_attachment_poll(collector->attachment));
+    /* A child of vfork has its parent's memory, which outlasts its exec. */
+    if (collector->image.memory_fd >= 0 && !(collector->is_late && collector->is_forked))
+        return note_end(collector, process_check(&collector->image));
     if (procfs_stat(collector->pid, &stat) && stat.start_time == collector->start_time &&
         (!stat.exiting || procfs_live_thread(collector->pid)))
-        return NULL;
+        return collector->is_forked && !stat.forked_without_exec ? execed(collector) : NULL;
     return note_end(collector,
                     error_new(PERCH_ERROR_EXITED, "process %d has exited", collector->pid));
 }
@@ -207,9 +281,11 @@ void collector_free(struct collector *collector)
 {
     if (!collector)
         return;
+    collector_free_space(collector);
     if (collector->kind->release)
         collector->kind->release(collector);
     perch_attachment_free(collector->attachment);
+    process_close(&collector->image);
     collector_free_python(collector);
     for (size_t i = 0; i < COUNT_OF(collector->threads); i++)
         table_free(&collector->threads[i].ids);

@@ -8,6 +8,7 @@
 #define PERCH_COLLECT_COLLECTOR_H
 
 #include "attach/attachment.h"
+#include "collect/family.h"
 #include "collect/python.h"
 #include "collect/run.h"
 #include "collect/sample.h"
@@ -19,6 +20,7 @@
 #define DRAIN_INTERVAL (20 * MILLISECOND)
 
 struct collector;
+struct collector_setup;
 
 /* All but `start` may be NULL. */
 struct collector_kind {
@@ -32,6 +34,7 @@ struct collector_kind {
         struct collector *collector); /* before the detach, even of a failed start */
 
     /* On the loop's thread. Data counts only from `open` to `close`. */
+    struct collector *(*find_predecessor)(struct collector *collector); /* `open` retires it */
     void (*open)(struct collector *collector);
     void (*close)(struct collector *collector);
     /*
@@ -48,6 +51,13 @@ struct collector_kind {
 
     /* On either thread, when the other has let go. Also after a failed start. */
     void (*release)(struct collector *collector);
+
+    /* For the whole run, on the loop's thread. Without `consider`, each program starts at once. */
+    enum interest (*consider)(const struct collector_setup *setup, const struct relative *relative);
+    /* These three serve the processes that the kind has found by itself, which are no members. */
+    uint64_t (*take_offspring)(const struct collector_setup *setup);
+    void (*close_offspring)(const struct collector_setup *setup);
+    void (*retire_offspring)(const struct collector_setup *setup); /* after the last member */
 };
 
 /* What all the processes of a run share. */
@@ -57,6 +67,7 @@ struct collector_setup {
     perch_error *(*find_tool)(const char *name, char path[PATH_MAX]);
     struct writer *writer; /* NULL if nothing is recorded */
     struct known_code *code;
+    struct family *family;
     bool no_python;
 };
 
@@ -71,6 +82,10 @@ struct collector {
     pid_t pid, parent;
     uint64_t start_time; /* tells the process from a successor with its pid */
     long rank;
+    bool is_late, is_covered;            /* as its member is */
+    bool is_forked;                      /* it was still running its parent's program */
+    const struct collector *predecessor; /* one whose row it takes over */
+    struct process image;                /* tells of an exec where there is no attachment */
     char command[512], *program;
     struct perch_attach_options options;
     struct borrow *held;          /* the main thread of a command that has not begun */
@@ -114,6 +129,17 @@ void collector_retire(struct member *member);
 void collector_free(struct collector *collector);
 
 /* ---- For the kinds ---- */
+
+/* These four serve a process that the kind has found by itself, and which may have gone. */
+struct collector *collector_new(const struct collector_setup *setup,
+                                const struct collector_kind *kind, pid_t pid);
+void collector_copy_parent(struct collector *collector, const struct collector *parent);
+void collector_describe(struct collector *collector); /* from /proc, as far as that tells */
+void collector_open_at(struct collector *collector, uint64_t time);
+
+/* The `consider` of a kind that loads a tool. */
+enum interest collector_await_settling(const struct collector_setup *setup,
+                                       const struct relative *relative);
 
 /* Attaches a bundled tool, such as "heap". */
 MUST_CHECK perch_error *collector_attach(struct collector *collector, const char *tool,

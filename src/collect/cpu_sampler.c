@@ -33,6 +33,13 @@ static perch_error *start_timer(struct cpu_sampler *sampler, sample_handler *han
     return error;
 }
 
+static void take_if_untimed(void *context, struct raw_sample *sample)
+{
+    struct timer_source *timer = context;
+    if (!timer_source_covers(timer, sample->tid, sample->time))
+        timer->handle(timer->context, sample);
+}
+
 /* Only the tool can see Python's frames as they were at the moment of a sample. */
 static perch_error *start_for_python(struct cpu_sampler *sampler, sample_handler *handle,
                                      void *context)
@@ -40,7 +47,14 @@ static perch_error *start_for_python(struct cpu_sampler *sampler, sample_handler
     perch_error *error = start_timer(sampler, handle, context);
     enum perch_code code = perch_error_code(error);
     sampler->perf_may_help = !error;
-    if (!error || code == PERCH_ERROR_CANCELLED || code == PERCH_ERROR_EXITED)
+    /* Its children inherit perf's events, but no timer. */
+    if (!error && (sampler->settings->rings.follows || sampler->collector->is_covered)) {
+        sampler->perf_may_help = false;
+        sampler->timer->has_help =
+            error_discard(start_perf(sampler, take_if_untimed, sampler->timer));
+    }
+    if (!error || code == PERCH_ERROR_CANCELLED || code == PERCH_ERROR_EXITED ||
+        code == PERCH_ERROR_EXECED)
         return error;
     collector_forgo_python(sampler->collector, perch_error_message(error));
     sampler->collector->engine = "perf";
@@ -66,13 +80,6 @@ perch_error *cpu_sampler_start(struct cpu_sampler *sampler, struct collector *co
         perch_error_free(error);
     }
     return start_timer(sampler, handle, context);
-}
-
-static void take_if_untimed(void *context, struct raw_sample *sample)
-{
-    struct timer_source *timer = context;
-    if (!timer_source_covers(timer, sample->tid, sample->time))
-        timer->handle(timer->context, sample);
 }
 
 /* Threads that block the signal, or end before they get a timer, are left to perf. */

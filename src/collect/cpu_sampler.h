@@ -2,7 +2,7 @@
 #ifndef PERCH_COLLECT_CPU_SAMPLER_H
 #define PERCH_COLLECT_CPU_SAMPLER_H
 
-#include "collect/perf_source.h"
+#include "collect/lineage.h"
 #include "collect/timer_source.h"
 
 /* One for a whole run. */
@@ -10,6 +10,7 @@ struct cpu_settings {
     uint64_t frequency;
     const char *engine; /* "perf", "timer", or NULL for the best */
     struct perf_rings rings;
+    struct lineage lineage; /* used if the rings point to it */
     _Atomic bool some_lack_kernel;
 };
 

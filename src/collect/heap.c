@@ -293,4 +293,5 @@ const struct collector_kind heap_kind = {.name = "heap",
                                          .take = take,
                                          .save = save,
                                          .verdict = verdict,
-                                         .release = release};
+                                         .release = release,
+                                         .consider = collector_await_settling};

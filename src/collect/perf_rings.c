@@ -1,5 +1,6 @@
 #include "collect/perf_rings.h"
 
+#include "process/procfs.h"
 #include "wire/stream.h"
 
 #include <errno.h>
@@ -24,10 +25,11 @@ enum {
 
 static struct perf_event_attr attributes_for(const struct perf_rings *rings, uint64_t period_ns)
 {
+    bool samples = period_ns != NO_SAMPLES;
     return (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof(struct perf_event_attr),
-        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .config = samples ? PERF_COUNT_SW_TASK_CLOCK : PERF_COUNT_SW_DUMMY,
         .sample_period = period_ns,
         .sample_type =
             PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
@@ -39,8 +41,10 @@ static struct perf_event_attr attributes_for(const struct perf_rings *rings, uin
         .inherit_thread = rings->inherits_by_thread,
         .exclude_kernel = !rings->includes_kernel,
         .exclude_hv = 1,
-        .mmap = 1,
-        .mmap2 = 1,
+        .inherit_stat = samples && rings->follows,
+        .task = 1,
+        .mmap = samples,
+        .mmap2 = samples,
         .comm = 1,
         .comm_exec = 1,
         .sample_id_all = 1,
@@ -87,7 +91,9 @@ static void close_rings(struct perf_rings *rings)
 /* Returns an errno. ENODEV is for a processor that is offline, or for all if there is no perf. */
 static int open_rings(struct perf_rings *rings, int processors, uint64_t period_ns)
 {
-    rings->includes_kernel = rings->counts_losses = rings->inherits_by_thread = true;
+    rings->includes_kernel = true;
+    /* A count for each event would mix up a process with its descendants. */
+    rings->counts_losses = rings->inherits_by_thread = !rings->follows;
     for (int processor = 0; processor < processors; processor++) {
         int fd = open_owner(rings, processor, period_ns);
         if (fd < 0 && errno == ENODEV)
@@ -107,9 +113,10 @@ static int open_rings(struct perf_rings *rings, int processors, uint64_t period_
 
 static int make_rings(struct perf_rings *rings, uint64_t period_ns)
 {
-    size_t processors = (size_t)sysconf(_SC_NPROCESSORS_CONF), size = MODEST_RING;
-    while (size < LARGEST_RING && size / LARGEST_SAMPLE * period_ns < RING_TIME &&
-           2 * size * processors <= ALL_RINGS)
+    size_t processors = (size_t)sysconf(_SC_NPROCESSORS_CONF),
+           size = period_ns == NO_SAMPLES ? SMALLEST_RING : MODEST_RING;
+    while (period_ns != NO_SAMPLES && size < LARGEST_RING &&
+           size / LARGEST_SAMPLE * period_ns < RING_TIME && 2 * size * processors <= ALL_RINGS)
         size *= 2;
     int failure = ENOMEM;
     for (; failure == ENOMEM && size >= SMALLEST_RING; size /= 2) {
@@ -139,7 +146,7 @@ void perf_rings_leave(struct perf_rings *rings)
     pthread_mutex_unlock(&rings->lock);
 }
 
-int perf_rings_open_event(const struct perf_rings *rings, const struct perf_ring *ring, pid_t tid,
+static int open_into_ring(const struct perf_rings *rings, const struct perf_ring *ring, pid_t tid,
                           uint64_t period_ns)
 {
     int fd = open_event(attributes_for(rings, period_ns), tid, ring->processor);
@@ -149,6 +156,28 @@ int perf_rings_open_event(const struct perf_rings *rings, const struct perf_ring
     close(fd);
     errno = failure;
     return -1;
+}
+
+/* A thread may end, and a processor go offline, at any time. */
+int perf_rings_open_events(const struct perf_rings *rings, pid_t pid, uint64_t period_ns,
+                           int **events, size_t *count)
+{
+    struct pid_list threads;
+    int failure = procfs_list(&threads, "/proc/%d/task", pid) ? 0 : errno;
+    int excuse = ESRCH;
+    size_t before = *count;
+    for (size_t i = 0; !failure && i < threads.count * rings->count; i++) {
+        int fd = open_into_ring(rings, &rings->items[i % rings->count],
+                                threads.ids[i / rings->count], period_ns);
+        if (fd >= 0)
+            *MUST_APPEND(*events, *count) = fd;
+        else if (errno == ESRCH || errno == ENODEV)
+            excuse = errno;
+        else
+            failure = errno;
+    }
+    pid_list_free(&threads);
+    return failure || *count > before ? failure : excuse;
 }
 
 /* ---- Reading ---- */

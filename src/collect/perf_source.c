@@ -1,5 +1,6 @@
 #include "collect/perf_source.h"
 
+#include "collect/lineage.h"
 #include "collect/unwinding.h"
 
 #include <errno.h>
@@ -18,25 +19,10 @@ static perch_error *explain(int number)
     return error_system(number, "perf cannot sample the target (try --engine timer)");
 }
 
-/* Returns an errno. A thread may end, and a processor go offline, at any time. */
 static int open_events(struct perf_source *perf)
 {
-    const struct perf_rings *rings = perf->rings;
-    struct pid_list threads;
-    int failure = procfs_list(&threads, "/proc/%d/task", perf->collector->pid) ? 0 : errno;
-    int excuse = ESRCH;
-    for (size_t i = 0; !failure && i < threads.count * rings->count; i++) {
-        int fd = perf_rings_open_event(rings, &rings->items[i % rings->count],
-                                       threads.ids[i / rings->count], perf->period_ns);
-        if (fd >= 0)
-            *MUST_APPEND(perf->events, perf->event_count) = fd;
-        else if (errno == ESRCH || errno == ENODEV)
-            excuse = errno;
-        else
-            failure = errno;
-    }
-    pid_list_free(&threads);
-    return failure || perf->event_count ? failure : excuse;
+    return perf_rings_open_events(perf->rings, perf->collector->pid, perf->period_ns, &perf->events,
+                                  &perf->event_count);
 }
 
 perch_error *perf_source_start(struct perf_source *perf)
@@ -45,7 +31,7 @@ perch_error *perf_source_start(struct perf_source *perf)
     if (failure)
         return error_as_refusal(explain(failure));
     struct maps maps;
-    failure = open_events(perf);
+    failure = perf->collector->is_covered ? 0 : open_events(perf);
     perch_error *error = failure ? explain(failure) : maps_read(&maps, perf->collector->pid);
     if (error)
         perf_source_release(perf);
@@ -60,23 +46,40 @@ static void switch_events(const struct perf_source *perf, unsigned long request)
         ioctl(perf->events[i], request, 0);
 }
 
+static void close_events(struct perf_source *perf)
+{
+    while (perf->event_count)
+        close(perf->events[--perf->event_count]);
+}
+
 void perf_source_open(struct perf_source *perf)
 {
+    struct perf_rings *rings = perf->rings;
+    bool covered = rings->lineage && lineage_join(rings->lineage, perf);
+    /* A child born since the start has inherited them unannounced, and will get its own. */
+    if (covered || rings->follows)
+        close_events(perf);
+    int failure = covered || perf->event_count ? 0 : open_events(perf);
+    if (failure && failure != ESRCH && failure != ENOENT)
+        collector_note(perf->collector, "perf could not sample it: %s", strerror(failure));
     table_add(&perf->rings->sources, (uint64_t)perf->collector->pid)->value = (uintptr_t)perf;
     /* A disabled event tells of no mapping. */
     perf->maps_are_stale = true;
     switch_events(perf, PERF_EVENT_IOC_ENABLE);
+    if (rings->follows)
+        lineage_keep_events(rings->lineage, perf);
 }
 
 void perf_source_close(struct perf_source *perf)
 {
-    switch_events(perf, PERF_EVENT_IOC_DISABLE);
+    const struct lineage *lineage = perf->rings->lineage;
+    if (!lineage || lineage->is_closed || perf->collector->end != END_EXEC)
+        switch_events(perf, PERF_EVENT_IOC_DISABLE);
 }
 
 void perf_source_release(struct perf_source *perf)
 {
-    for (size_t i = 0; i < perf->event_count; i++)
-        close(perf->events[i]);
+    close_events(perf);
     free(perf->events);
     table_free(&perf->throttled_since);
     perf_rings_leave(perf->rings);
@@ -112,7 +115,7 @@ struct lost_record {
 /* A ring's count covers all its processes. A kernel since 6.0 also keeps one for each event. */
 static void take_loss(struct perf_source *perf, const struct lost_record *record, uint64_t time)
 {
-    if (!perf->rings->counts_losses) {
+    if (!perf->rings->counts_losses || !perf->event_count) {
         perf->lost += record->count;
     } else if (time - perf->losses_read_at > SECOND) {
         perf->losses_read_at = time;
@@ -147,15 +150,21 @@ static bool any_ring_owes_count(const struct perf_rings *rings)
     return false;
 }
 
-void perf_source_finish(struct perf_source *perf)
+void perf_source_withdraw(struct perf_source *perf)
 {
     struct perf_rings *rings = perf->rings;
     struct entry *entry = table_find(&rings->sources, (uint64_t)perf->collector->pid);
     if (entry && entry->value == (uintptr_t)perf)
         table_remove(&rings->sources, entry);
-    if (rings->counts_losses) {
+}
+
+void perf_source_finish(struct perf_source *perf)
+{
+    struct perf_rings *rings = perf->rings;
+    perf_source_withdraw(perf);
+    if (rings->counts_losses && perf->event_count) {
         perf->lost = read_totals(perf).lost;
-    } else if (any_ring_owes_count(rings)) {
+    } else if (perf->event_count && any_ring_owes_count(rings)) {
         uint64_t due = read_totals(perf).running_ns / perf->period_ns;
         uint64_t known = perf->received + perf_source_dropped(perf);
         perf->lost += due - MIN(due, known);
@@ -169,6 +178,8 @@ void perf_source_finish(struct perf_source *perf)
     if (!rings->includes_kernel)
         collector_note(perf->collector,
                        "time in the kernel is not counted; that takes root, or --engine timer");
+    if (rings->lineage && perf->collector->end == END_EXEC)
+        lineage_keep_events(rings->lineage, perf);
 }
 
 /* ---- Records ---- */
@@ -201,17 +212,7 @@ static void take_sample(struct perf_source *perf, const struct sample_record *re
     perf->handle(perf->context, &sample);
 }
 
-struct mapping_record {
-    struct perf_event_header header;
-    uint32_t pid, tid;
-    uint64_t start, length, offset;
-    uint32_t major, minor;
-    uint64_t inode, inode_generation;
-    uint32_t protection, flags;
-    char path[];
-};
-
-static struct mapping mapping_of(const struct mapping_record *record)
+static struct mapping mapping_of(const struct perf_mapping_record *record)
 {
     return (struct mapping){.range = {record->start, record->start + record->length},
                             .offset = record->offset,
@@ -220,31 +221,19 @@ static struct mapping mapping_of(const struct mapping_record *record)
                             .path = record->path};
 }
 
-struct name_record {
-    struct perf_event_header header;
-    uint32_t pid, tid;
-    char name[];
-};
-
-static void take_name(struct perf_source *perf, const struct name_record *record)
+struct perf_source *perf_source_of(const struct perf_rings *rings, uint32_t pid)
 {
-    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
-        collector_reset_space(perf->collector);
-    collector_name_thread(perf->collector, (pid_t)record->tid, record->name);
-}
-
-/* Before Linux 5.13, a target's children inherit its events. Their records belong to nobody. */
-static struct perf_source *source_of(const struct perf_rings *rings,
-                                     const struct perf_record *record)
-{
-    const struct entry *entry =
-        record->origin.pid ? table_find(&rings->sources, record->origin.pid) : NULL;
+    const struct entry *entry = pid ? table_find(&rings->sources, pid) : NULL;
     return entry ? (struct perf_source *)entry->value : NULL;
 }
 
-static void take_record(void *rings, const struct perf_record *record)
+/* Before Linux 5.13, a target's children inherit its events. Their records belong to nobody. */
+static void take_record(void *context, const struct perf_record *record)
 {
-    struct perf_source *perf = source_of(rings, record);
+    struct perf_rings *rings = context;
+    if (rings->lineage && lineage_see(rings->lineage, record))
+        return;
+    struct perf_source *perf = perf_source_of(rings, record->origin.pid);
     const void *body = record->header;
     uint32_t type = record->header->type;
     if (!perf)
@@ -256,8 +245,12 @@ static void take_record(void *rings, const struct perf_record *record)
     } else if (type == PERF_RECORD_MMAP2) {
         struct mapping mapping = mapping_of(body);
         address_space_map(perf->collector->space, &mapping);
+    } else if (perf_record_is_exec(record)) {
+        perf->collector->end = END_EXEC;
+        perf_source_withdraw(perf);
     } else if (type == PERF_RECORD_COMM) {
-        take_name(perf, body);
+        const struct perf_name_record *name = body;
+        collector_name_thread(perf->collector, (pid_t)name->tid, name->name);
     } else if (type == PERF_RECORD_LOST) {
         take_loss(perf, body, record->origin.time);
     } else if (type == PERF_RECORD_THROTTLE || type == PERF_RECORD_UNTHROTTLE) {
@@ -268,7 +261,7 @@ static void take_record(void *rings, const struct perf_record *record)
 /* Maps that were just read are ahead of the records, so what lay there earlier is not known. */
 static void forget_later_mapping(void *rings, const struct perf_record *record)
 {
-    struct perf_source *perf = source_of(rings, record);
+    struct perf_source *perf = perf_source_of(rings, record->origin.pid);
     if (perf && perf->maps_are_stale && record->header->type == PERF_RECORD_MMAP2)
         address_space_forget(perf->collector->space,
                              mapping_of((const void *)record->header).range);
@@ -284,7 +277,7 @@ static struct perf_source *next_source(const struct perf_rings *rings, size_t *c
     return NULL;
 }
 
-static void read_rings(struct perf_rings *rings)
+void perf_sources_read(struct perf_rings *rings)
 {
     struct perf_source *perf;
     bool any_stale = false;
@@ -302,13 +295,19 @@ static void read_rings(struct perf_rings *rings)
         perf->maps_are_stale = gap;
 }
 
-uint64_t perf_source_take(struct perf_source *perf)
+uint64_t perf_sources_read_if_due(struct perf_rings *rings, uint64_t period_ns)
 {
-    struct perf_rings *rings = perf->rings;
-    uint64_t ring_time = rings->size / PERF_STACK_BYTES * perf->period_ns;
+    uint64_t ring_time = rings->size / PERF_STACK_BYTES * period_ns;
     uint64_t interval = MIN(DRAIN_INTERVAL, MAX(ring_time / 4, MILLISECOND / 2));
     /* Another process's take may just have done it. */
-    if (rings->looked_at < perf->collector->closed_at || now_ns() - rings->looked_at > interval / 2)
-        read_rings(rings);
+    if (now_ns() - rings->looked_at > interval / 2)
+        perf_sources_read(rings);
     return interval;
+}
+
+uint64_t perf_source_take(struct perf_source *perf)
+{
+    if (perf->rings->looked_at < perf->collector->closed_at)
+        perf_sources_read(perf->rings);
+    return perf_sources_read_if_due(perf->rings, perf->period_ns);
 }

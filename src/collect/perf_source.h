@@ -33,4 +33,14 @@ void perf_source_release(struct perf_source *perf);
 
 uint64_t perf_source_dropped(const struct perf_source *perf);
 
+/* ---- For lineage.c ---- */
+
+struct perf_source *perf_source_of(const struct perf_rings *rings, uint32_t pid);
+
+/* It gets no more records. */
+void perf_source_withdraw(struct perf_source *perf);
+
+void perf_sources_read(struct perf_rings *rings);
+uint64_t perf_sources_read_if_due(struct perf_rings *rings, uint64_t period_ns);
+
 #endif

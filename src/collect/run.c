@@ -7,8 +7,9 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
-/* A pidfd tells of an exit at once. Polling finds the other ends, and serves older kernels. */
-#define POLL_INTERVAL (100 * MILLISECOND)
+/* A pidfd tells of an exit at once. Polling finds an exec or a detach, and serves older kernels. */
+#define POLL_INTERVAL (10 * MILLISECOND)
+#define POLL_INTERVAL_PER_MEMBER (200 * MICROSECOND)
 
 enum { MOST_LATE_STARTS = 16, OWN_DESCRIPTORS = 2 };
 
@@ -52,6 +53,8 @@ static perch_error *enlist(struct run *run, struct member *member)
     *slot = member;
     *member = (struct member){.pid = member->pid,
                               .state = member->state,
+                              .is_covered = member->is_covered,
+                              .is_late = run->is_open,
                               .run = run,
                               .phase = MEMBER_QUEUED,
                               .pidfd = -1};
@@ -90,6 +93,7 @@ static void prepare_member(struct run *run, struct member *member)
 static void open_member(struct run *run, struct member *member)
 {
     member->phase = MEMBER_OPEN;
+    member->was_open = true;
     if (run->steps->open)
         run->steps->open(run, member);
 }
@@ -164,7 +168,10 @@ static void begin_late_start(struct run *run, struct member *member)
         member->error = error_system(errno, "cannot start on process %d", member->pid);
         return;
     }
-    if ((member->error = thread_start(&member->starter, start_late, member))) {
+    /* The new thread sets the member's error, perhaps before this call returns. */
+    perch_error *error = thread_start(&member->starter, start_late, member);
+    if (error) {
+        member->error = error;
         if (!run->starting)
             close(run->started_fd);
         return;
@@ -246,15 +253,16 @@ perch_error *run_watch(struct run *run, uint64_t duration_ns)
     uint64_t end = run->opened_at + MIN(duration_ns, UINT64_MAX - run->opened_at);
     uint64_t poll_at = now_ns() + POLL_INTERVAL;
     perch_error *error = NULL;
-    while (!error && run->count && !is_interrupted(run)) {
+    while (!error && (run->count || run->expects_more) && !is_interrupted(run)) {
         bool exited = false;
-        error = sleep_until(run, MIN(end, poll_at), &exited);
+        uint64_t wake_at = MIN(end, run->steps->tend ? MIN(poll_at, run->tend_at) : poll_at);
+        error = sleep_until(run, wake_at, &exited);
         uint64_t now = now_ns();
         if (error || now >= end)
             break;
         bool poll_all = exited || now >= poll_at;
         if (poll_all)
-            poll_at = now + POLL_INTERVAL;
+            poll_at = now + MAX(POLL_INTERVAL, run->count * POLL_INTERVAL_PER_MEMBER);
         /* A round of many busy members must not outlast the window. */
         for (size_t i = 0; i < run->count && now_ns() < end;) {
             if (serve(run, run->members[i], now, poll_all))
@@ -262,6 +270,8 @@ perch_error *run_watch(struct run *run, uint64_t duration_ns)
             else
                 run->steps->left(run, unlist(run, i));
         }
+        if (run->steps->tend && now >= run->tend_at)
+            run->tend_at = now + run->steps->tend(run);
         error = run->steps->check ? run->steps->check(run) : NULL;
     }
     return error;

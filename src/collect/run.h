@@ -17,12 +17,14 @@ struct member {
     pid_t pid;
     perch_error *error; /* of the latest step; its owner frees it */
     void *state;        /* the steps' own */
+    bool is_covered;    /* it is being recorded already, so a start can only add to that */
 
     /* The loop's own. */
     struct run *run;
     enum member_phase phase;
     pthread_t starter;
     _Atomic bool start_is_over;
+    bool is_late, was_open;
     int pidfd;
     uint64_t take_at;
 };
@@ -44,6 +46,7 @@ struct run_steps {
     void (*close)(struct run *run, struct member *member);
     uint64_t (*take)(struct run *run, struct member *member); /* returns the time until the next */
     perch_error *(*check)(struct run *run); /* once a round; an error ends the run */
+    uint64_t (*tend)(struct run *run); /* like `take`, for the whole run; it may call run_add */
 };
 
 struct run {
@@ -52,6 +55,8 @@ struct run {
     /* The descriptor, or -1, becomes readable when the function, or NULL, has news. */
     bool (*is_interrupted)(void);
     int interrupt_fd;
+    bool expects_more; /* the run goes on even without members */
+    uint64_t tend_at;
 
     struct member **members;
     size_t count;

@@ -116,6 +116,11 @@ static void add_process(struct collector *collector, const void *bytes, size_t s
     *(struct collector **)must_have(
         array_append(&writer->collectors, &writer->count, sizeof(void *))) = collector;
     collector->recording = writer->recording;
+    if (collector->predecessor) {
+        collector->process = collector->predecessor->process;
+        recording_set_engine(writer->recording, collector->process, collector->engine);
+        return;
+    }
     struct process_start start = {.kind = collector->kind->name,
                                   .engine = collector->engine,
                                   .host = host_name(),

@@ -1,6 +1,7 @@
 #include "process/procfs.h"
 
 #include "base/text.h"
+#include "base/wait.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -130,13 +131,18 @@ bool procfs_stat(pid_t tid, struct task_stat *stat)
         return false;
     const char *rest = strrchr(line, ')');
     unsigned flags;
-    if (!rest || sscanf(rest,
-                        ") %c %d %*d %*d %*d %*d %u %*u %*u %*u %*u %*u %*u %*d %*d %*d %*d "
-                        "%*d %*d %" SCNu64,
-                        &stat->state, &stat->parent, &flags, &stat->start_time) != 4) {
+    uint64_t user_ticks;
+    if (!rest ||
+        sscanf(rest,
+               ") %c %d %*d %d %*d %*d %u %*u %" SCNu64 " %*u %*u %" SCNu64
+               " %*u %*d %*d %*d %*d %d %*d %" SCNu64 " %*u %*d %*u %" SCNu64 " %*u %" SCNu64,
+               &stat->state, &stat->parent, &stat->session, &flags, &stat->children_faults,
+               &user_ticks, &stat->thread_count, &stat->start_time, &stat->code_start,
+               &stat->stack_start) != 10) {
         errno = ESRCH;
         return false;
     }
+    stat->user_ns = user_ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     stat->kernel_thread = flags & FLAG_KERNEL_THREAD;
     stat->exiting = flags & FLAG_EXITING;
     stat->forked_without_exec = flags & FLAG_FORKED_WITHOUT_EXEC;

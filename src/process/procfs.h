@@ -26,9 +26,11 @@ struct task_status {
 
 struct task_stat {
     char state;
-    pid_t parent;
+    pid_t parent, session;
+    int thread_count;
     bool kernel_thread, exiting, forked_without_exec;
-    uint64_t start_time;
+    uint64_t start_time, user_ns, children_faults;
+    uint64_t code_start, stack_start; /* these take the permission to debug it */
 };
 
 /* Both take the id of any thread. */

@@ -36,6 +36,11 @@ void recording_update_process(struct recording *recording, int64_t process,
            process);
 }
 
+void recording_set_engine(struct recording *recording, int64_t process, const char *engine)
+{
+    db_run(recording, "UPDATE processes SET engine = ? WHERE id = ?", "ti", engine, process);
+}
+
 void recording_name_thread(struct recording *recording, int64_t process, int64_t tid,
                            const char *name)
 {

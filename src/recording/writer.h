@@ -39,6 +39,8 @@ int64_t recording_add_process(struct recording *recording, const struct process_
 void recording_update_process(struct recording *recording, int64_t process,
                               const struct process_progress *progress);
 
+void recording_set_engine(struct recording *recording, int64_t process, const char *engine);
+
 /* A later name replaces an earlier one. */
 void recording_name_thread(struct recording *recording, int64_t process, int64_t tid,
                            const char *name);

@@ -124,4 +124,5 @@ const struct collector_kind trace_kind = {.name = "trace",
                                           .copy = trace_copy_timeline,
                                           .save = save,
                                           .verdict = verdict,
-                                          .release = release};
+                                          .release = release,
+                                          .consider = collector_await_settling};

@@ -8,13 +8,13 @@
 
 #include <math.h>
 #include <sys/stat.h>
-#include <time.h>
 
 enum {
     LOOKS_UNTIL_IDLE = 5,
     IDLE_LOOKS_PER_SECOND = 20000,
     REST_PER_ROUND_COST = 5, /* whatever the threads do, looks get a fifth of a core at most */
 };
+#define EXEC_TIME (5 * MILLISECOND)
 #define MAPS_INTERVAL (250 * MILLISECOND)
 
 struct wall_collector {
@@ -131,21 +131,10 @@ static void drop(struct wall_collector *self, size_t index)
     self->followers[index] = self->followers[--self->count];
 }
 
-/* Without perf, nothing tells of an exec or of a library that has come or gone. */
+/* Without perf, nothing tells of a library that has come or gone. */
 static void follow_program(struct wall_collector *self)
 {
     struct observer *observer = &self->observer;
-    perch_error *change = process_check(&observer->process);
-    struct process renewed;
-    if (perch_error_code(change) == PERCH_ERROR_EXECED &&
-        error_discard(process_open(&renewed, self->base.pid))) {
-        process_close(&observer->process);
-        observer->process = renewed;
-        observer->maps_due_at = self->maps_read_at = 0;
-        collector_free_python(&self->base);
-        collector_find_python(&self->base);
-    }
-    perch_error_free(change);
     equip_observer(&self->base, observer);
     if (!self->has_sampler && now_ns() - self->maps_read_at >= MAPS_INTERVAL &&
         observer_refresh_maps(observer)) {
@@ -215,17 +204,10 @@ static void look_at_threads(struct wall_collector *self, bool last)
     report_force(&self->base, &self->observer);
 }
 
-static uint64_t own_cpu_time(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
-}
-
 /* Rounds come at uneven times, so that they do not fall into step with the program's timers. */
 static void begin_round(struct wall_settings *settings, uint64_t now)
 {
-    uint64_t cpu_time = own_cpu_time(), period = SECOND / settings->cpu.frequency;
+    uint64_t cpu_time = thread_cpu_time_ns(), period = SECOND / settings->cpu.frequency;
     /* The first rounds open files, which says nothing of the later ones. */
     if (settings->round > LOOKS_UNTIL_IDLE)
         settings->round_cost_ns +=
@@ -331,8 +313,20 @@ static void release(struct collector *collector)
     free(self->followers);
 }
 
+/* Most forks lead straight to an exec, which is worth waiting for. */
+static enum interest consider(const struct collector_setup *setup, const struct relative *relative)
+{
+    const struct wall_settings *settings = setup->settings;
+    if (strcmp(settings->cpu.engine, "timer") == 0)
+        return collector_await_settling(setup, relative);
+    bool may_exec =
+        relative->stat.forked_without_exec && !relative_has_settled(relative, EXEC_TIME);
+    return may_exec ? INTEREST_LATER : INTEREST_START;
+}
+
 #define STEPS                                                                                      \
     .size = sizeof(struct wall_collector), .unwinds = true, .start = start, .open = open_window,   \
-    .take = take, .close = close_window, .finish = finish, .release = release
+    .take = take, .close = close_window, .finish = finish, .release = release,                     \
+    .consider = consider
 
 const struct collector_kind wall_kind = {.name = "wall", STEPS}, why_kind = {.name = "why", STEPS};
