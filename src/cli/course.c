@@ -15,7 +15,7 @@ void course_member_left(struct run *run, struct member *member)
 {
     struct course *course = run->context;
     const perch_error *error = member->error;
-    if (!error || (member->is_late && !member->was_open))
+    if (!error || (member->is_followed && !member->was_open))
         return;
     enum perch_code code = perch_error_code(error);
     if (!is_natural_end(error)) {

@@ -12,7 +12,7 @@ static enum standing offer(void *context, const struct relative *relative)
     if (interest == INTEREST_NONE || interest == INTEREST_LATER)
         return interest == INTEREST_NONE ? RELATIVE_PASSED : RELATIVE_WAITING;
     struct member *member = must_have(malloc(sizeof *member));
-    *member = (struct member){.pid = relative->pid, .is_covered = interest == INTEREST_ADD};
+    *member = (struct member){.pid = relative->pid, .is_followed = true, .is_covered = interest == INTEREST_ADD};
     if (error_discard(run_add(&course->run, member)))
         return RELATIVE_SERVED;
     free(member);
@@ -53,7 +53,10 @@ static void left(struct run *run, struct member *member)
 {
     struct course *course = run->context;
     struct following *following = &course->following;
+    bool is_ours = member->is_followed || !member->is_late;
     course->steps->left(run, member);
+    if (!is_ours)
+        return;
     const struct relative *relative = family_find(&following->family, member->pid);
     bool was_forked = relative && relative->stat.forked_without_exec;
     /* Whatever made a late start fail, the process may yet exec a program that is wanted. */

@@ -17,7 +17,7 @@ static const struct option_entry options[] = {
 static int run_why(const struct arguments *given)
 {
     struct arguments arguments = *given;
-    arguments.tree = true;
+    arguments.follow = true;
     if (arguments.duration_ns == FOREVER)
         arguments.duration_ns = DEFAULT_DURATION;
     uint64_t interval = arguments.duration_ns / READINGS_PER_WINDOW;

@@ -53,6 +53,7 @@ static perch_error *enlist(struct run *run, struct member *member)
     *slot = member;
     *member = (struct member){.pid = member->pid,
                               .state = member->state,
+                              .is_followed = member->is_followed,
                               .is_covered = member->is_covered,
                               .is_late = run->is_open,
                               .run = run,

@@ -17,6 +17,7 @@ struct member {
     pid_t pid;
     perch_error *error; /* of the latest step; its owner frees it */
     void *state;        /* the steps' own */
+    bool is_followed;   /* it stands for a new program among the targets' family */
     bool is_covered;    /* it is being recorded already, so a start can only add to that */
 
     /* The loop's own. */
