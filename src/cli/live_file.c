@@ -27,6 +27,8 @@ static perch_error *check_writable(const char *pattern, const struct targets *ta
         *single = i == 0;
         memcpy(previous, path, sizeof previous);
     }
+    if (targets->arguments->follow && (strstr(pattern, "%p") || strstr(pattern, "%r")))
+        *single = false;
     return NULL;
 }
 

@@ -10,4 +10,7 @@ MUST_CHECK perch_error *job_add_slurm_processes(struct pid_list *list, const cha
 /* The rank that a launcher gave the process, or -1. */
 long job_rank_of(pid_t pid);
 
+/* The ancestor that gave it that rank, or 0. */
+pid_t job_launcher_of(pid_t pid);
+
 #endif

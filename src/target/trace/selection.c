@@ -53,17 +53,47 @@ static bool is_runtime(const struct library *library)
     return library->is_program || matches_any(globs, library_name(library));
 }
 
+/* Fortran's MPI_Send is mpi_send_, mpi_send__, mpi_send_f08_ or mpi_send_f08ts_. */
+static bool matches_fortran_binding(const char *glob, const char *name)
+{
+    static const char *const endings[] = {"*_f08ts_", "*_f08_", "*__", "*_", NULL};
+    char plain[64];
+    const char *const *ending = endings;
+    if (!starts_with(glob, "MPI") || !starts_with(name, "mpi") || strlen(name) >= sizeof plain)
+        return false;
+    while (*ending && !matches_simple(*ending, name))
+        ending++;
+    if (!*ending)
+        return false;
+    *(stpcpy(plain, name) - strlen(*ending + 1)) = '\0';
+    return libc_fnmatch(glob, plain, FNM_CASEFOLD) == 0;
+}
+
+static bool matches_name(const char *glob, const char *name)
+{
+    return libc_fnmatch(glob, name, 0) == 0 || matches_fortran_binding(glob, name);
+}
+
+/* A binding that goes on to the C function would count the same call again. */
+static bool is_inside_mpi_binding(const struct pattern *pattern, const struct import *import)
+{
+    return starts_with(pattern->function, "MPI") && !import->importer->is_program &&
+           (library_defines(import->importer, "mpi_init_") ||
+            library_defines(import->importer, "mpi_init_f08_"));
+}
+
 bool selection_may_have(const char *name)
 {
     for (size_t i = 0; i < pattern_count; i++)
-        if (!patterns[i].excludes && libc_fnmatch(patterns[i].function, name, 0) == 0)
+        if (!patterns[i].excludes && matches_name(patterns[i].function, name))
             return true;
     return !has_inclusions || (has_demangled_matches && *name == '_');
 }
 
 static bool pattern_matches(const struct pattern *pattern, const struct import *import)
 {
-    return libc_fnmatch(pattern->function, import->name, 0) == 0 &&
+    return matches_name(pattern->function, import->name) &&
+           !is_inside_mpi_binding(pattern, import) &&
            (!pattern->library ||
             (import->definer &&
              libc_fnmatch(pattern->library, library_name(import->definer), 0) == 0));
