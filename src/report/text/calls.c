@@ -1,5 +1,5 @@
 /* The terminal's tables for traced calls. */
-#include "report/report.h"
+#include "report/text/workers.h"
 
 #include <inttypes.h>
 
@@ -111,12 +111,19 @@ static void print_by_process(struct report *report)
 {
     fprintf(report->file, "\nBy process:\n%11s %9s  %s\n", "calls", "in calls", "process");
     sqlite3_stmt *row = calls_by_process(report->recording);
-    for (size_t shown = 0; db_next(report->recording, row);) {
+    AUTO_FREE struct process_total *totals = NULL;
+    size_t count = 0;
+    while (db_next(report->recording, row)) {
         const struct process_row *process = processes_find(&report->processes, db_int(row, 0));
-        if (!process->kind_has_calls || (shown++ >= MOST_PROCESS_ROWS && report->limit >= 0))
-            continue;
-        fprintf(report->file, "%11" PRId64 " %9s  %s %.40s\n", db_int(row, 1),
-                format_time(db_int(row, 2)).text, process->label, process->command);
+        if (process->kind_has_calls)
+            *MUST_APPEND(totals, count) = (struct process_total){
+                .process = process, .value = db_int(row, 1), .second_value = db_int(row, 2)};
+    }
+    count = group_workers(report, totals, count);
+    for (size_t i = 0; i < count && (i < MOST_PROCESS_ROWS || report->limit < 0); i++) {
+        fprintf(report->file, "%11" PRId64 " %9s  ", totals[i].value,
+                format_time(totals[i].second_value).text);
+        print_workers(report->file, &totals[i]);
     }
     struct printer printer = {.report = report};
     fprintf(report->file, "\nSpread of total time between processes:\n%9s %9s %9s  %s\n", "least",

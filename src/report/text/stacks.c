@@ -1,5 +1,5 @@
 /* The terminal's tables of samples by function. */
-#include "report/report.h"
+#include "report/text/workers.h"
 
 #include <inttypes.h>
 
@@ -117,11 +117,6 @@ static void print_live_stacks(struct view *view)
     }
 }
 
-struct process_total {
-    const struct process_row *process;
-    int64_t value;
-};
-
 static int by_value(const void *left, const void *right)
 {
     const struct process_total *a = left, *b = right;
@@ -139,19 +134,21 @@ static void print_by_process(const struct view *view)
         const struct process_row *process = &report->processes.items[i];
         if (strcmp(process->kind, view->profile.kind->name) == 0)
             *MUST_APPEND(totals, count) = (struct process_total){
-                process, profile_process_total(&view->profile, process->id, view->main)};
+                .process = process,
+                .value = profile_process_total(&view->profile, process->id, view->main)};
     }
     if (count < 2)
         return;
+    count = group_workers(report, totals, count);
     qsort(totals, count, sizeof *totals, by_value);
     fprintf(report->file, "\n%s by process, most first:\n", view->main->title);
     for (size_t i = 0; i < count; i++) {
-        if (report->limit < 0 || i < MOST_PROCESSES / 2 || i + MOST_PROCESSES / 2 >= count)
-            fprintf(report->file, "%10s  %s %.40s\n",
-                    format_amount(totals[i].value, view->main->unit).text, totals[i].process->label,
-                    totals[i].process->command);
-        else if (i == MOST_PROCESSES / 2)
+        if (report->limit < 0 || i < MOST_PROCESSES / 2 || i + MOST_PROCESSES / 2 >= count) {
+            fprintf(report->file, "%10s  ", format_amount(totals[i].value, view->main->unit).text);
+            print_workers(report->file, &totals[i]);
+        } else if (i == MOST_PROCESSES / 2) {
             fprintf(report->file, "%10s  and %zu between\n", "", count - MOST_PROCESSES);
+        }
     }
 }
 
