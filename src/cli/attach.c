@@ -111,10 +111,10 @@ static perch_error *stop(struct run *run, struct member *member)
 }
 
 /* Nothing else tells an idle worker from a child that has yet to exec. */
-static enum interest consider(struct course *course, const struct relative *relative)
+static enum response consider(struct course *course, const struct relative *relative)
 {
     (void)course;
-    return relative_has_settled(relative, IDLE_WORKER_AGE) ? INTEREST_START : INTEREST_LATER;
+    return relative_has_settled(relative, IDLE_WORKER_AGE) ? RESPONSE_START : RESPONSE_LATER;
 }
 
 static void say_note(void *context, const char *text)

@@ -13,7 +13,7 @@ struct course {
     perch_error *(*begin)(struct course *course);
     perch_error *(*finish)(struct course *course); /* may be NULL */
     /* What to do about a new program. Without this step, each is started at once. */
-    enum interest (*consider)(struct course *course, const struct relative *relative);
+    enum response (*consider)(struct course *course, const struct relative *relative);
     void (*close)(struct course *course); /* as the window closes; may be NULL */
     bool immediate;                       /* stop without waiting */
 

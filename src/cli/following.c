@@ -8,11 +8,12 @@
 static enum standing offer(void *context, const struct relative *relative)
 {
     struct course *course = context;
-    enum interest interest = course->consider ? course->consider(course, relative) : INTEREST_START;
-    if (interest == INTEREST_NONE || interest == INTEREST_LATER)
-        return interest == INTEREST_NONE ? RELATIVE_PASSED : RELATIVE_WAITING;
+    enum response response = course->consider ? course->consider(course, relative) : RESPONSE_START;
+    if (response == RESPONSE_NONE || response == RESPONSE_LATER)
+        return response == RESPONSE_NONE ? RELATIVE_PASSED : RELATIVE_WAITING;
     struct member *member = must_have(malloc(sizeof *member));
-    *member = (struct member){.pid = relative->pid, .is_followed = true, .is_covered = interest == INTEREST_ADD};
+    *member = (struct member){
+        .pid = relative->pid, .is_followed = true, .is_covered = response == RESPONSE_ADD};
     if (error_discard(run_add(&course->run, member)))
         return RELATIVE_SERVED;
     free(member);

@@ -4,6 +4,8 @@
 #include "cli/console.h"
 #include "cli/course.h"
 #include "cli/live_file.h"
+#include "cli/output_names.h"
+#include "collect/nursery.h"
 #include "collect/unwinding.h"
 #include "collect/writer.h"
 
@@ -13,6 +15,8 @@ struct recorder {
     struct course course; /* first, as it is the run's context */
     const struct record_plan *plan;
     struct collector_setup setup;
+    struct nurseries nurseries;
+    struct output_names names;
     struct live_file file;
 };
 
@@ -42,6 +46,9 @@ static perch_error *prepare(struct course *course)
     if (recorder->plan->print_instead)
         return NULL;
     recorder->setup.code = known_code_new();
+    if (course->targets.arguments->follow && recorder->plan->kind->adopt)
+        recorder->setup.nurseries = &recorder->nurseries;
+    output_names_claim(&recorder->names, &course->targets);
     perch_error *error = live_file_create(&recorder->file, &course->targets);
     recorder->file.temporary &= !recorder->plan->always_saves;
     return error ? error
@@ -81,10 +88,10 @@ static perch_error *check(struct run *run)
     return writer_status(recorder->setup.writer);
 }
 
-static enum interest consider(struct course *course, const struct relative *relative)
+static enum response consider(struct course *course, const struct relative *relative)
 {
     const struct collector_setup *setup = &((struct recorder *)course)->setup;
-    return setup->kind->consider ? setup->kind->consider(setup, relative) : INTEREST_START;
+    return setup->kind->consider ? setup->kind->consider(setup, relative) : RESPONSE_START;
 }
 
 static uint64_t take_offspring(struct run *run)
@@ -157,8 +164,10 @@ static perch_error *finish(struct course *course)
     perch_error *error = has_data ? write_results(recorder, verdicts) : NULL;
     if (!has_data)
         perch_error_free(verdicts.first_bad);
-    return error_first(error,
-                       live_file_close(&recorder->file, has_data, !error && !course->failed));
+    error =
+        error_first(error, live_file_close(&recorder->file, has_data, !error && !course->failed));
+    output_names_release(&recorder->names);
+    return error;
 }
 
 int record(const struct arguments *arguments, const struct record_plan *plan)

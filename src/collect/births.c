@@ -37,10 +37,13 @@ static void take_record(void *context, const struct perf_record *record)
     const struct perf_task_record *task = (const void *)record->header;
     if (perf_record_is_birth(record)) {
         births->programs++;
+        if (births->execed[task->pid % COUNT_OF(births->execed)] == task->pid)
+            births->execed[task->pid % COUNT_OF(births->execed)] = 0;
         table_add(&births->before_exec, task->pid);
         reading->born(reading->context, (pid_t)task->pid);
     } else if (perf_record_is_exec(record)) {
         births->programs += !unlist(births, record->origin.pid);
+        births->execed[record->origin.pid % COUNT_OF(births->execed)] = record->origin.pid;
         reading->born(reading->context, (pid_t)record->origin.pid);
     } else if (record->header->type == PERF_RECORD_EXIT && task->pid == task->tid) {
         unlist(births, task->pid);

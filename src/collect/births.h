@@ -13,6 +13,7 @@ struct births {
     int *events;
     size_t event_count;
     struct table before_exec; /* the children that still run their parent's program */
+    uint32_t execed[4096];    /* recent children that have left that list so, by pid modulo this */
     uint64_t programs;        /* one for each fork and each exec; a fork and its exec are one */
 };
 

@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/text.h"
+#include "collect/nursery.h"
 #include "collect/unwinding.h"
 #include "collect/writer.h"
 #include "process/job.h"
@@ -80,11 +81,11 @@ void collector_copy_parent(struct collector *collector, const struct collector *
         collector_reset_space(collector);
 }
 
-enum interest collector_await_settling(const struct collector_setup *setup,
+enum response collector_await_settling(const struct collector_setup *setup,
                                        const struct relative *relative)
 {
     (void)setup;
-    return relative_has_settled(relative, IDLE_WORKER_AGE) ? INTEREST_START : INTEREST_LATER;
+    return relative_has_settled(relative, IDLE_WORKER_AGE) ? RESPONSE_START : RESPONSE_LATER;
 }
 
 /* Until then, a new program lacks its libraries, of which one may be Python. */
@@ -146,7 +147,7 @@ static void name_main_thread(struct collector *collector)
 
 static void switch_tool(const struct collector *collector, bool open)
 {
-    struct stream_head *head = collector->attachment ? collector->attachment->stream : NULL;
+    struct stream_head *head = collector->stream;
     if (head)
         head->open = open;
 }
@@ -169,6 +170,8 @@ void collector_open(struct run *run, struct member *member)
     collector_open_at(collector,
                       collector->predecessor ? collector->predecessor->opened_at : now_ns());
     name_main_thread(collector);
+    if (collector->nursery)
+        nursery_open(collector);
     switch_tool(collector, true);
     if (collector->kind->open)
         collector->kind->open(collector);
@@ -273,13 +276,15 @@ void collector_retire(struct member *member)
     if (collector->kind->finish)
         collector->kind->finish(collector);
     collector_finish_python(collector);
-    collector_free_space(collector);
+    /* A child that is admitted later starts from it. */
+    if (!collector->holders)
+        collector_free_space(collector);
     writer_retire(collector->setup->writer, collector);
 }
 
 void collector_free(struct collector *collector)
 {
-    if (!collector)
+    if (!collector || atomic_fetch_sub(&collector->holders, 1))
         return;
     collector_free_space(collector);
     if (collector->kind->release)
@@ -310,17 +315,34 @@ perch_error *collector_attach(struct collector *collector, const char *tool, siz
     };
     size_t call_count = COUNT_OF(calls) - (strcmp(tool, "cpu") == 0 ? 0 : TIMER_CALLS);
     struct perch_attach_options options = collector->options;
-    options.tool_options = tool_options;
-    struct attach_extras extras = {stream_size, calls, call_count, collector->held, false};
+    size_t nursery_size = collector->nursery_size = nursery_size_for(collector), count = 0;
+    char nursery_option[48], slot_option[48];
+    snprintf(nursery_option, sizeof nursery_option, "nursery=%zu", nursery_size);
+    snprintf(slot_option, sizeof slot_option, "slot=%zu", collector->slot_size);
+    AUTO_FREE const char **all_options = NULL;
+    *MUST_APPEND(all_options, count) = nursery_option;
+    *MUST_APPEND(all_options, count) = slot_option;
+    while ((*MUST_APPEND(all_options, count) = *tool_options++))
+        continue;
+    options.tool_options = all_options;
+    struct attach_extras extras = {stream_size + nursery_size, calls, call_count, collector->held,
+                                   false};
     char name[64], path[PATH_MAX];
     snprintf(name, sizeof name, "libperch-%s.so", tool);
     perch_error *error = collector->setup->find_tool(name, path);
     if (error ||
         (error = attach_tool(collector->pid, path, &options, &extras, &collector->attachment)))
         return error;
+    collector->stream = collector->attachment->stream;
+    collector->nursery = nursery_size ? (void *)((char *)collector->stream + stream_size) : NULL;
     collector->force = FORCE_LOAD;
     collector->pause_ns = collector->attachment->pause_ns;
     return NULL;
+}
+
+const struct process *collector_process(const struct collector *collector)
+{
+    return collector->attachment ? &collector->attachment->target.process : &collector->image;
 }
 
 const char *collector_filter_option(const struct collector *collector)

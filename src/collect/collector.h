@@ -53,7 +53,9 @@ struct collector_kind {
     void (*release)(struct collector *collector);
 
     /* For the whole run, on the loop's thread. Without `consider`, each program starts at once. */
-    enum interest (*consider)(const struct collector_setup *setup, const struct relative *relative);
+    enum response (*consider)(const struct collector_setup *setup, const struct relative *relative);
+    /* Sets up a forked child, whose `origin` and `stream` are set, in place of `start`. */
+    void (*adopt)(struct collector *child);
     /* These three serve the processes that the kind has found by itself, which are no members. */
     uint64_t (*take_offspring)(const struct collector_setup *setup);
     void (*close_offspring)(const struct collector_setup *setup);
@@ -68,6 +70,7 @@ struct collector_setup {
     struct writer *writer; /* NULL if nothing is recorded */
     struct known_code *code;
     struct family *family;
+    struct nurseries *nurseries; /* NULL unless forked children are to go on with the tool */
     bool no_python;
 };
 
@@ -90,6 +93,14 @@ struct collector {
     struct perch_attach_options options;
     struct borrow *held;          /* the main thread of a command that has not begun */
     perch_attachment *attachment; /* NULL if nothing runs in the target */
+
+    void *stream; /* the tool's */
+
+    /* See nursery.h. A kind that can adopt sets `slot_size` before it attaches. */
+    size_t slot_size, nursery_size;
+    struct nursery_head *nursery;
+    struct collector *origin; /* for a child in a nursery: the process that has the attachment */
+    _Atomic unsigned holders; /* each takes one more call of collector_free */
 
     /* The kind's `start` sets these. */
     const char *engine;
@@ -138,12 +149,15 @@ void collector_describe(struct collector *collector); /* from /proc, as far as t
 void collector_open_at(struct collector *collector, uint64_t time);
 
 /* The `consider` of a kind that loads a tool. */
-enum interest collector_await_settling(const struct collector_setup *setup,
+enum response collector_await_settling(const struct collector_setup *setup,
                                        const struct relative *relative);
 
 /* Attaches a bundled tool, such as "heap". */
 MUST_CHECK perch_error *collector_attach(struct collector *collector, const char *tool,
                                          size_t stream_size, const char *const *tool_options);
+
+/* For reading its memory. */
+const struct process *collector_process(const struct collector *collector);
 
 /* The option that lets a sampling tool make a system call from the program's own threads. */
 const char *collector_filter_option(const struct collector *collector);

@@ -60,15 +60,15 @@ static void release(struct collector *collector)
 }
 
 /* What perf has reached by itself is started only for the sake of Python's frames. */
-static enum interest consider(const struct collector_setup *setup, const struct relative *relative)
+static enum response consider(const struct collector_setup *setup, const struct relative *relative)
 {
     const char *engine = ((const struct cpu_settings *)setup->settings)->engine;
     bool only_perf = engine && strcmp(engine, "perf") == 0;
     if (!only_perf && !relative_has_settled(relative, UINT64_MAX))
-        return INTEREST_LATER;
+        return RESPONSE_LATER;
     if (!lineage_covers(lineage_of(setup), relative->pid))
-        return INTEREST_START;
-    return only_perf || setup->no_python ? INTEREST_NONE : INTEREST_ADD;
+        return RESPONSE_START;
+    return only_perf || setup->no_python ? RESPONSE_NONE : RESPONSE_ADD;
 }
 
 static uint64_t take_offspring(const struct collector_setup *setup)

@@ -55,7 +55,9 @@ static void add(struct family *family, pid_t pid, enum standing standing,
                 const struct task_stat *stat)
 {
     struct relative *relative = must_have(malloc(sizeof *relative));
-    *relative = (struct relative){pid, standing, *stat, now_ns(), 0};
+    struct task_status status = {.inner_id = pid};
+    procfs_status(pid, &status);
+    *relative = (struct relative){pid, status.inner_id, standing, *stat, now_ns(), 0};
     table_add(&family->relatives, (uint64_t)pid)->value = (uintptr_t)relative;
 }
 
@@ -70,6 +72,13 @@ static void add_child(void *context, pid_t pid)
         return;
     add(family, pid, RELATIVE_WAITING, &stat);
     family->programs_seen++;
+}
+
+bool family_saw_exec(struct family *family, pid_t pid)
+{
+    struct births *births = &family->births;
+    births_read(births, add_child, family);
+    return births->execed[(size_t)pid % COUNT_OF(births->execed)] == (uint32_t)pid;
 }
 
 void family_add_target(struct family *family, pid_t pid, enum standing standing)

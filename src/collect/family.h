@@ -15,7 +15,7 @@ enum standing {
 };
 
 struct relative {
-    pid_t pid;
+    pid_t pid, inner_id;
     enum standing standing;
     struct task_stat stat; /* as of the latest look, unless it is served */
     uint64_t found_at;     /* its present program */
@@ -23,11 +23,11 @@ struct relative {
 };
 
 /* What a command wants to do about a waiting relative. */
-enum interest {
-    INTEREST_NONE,
-    INTEREST_LATER,
-    INTEREST_START,
-    INTEREST_ADD, /* start it, although it is being recorded already */
+enum response {
+    RESPONSE_NONE,
+    RESPONSE_LATER,
+    RESPONSE_START,
+    RESPONSE_ADD, /* start it, although it is being recorded already */
 };
 
 /* A forked child that has not exec'd by this age is taken for a worker. */
@@ -62,6 +62,9 @@ void family_update(struct family *family);
 
 /* For a served relative whose member has left, with this error. */
 void family_release(struct family *family, pid_t pid, const perch_error *error);
+
+/* Whether a child that has just gone is known to have exec'd first. */
+bool family_saw_exec(struct family *family, pid_t pid);
 
 /* NULL if it is none. */
 const struct relative *family_find(const struct family *family, pid_t pid);

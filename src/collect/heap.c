@@ -5,6 +5,7 @@
 #include "collect/heap_mappings.h"
 #include "collect/heap_resident.h"
 #include "collect/linked_allocator.h"
+#include "collect/nursery.h"
 #include "collect/ring_reader.h"
 #include "collect/unwinding.h"
 #include "wire/heap.h"
@@ -36,6 +37,19 @@ struct heap_event {
     enum record_kind kind;
 };
 
+static void view_stream(struct heap_collector *heap, size_t size)
+{
+    heap->stream = heap->base.stream;
+    heap->mappings.collector = &heap->base;
+    ring_reader_init(&heap->reader, &heap->base, &heap->stream->ring, RING_BYTES_AT(*heap->stream),
+                     size);
+}
+
+static void adopt(struct collector *child)
+{
+    view_stream((struct heap_collector *)child, child->origin->slot_size);
+}
+
 static perch_error *start(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
@@ -52,14 +66,13 @@ static perch_error *start(struct collector *collector)
                              areas ? areas : "no-areas=1", collector_python_option(collector),
                              NULL};
     size_t size, bytes_at = RING_BYTES_AT(*heap->stream);
+    collector->slot_size = bytes_at + (collector->interval ? 4 : 16) * MIB;
     error = buffer_size_for(collector->pid, bytes_at + SMALLEST_RING_BYTES,
                             bytes_at + (collector->interval ? 16 : 64) * MIB, &size);
     if (error || (error = collector_attach(collector, "heap", size, options)))
         return error;
-    heap->stream = collector->attachment->stream;
-    heap->mappings.collector = collector;
     resident_growth_update(&heap->resident, collector->pid);
-    ring_reader_init(&heap->reader, collector, &heap->stream->ring, bytes_at, size);
+    view_stream(heap, size);
     return linked_allocator_patch(collector, &heap->patcher);
 }
 
@@ -230,7 +243,7 @@ static void save(struct collector *collector, bool last)
     plot_if_due(heap, last ? collector->opened_at : time);
     if (last || heap->dropped_frees)
         plot(heap, time);
-    if (last)
+    if (last && (heap->any_sampled || !collector->origin))
         write_notes(heap);
 }
 
@@ -294,4 +307,5 @@ const struct collector_kind heap_kind = {.name = "heap",
                                          .save = save,
                                          .verdict = verdict,
                                          .release = release,
-                                         .consider = collector_await_settling};
+                                         .adopt = adopt,
+                                         NURSERY_STEPS};

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#define MAPS_INTERVAL (250 * MILLISECOND)
 #define LONGEST_READ (10 * MILLISECOND)
 
 /* The agent's thread may be held up, as by a slow constructor, which has the loader's lock. */
@@ -10,12 +11,11 @@
 void ring_reader_init(struct ring_reader *reader, struct collector *collector, struct ring *ring,
                       size_t bytes_at, size_t size)
 {
-    *reader =
-        (struct ring_reader){.collector = collector,
-                             .ring = ring,
-                             .bytes = (unsigned char *)collector->attachment->stream + bytes_at,
-                             .size = size - bytes_at,
-                             .replay.process = &collector->attachment->target.process};
+    *reader = (struct ring_reader){.collector = collector,
+                                   .ring = ring,
+                                   .bytes = (unsigned char *)collector->stream + bytes_at,
+                                   .size = size - bytes_at,
+                                   .replay.process = collector_process(collector)};
 }
 
 void ring_reader_free(struct ring_reader *reader)
@@ -78,7 +78,7 @@ static uint64_t time_of_next(struct ring_reader *reader, size_t size)
 /* Without its mark a sample may lose some names, so it waits while there is time and room. */
 static bool should_wait(struct ring_reader *reader, const struct sample *sample)
 {
-    if (reader->replay.has_next || reader->collector->closed_at)
+    if (reader->replay.has_next || reader->collector->closed_at || reader->collector->origin)
         return false;
     if (!reader->waiting_since)
         reader->waiting_since = reader->scanned_at;
@@ -88,11 +88,25 @@ static bool should_wait(struct ring_reader *reader, const struct sample *sample)
            reader->scanned_at - reader->waiting_since < LONGEST_WAIT_FOR_MARK;
 }
 
+/* A forked child has no agent to say what it loads. */
+static bool read_maps_again(void *context, uint64_t address)
+{
+    (void)address;
+    struct ring_reader *reader = context;
+    uint64_t now = now_ns();
+    if (reader->collector->end != END_NONE || now < reader->maps_due_at)
+        return false;
+    reader->maps_due_at = now + MAPS_INTERVAL;
+    return address_space_read(reader->collector->space);
+}
+
 static void describe_sample(struct ring_reader *reader, const struct record *record,
                             const struct sample *shared, size_t size, struct raw_sample *sample)
 {
-    replay_prepare(&reader->replay, shared->opens,
-                   MIN(sample->time + DRAIN_INTERVAL, reader->scanned_at));
+    bool has_marks = !reader->collector->origin;
+    if (has_marks)
+        replay_prepare(&reader->replay, shared->opens,
+                       MIN(sample->time + DRAIN_INTERVAL, reader->scanned_at));
     sample->tid = collector_thread(reader->collector, record->tid, true);
     sample->snapshot.stack = shared->stack;
     sample->snapshot.stack_size = MIN(record->stack_size, size - sizeof *shared);
@@ -103,8 +117,8 @@ static void describe_sample(struct ring_reader *reader, const struct record *rec
         sample->python_size = MIN(claimed, rest);
     }
     memcpy(sample->snapshot.registers, shared->registers, sizeof shared->registers);
-    sample->find_code = replay_find_code;
-    sample->source = &reader->replay;
+    sample->find_code = has_marks ? replay_find_code : read_maps_again;
+    sample->source = has_marks ? (void *)&reader->replay : reader;
 }
 
 /* False if there is nothing to take yet. */

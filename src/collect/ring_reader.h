@@ -18,7 +18,7 @@ struct ring_reader {
     uint64_t scanned; /* the next mark, or else the first record that is not whole yet */
     uint64_t stretch_start;
 
-    uint64_t scanned_at, waiting_since, last_time;
+    uint64_t scanned_at, waiting_since, last_time, maps_due_at;
 };
 
 /* For the collector's attached stream of `size` bytes, whose ring's bytes start at `bytes_at`. */

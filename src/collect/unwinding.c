@@ -114,8 +114,9 @@ uint64_t collector_unwind(struct collector *collector, const struct raw_sample *
     while (stack->end == UNWIND_NOT_CODE && sample->find_code &&
            sample->find_code(sample->source, stack->stray_address))
         unwind_stack(collector->space, &snapshot, stack);
+    const struct collector *attached = collector->origin ? collector->origin : collector;
     if (sample->python)
-        python_merge(collector->python.interpreter, collector_store(collector), sample->python,
+        python_merge(attached->python.interpreter, collector_store(collector), sample->python,
                      sample->python_size, stack);
     return collector_keep_stack(collector, stack);
 }

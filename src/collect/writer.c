@@ -165,7 +165,7 @@ static void retire_process(struct collector *collector, const void *bytes, size_
         commit(writer);
     save_process(collector, true);
     perch_error *verdict = kind->verdict ? kind->verdict(collector) : NULL;
-    writer->verdicts.any_good |= !verdict;
+    writer->verdicts.any_good |= !verdict && !collector->origin;
     writer->verdicts.first_bad = error_first(writer->verdicts.first_bad, verdict);
     size_t index = 0;
     while (writer->collectors[index] != collector)
@@ -176,7 +176,11 @@ static void retire_process(struct collector *collector, const void *bytes, size_
 
 void writer_retire(struct writer *writer, struct collector *collector)
 {
+    bool has_slot = collector->origin;
     writer_post(writer, collector, retire_process, NULL, 0);
+    /* Another child may need its slot. */
+    if (has_slot)
+        wake(writer);
 }
 
 /* Returns the time until the next call. */

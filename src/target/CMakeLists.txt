@@ -1,7 +1,7 @@
 # A tool imports nothing: the program can replace any function that has a name.
 function(perch_add_tool name)
     add_library(perch-${name} MODULE
-        common/stream_use.c common/strings.c common/system.c common/tool.c ${ARGN})
+        common/nursery.c common/stream_use.c common/strings.c common/system.c common/tool.c ${ARGN})
     target_include_directories(perch-${name} PRIVATE arch/${PERCH_ARCH} ../wire/arch/${PERCH_ARCH})
     target_compile_options(perch-${name} PRIVATE ${in_target_options} -ffreestanding)
     target_link_options(perch-${name} PRIVATE -nostdlib -fno-sanitize=all

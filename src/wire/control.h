@@ -150,6 +150,7 @@ struct agent_host {
     void (*tick)(void);
     uint32_t tick_ms;
     void (*in_forked_child)(void);
+    bool outlives_fork; /* so that function is wanted in a child's children too */
     /* Any thread gets a tick at once by setting `tick_now`, and waking the futex `agent_futex`. */
     _Atomic uint32_t tick_now;
     void *agent_futex;

@@ -105,6 +105,5 @@ def test_a_launcher_that_lacks_the_function_suggests_its_tree(lab):
     assert "--tree" in perch("trace", "-p", launcher.pid, "-e", "MPI_*", status=1).stderr
 
 
-def test_a_command_that_is_a_wrapper_or_missing_is_explained(lab):
-    lab.start(PERCH, "heap", "--", "env", "cat").expect("name the real program")
+def test_a_command_that_is_missing_is_explained(lab):
     assert "cannot run no-such-program" in perch("heap", "--", "no-such-program", status=1).stderr

@@ -19,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct collector collector = {.setup = &(struct collector_setup){0},
                                   .pid = NO_PROCESS,
                                   .attachment = &attachment,
+                                  .stream = bytes,
                                   .closed_at = 1,
                                   .space = address_space_new(store, NO_PROCESS)};
     struct ring ring = {0};

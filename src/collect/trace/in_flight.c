@@ -24,7 +24,7 @@ static const struct trace_frame *mark_ended_calls(struct trace_collector *trace,
     for (struct trace_frame *frame = thread->frames;
          frame < thread->frames + MIN(depth, TRACE_DEPTH); frame++) {
         if (frame->place < sp ||
-            is_overwritten(&trace->view, &trace->base.attachment->target.process, frame->place))
+            is_overwritten(&trace->view, collector_process(&trace->base), frame->place))
             frame->left = 1;
         innermost = frame->left ? innermost : frame;
     }
@@ -77,7 +77,7 @@ void trace_examine_in_flight(struct collector *collector)
     struct trace_collector *trace = (struct trace_collector *)collector;
     struct observatory observatory = {0};
     struct observer observer = {.observatory = &observatory,
-                                .process = collector->attachment->target.process};
+                                .process = *collector_process(collector)};
     uint32_t claimed = collector->end == END_NONE ? trace->view.stream->thread_count : 0;
     for (uint32_t i = 0; i < MIN(claimed, trace->view.thread_limit); i++)
         if (trace->view.threads[i].depth)
@@ -110,7 +110,9 @@ static void save_thread(struct trace_collector *trace, const struct trace_thread
 void trace_save_in_flight(struct trace_collector *trace)
 {
     const struct trace_stream *stream = trace->view.stream;
-    bool ended = !error_discard(process_check(&trace->base.attachment->target.process));
+    bool ended = trace->base.origin
+                     ? trace->base.end != END_NONE
+                     : !error_discard(process_check(collector_process(&trace->base)));
     recording_clear_in_flight(trace->base.recording, trace->base.process);
     uint32_t claimed = stream->thread_count;
     for (uint32_t i = 0; i < MIN(claimed, trace->view.thread_limit); i++)

@@ -5,6 +5,8 @@
 int64_t trace_function_id(struct trace_collector *trace, uint32_t number)
 {
     number %= TRACE_FUNCTIONS;
+    if (trace->base.origin)
+        trace = (struct trace_collector *)trace->base.origin;
     struct entry *known = table_add(&trace->functions, number + 1);
     const struct patch *patch = known->value ? NULL : trace_patch_of(trace, number);
     if (patch) {

@@ -1,5 +1,6 @@
 /* Attaches the trace tool. The other files here read what it has counted. */
 #include "collect/buffer_size.h"
+#include "collect/nursery.h"
 #include "collect/patching.h"
 #include "collect/trace/catalog.h"
 #include "collect/trace/tracer.h"
@@ -49,25 +50,41 @@ static perch_error *attach(struct trace_collector *trace, uint32_t scale)
     return collector_attach(&trace->base, "trace", stream_size(settings, scale), options);
 }
 
+static void view_stream(struct trace_collector *trace, uint32_t scale)
+{
+    const struct trace_settings *settings = settings_of(trace);
+    trace->view = trace_view_of(trace->base.stream, scale, settings->timeline);
+    ring_reader_init(&trace->reader, &trace->base, &trace->view.stream->ring, trace->view.ring_at,
+                     stream_size(settings, scale));
+    trace->base.has_timeline = settings->timeline;
+    if (settings->timeline)
+        trace->events_read = must_have(calloc(TRACE_CHUNKS, sizeof *trace->events_read));
+}
+
+static void adopt(struct collector *child)
+{
+    struct trace_collector *trace = (struct trace_collector *)child;
+    trace->origin = ((const struct trace_collector *)child->origin)->origin;
+    view_stream(trace, 1);
+}
+
 static perch_error *start(struct collector *collector)
 {
     struct trace_collector *trace = (struct trace_collector *)collector;
     const struct trace_settings *settings = settings_of(trace);
     uint32_t scale;
     trace->origin = read_both_clocks();
+    collector->slot_size = stream_size(settings, 1);
     perch_error *error = choose_scale(collector->pid, settings, &scale);
     if (error || (error = attach(trace, scale)))
         return error;
-    trace->view = trace_view_of(collector->attachment->stream, scale, settings->timeline);
-    ring_reader_init(&trace->reader, collector, &trace->view.stream->ring, trace->view.ring_at,
-                     stream_size(settings, scale));
+    view_stream(trace, scale);
     /* The rate is still rough, so the tool keeps a little more, and the writer has the last word.
      */
     double slow_ticks = (double)settings->slower_than_ns / measure_ns_per_tick(trace) * 0.99;
     trace->view.stream->slow_ticks = settings->slower_than_ns ? (uint64_t)slow_ticks + 1 : 0;
-    collector->has_timeline = settings->timeline;
-    if (settings->timeline)
-        trace->events_read = must_have(calloc(TRACE_CHUNKS, sizeof *trace->events_read));
+    if (collector->nursery)
+        collector->nursery->slow_ticks = trace->view.stream->slow_ticks;
     if ((error = trace_patch_entries(trace)) || settings->allow_unmatched)
         return error;
     return trace_check_selection(trace,
@@ -82,7 +99,7 @@ static perch_error *stop(struct collector *collector)
 static perch_error *verdict(struct collector *collector)
 {
     const struct trace_settings *settings = collector->setup->settings;
-    if (!settings->allow_unmatched)
+    if (!settings->allow_unmatched || collector->origin)
         return NULL;
     return trace_check_selection((struct trace_collector *)collector,
                                  "no library that it loaded meanwhile had one either");
@@ -94,7 +111,7 @@ static void save(struct collector *collector, bool last)
     trace->ns_per_tick = measure_ns_per_tick(trace);
     trace_save_totals(trace);
     trace_save_in_flight(trace);
-    if (last) {
+    if (last && !collector->origin) {
         catalog_write_notes(&trace->view, collector);
         patching_write_notes(collector, &trace->patcher);
     }
@@ -125,4 +142,5 @@ const struct collector_kind trace_kind = {.name = "trace",
                                           .save = save,
                                           .verdict = verdict,
                                           .release = release,
-                                          .consider = collector_await_settling};
+                                          .adopt = adopt,
+                                          NURSERY_STEPS};

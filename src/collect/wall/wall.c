@@ -314,14 +314,14 @@ static void release(struct collector *collector)
 }
 
 /* Most forks lead straight to an exec, which is worth waiting for. */
-static enum interest consider(const struct collector_setup *setup, const struct relative *relative)
+static enum response consider(const struct collector_setup *setup, const struct relative *relative)
 {
     const struct wall_settings *settings = setup->settings;
     if (strcmp(settings->cpu.engine, "timer") == 0)
         return collector_await_settling(setup, relative);
     bool may_exec =
         relative->stat.forked_without_exec && !relative_has_settled(relative, EXEC_TIME);
-    return may_exec ? INTEREST_LATER : INTEREST_START;
+    return may_exec ? RESPONSE_LATER : RESPONSE_START;
 }
 
 #define STEPS                                                                                      \

@@ -109,7 +109,8 @@ void tools_forget_parent(void)
     hook_registry.lock = 0;
     for (struct tool *tool = tools; tool; tool = tool->next) {
         tool->users = 0;
-        if (atomic_exchange(&tool->control, NULL) && tool->host.in_forked_child)
+        bool is_active = atomic_exchange(&tool->control, NULL) || tool->host.outlives_fork;
+        if (is_active && tool->host.in_forked_child)
             tool->host.in_forked_child();
     }
 }

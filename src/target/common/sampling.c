@@ -44,14 +44,20 @@ static void find_bounds_offset(bool is_glibc)
     }
 }
 
-void sampling_open(struct ring *new_ring, void *stream, size_t bytes_at)
+void sampling_move(struct ring *new_ring, void *stream, size_t bytes_at, size_t size)
 {
     stream_head = stream;
     keeps_all = false;
     stalled_at = UINT64_MAX;
     ring = new_ring;
     ring_bytes = (unsigned char *)stream + bytes_at;
-    ring_size = tool_host->stream_size - bytes_at;
+    ring_size = size - bytes_at;
+    may_ask_kernel = false;
+}
+
+void sampling_open(struct ring *new_ring, void *stream, size_t bytes_at)
+{
+    sampling_move(new_ring, stream, bytes_at, tool_host->stream_size);
     /* glibc's; with musl, the auxiliary vector's random bytes lie just above the first frame. */
     const uintptr_t *stack_end = tool_host->find_in_libc("__libc_stack_end");
     main_stack_top = stack_end ? *stack_end + 16 : LIBC(getauxval)(AT_RANDOM);

@@ -9,6 +9,9 @@
 
 /* The functions after this one need a use of the stream. */
 void sampling_open(struct ring *ring, void *stream, size_t bytes_at);
+/* In a forked child. It never waits for room, and its seccomp filter may yet change. */
+void sampling_move(struct ring *ring, void *stream, size_t bytes_at, size_t size);
+
 void sampling_close(void);
 
 /* At each tick of the agent's thread: faults in the pages that the next records will need. */

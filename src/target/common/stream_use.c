@@ -72,7 +72,23 @@ void *stream_adopt(void *stream, size_t size)
 
 void stream_publish(void)
 {
+    stream_unshared->lease.owner = NULL;
     stream_unshared->published = home.start;
+}
+
+bool stream_is_left_behind(void)
+{
+    return home.start;
+}
+
+void stream_publish_lease(void *stream, size_t size, struct stream_lease lease)
+{
+    reset_users();
+    home.start = stream, home.size = size;
+    ((struct stream_head *)stream)->open = 1;
+    stream_unshared->has_home = true;
+    stream_unshared->lease = lease;
+    stream_unshared->published = stream;
 }
 
 static void replace_with_private_memory(void)

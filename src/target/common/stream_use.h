@@ -6,6 +6,7 @@
 #define PERCH_TARGET_COMMON_STREAM_USE_H
 
 #include "target/common/tool.h"
+#include "wire/nursery.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -27,16 +28,37 @@ struct stream_use {
 extern struct stream_user stream_users[1 << STREAM_USER_BITS];
 extern _Atomic uint32_t stream_uses_without_record;
 
+/* A forked child's right to a slot of a nursery. */
+struct stream_lease {
+    const _Atomic uint32_t *owner; /* NULL in the process that the tool is attached to */
+    const _Atomic uint64_t *slot;
+    uint64_t claim;
+};
+
 /* The kernel wipes this page in a forked child, even one that runs no fork handlers. */
 extern struct unshared_page {
     struct stream_head *_Atomic published;
+    struct stream_lease lease;
     bool has_home; /* stream_use.c's record of the mapping is about this process */
 } * stream_unshared;
 
-/* Whether this process has the tool attached, which a forked child has not. */
 static inline bool stream_is_published(void)
 {
     return atomic_load_explicit(&stream_unshared->published, memory_order_relaxed);
+}
+
+/* Whether the agent's thread serves the tool here. A forked child has none. */
+static inline bool stream_has_agent(void)
+{
+    return stream_is_published() && !stream_unshared->lease.owner;
+}
+
+static inline bool stream_lease_is_over(void)
+{
+    const struct stream_lease *lease = &stream_unshared->lease;
+    return UNLIKELY(lease->owner) &&
+           (!(atomic_load_explicit(lease->owner, memory_order_relaxed) & NURSERY_OWNER_ID) ||
+            atomic_load_explicit(lease->slot, memory_order_relaxed) != lease->claim);
 }
 
 static inline struct stream_user *stream_find_user(void)
@@ -90,7 +112,7 @@ static inline struct stream_use stream_begin_use(void)
     stream_count_use(use.user, 1);
     struct stream_head *head =
         atomic_load_explicit(&stream_unshared->published, memory_order_acquire);
-    if (head && atomic_load_explicit(&head->open, memory_order_relaxed))
+    if (head && !stream_lease_is_over() && atomic_load_explicit(&head->open, memory_order_relaxed))
         use.stream = head;
     else
         stream_end_use(use);
@@ -106,7 +128,14 @@ void *stream_adopt(void *stream, size_t size);
 void stream_publish(void);
 
 void stream_retire(void);
+
+/* Whether private memory has had to take the place of a stream that was still in use. */
+bool stream_is_left_behind(void);
+
+/* ---- In the fork handler ---- */
+
 void stream_forget_parent(void);
+void stream_publish_lease(void *stream, size_t size, struct stream_lease lease);
 
 #pragma GCC visibility pop
 

@@ -1,5 +1,6 @@
 #include "target/common/tool.h"
 
+#include "target/common/nursery.h"
 #include "target/common/stream_use.h"
 
 enum { LARGEST_THREAD_STRUCT = 1024 };
@@ -43,6 +44,7 @@ static void after_fork(void)
     stream_forget_parent();
     if (tool_in_forked_child)
         tool_in_forked_child();
+    nursery_enter();
 }
 
 void *tool_open(const struct perch_tool_host *host, size_t least_size,
@@ -50,6 +52,8 @@ void *tool_open(const struct perch_tool_host *host, size_t least_size,
 {
     tool_host = (struct agent_host *)host;
     void *stream = NULL;
+    nursery_leave_inherited();
+    nursery_split_off();
     if (tool_host->stream_size < least_size)
         tool_fail("this tool belongs to a command of perch's; run that, of the same release");
     else if (!find_tid_offset())
@@ -60,6 +64,8 @@ void *tool_open(const struct perch_tool_host *host, size_t least_size,
         tool_host->stream = NULL;
         tool_in_forked_child = in_forked_child;
         tool_host->in_forked_child = after_fork;
+    } else {
+        nursery_end();
     }
     return stream;
 }
@@ -67,4 +73,5 @@ void *tool_open(const struct perch_tool_host *host, size_t least_size,
 void tool_close(void)
 {
     stream_retire();
+    nursery_end();
 }

@@ -1,5 +1,6 @@
 /* The heap tool: which imports lead to an allocator. */
 #include "target/common/marks.h"
+#include "target/common/nursery.h"
 #include "target/common/sampling.h"
 #include "target/common/stream_use.h"
 #include "target/heap/hooks.h"
@@ -167,6 +168,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
     python_objects_hook(tool_number_option("interval"));
     /* No block is sampled until every free is hooked, or a missed free would look like a leak. */
     stream_publish();
+    nursery_begin(heap_sampler_move);
     return 0;
 }
 

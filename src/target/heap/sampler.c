@@ -6,13 +6,13 @@
 
 struct countdown heap_countdowns[1 << COUNTDOWN_BITS];
 _Atomic unsigned char heap_filter[1 << HEAP_BUCKET_BITS];
-static uint64_t mean_interval;
+static uint64_t mean_interval, child_salt;
 
 /* Exponentially distributed. The logarithm is by series, as the target may have no libm. */
 static int64_t draw_interval(struct countdown *countdown)
 {
-    countdown->random =
-        countdown->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    countdown->random = countdown->random * UINT64_C(6364136223846793005) +
+                        UINT64_C(1442695040888963407) + 2 * child_salt;
     uint64_t uniform = countdown->random | 1;
     int zeros = __builtin_clzll(uniform);
     double mantissa = (double)(uniform << zeros >> 11) * 0x1p-52;
@@ -33,6 +33,16 @@ void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
     for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
         heap_countdowns[i] =
             (struct countdown){.random = spread_bits(machine_ticks() + (i << 40), 64)};
+}
+
+/* Otherwise all children would draw the same intervals, and their errors would add up. */
+void heap_sampler_move(void *stream, size_t size, const struct nursery_head *nursery)
+{
+    (void)nursery;
+    sampling_move(&((struct heap_stream *)stream)->ring, stream, RING_BYTES_AT(struct heap_stream),
+                  size);
+    child_salt = spread_bits(child_salt + (uint64_t)tool_thread_id(machine_thread_pointer()), 64);
+    heap_countdown()->bytes = 0;
 }
 
 /* A countdown of 0 has yet to be drawn. It stays so while there is nothing to sample for. */

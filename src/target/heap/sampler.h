@@ -4,6 +4,7 @@
 
 #include "target/common/tool.h"
 #include "wire/heap.h"
+#include "wire/nursery.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -23,6 +24,9 @@ extern _Atomic unsigned char heap_filter[1 << HEAP_BUCKET_BITS];
 
 /* An interval of 0 records everything. */
 void heap_sampler_open(struct heap_stream *stream, uint64_t interval);
+
+/* For a forked child. */
+void heap_sampler_move(void *stream, size_t size, const struct nursery_head *nursery);
 
 static inline struct countdown *heap_countdown(void)
 {

@@ -63,8 +63,7 @@ static void await_answer(void)
     uint32_t request = atomic_fetch_add(&requests, 1) + 1;
     tool_host->tick_now = 1;
     for (int waited = 0, blocked = 0;
-         waited < LONGEST_WAIT_MS && blocked < LONGEST_BLOCKED_MS && stream_is_published();
-         waited++) {
+         waited < LONGEST_WAIT_MS && blocked < LONGEST_BLOCKED_MS && stream_has_agent(); waited++) {
         uint32_t answer = answered;
         if ((int32_t)(answer - request) >= 0)
             return;
@@ -77,7 +76,7 @@ static void await_answer(void)
 /* In a constructor or a callback of the loader's, the agent's thread could do nothing. */
 void loader_await_hooks(const struct loader_call *call)
 {
-    if (!stream_is_published())
+    if (!stream_has_agent())
         return;
     loader_opens += !call->is_lookup;
     if (loader_lock_holder() == HELD_BY_CALLER)

@@ -1,5 +1,6 @@
 /* The trace tool: a stub for each selected import, and a catalog of all. */
 #include "target/common/marks.h"
+#include "target/common/nursery.h"
 #include "target/common/sampling.h"
 #include "target/hooks/word_map.h"
 #include "target/trace/loader_jumps.h"
@@ -148,6 +149,15 @@ static const char *start(void *stream)
     return imports_hook(&client);
 }
 
+/* The child's functions keep the numbers of the parent's catalog. */
+static void move_to_child(void *stream, size_t size, const struct nursery_head *nursery)
+{
+    trace_view = trace_view_of(stream, 1, trace_view.chunk_limit);
+    trace_view.stream->thunks = (uintptr_t)trace_thunks;
+    trace_view.stream->slow_ticks = nursery->slow_ticks;
+    sampling_move(&trace_view.stream->ring, stream, trace_view.ring_at, size);
+}
+
 int perch_tool_attach(const struct perch_tool_host *host)
 {
     void *stream = tool_open(host, sizeof(struct trace_stream), imports_forget_parent);
@@ -162,6 +172,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
         return tool_fail(problem);
     }
     stream_publish();
+    nursery_begin(move_to_child);
     return 0;
 }
 

@@ -271,7 +271,7 @@ add_event(struct trace_stream *stream, struct trace_thread *thread, struct trace
         atomic_fetch_add_explicit(&stream->dropped_events, 1, RELAXED);
         return;
     }
-    uint32_t index = (thread->chunk - 1) % TRACE_CHUNKS;
+    uint32_t index = (thread->chunk - 1) % trace_view.chunk_limit;
     uint32_t count =
         atomic_load_explicit(&stream->chunks[index].count, RELAXED) % TRACE_CHUNK_EVENTS;
     trace_view.events[index][count] = event;
