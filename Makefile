@@ -82,7 +82,7 @@ fuzz:
 	FUZZ_SECONDS=$(FUZZ_SECONDS) cmake --build build-fuzz --target run-fuzzers
 
 bench:
-	@scripts/need full bench
+	@scripts/need full browser bench
 	@$(MAKE) with-tests
 	/usr/bin/python3 -B bench/bench.py $(ONLY)
 

@@ -33,6 +33,7 @@ static const struct {
       ".db .html .csv .json .folded .pb.gz" ABOUT_OUTPUTS}},
     {WRITES_CALLS,
      {'o', "output", "FILE", WORDS, &parsed.outputs, ".db .html .csv .json" ABOUT_OUTPUTS}},
+    {WRITES_PAGE, {'o', "output", "FILE", WORDS, &parsed.outputs, "also write a page, as .html"}},
     {SHOWS_PYTHON,
      {0, "no-python", NULL, SWITCH, &parsed.no_python, "treat an interpreter as a native program"}},
     {PRINTS_JSON, {0, "json", NULL, SWITCH, &parsed.json, "print JSON"}},

@@ -18,6 +18,7 @@ enum trait {
     /* The first operand starts a program that replaces perch, so signals are left alone. */
     BECOMES_PROGRAM = 1 << 7,
     SHOWS_PYTHON = 1 << 8, /* --no-python */
+    WRITES_PAGE = 1 << 9,  /* -o, for a page alone */
 };
 
 struct command {

@@ -13,6 +13,10 @@ static int run_diff(const struct arguments *arguments)
 {
     if (arguments->operands.count != 2)
         return usage_error(arguments, "name two recordings, BEFORE and AFTER");
+    for (size_t i = 0; i < arguments->outputs.count; i++)
+        if (format_of(arguments->outputs.items[i]) != FORMAT_HTML)
+            return usage_error(arguments, "cannot write %.200s: its extension must be .html",
+                               arguments->outputs.items[i]);
     int status = selecting_check(arguments);
     if (status != STATUS_DONE)
         return status;
@@ -22,6 +26,10 @@ static int run_diff(const struct arguments *arguments)
         error = open_side(&after, arguments->operands.items[1]);
     if (!error)
         error = output_diff(&before, &after, stdout, arguments->verbosity);
+    fflush(stdout);
+    for (size_t i = 0; !error && i < arguments->outputs.count; i++)
+        if (!(error = output_diff_page(&before, &after, arguments->outputs.items[i])))
+            say("wrote %s", arguments->outputs.items[i]);
     recording_close(&before);
     recording_close(&after);
     return report_error(error);
@@ -29,8 +37,8 @@ static int run_diff(const struct arguments *arguments)
 
 const struct command diff_command = {
     .run = run_diff,
-    .traits = TAKES_OPERANDS,
+    .traits = TAKES_OPERANDS | WRITES_PAGE,
     .options = selecting_options,
     .details = "Amounts are per second of recording. A selection applies to each recording, from\n"
-               "its own start.\n\nExample: perch diff old.db new.db --rank 0",
+               "its own start.\n\nExample: perch diff old.db new.db --rank 0 -o changes.html",
 };

@@ -19,7 +19,7 @@ bool outputs_need_events(const struct arguments *arguments, bool counting_record
 {
     for (size_t i = 0; i < arguments->outputs.count; i++) {
         enum format format = format_of(arguments->outputs.items[i]);
-        if (format == FORMAT_JSON || (format == FORMAT_DB && counting_recordings))
+        if (format == FORMAT_JSON || (counting_recordings && format_has_times(format)))
             return true;
     }
     return false;

@@ -89,6 +89,24 @@ sqlite3_stmt *calls_by_site(struct recording *recording)
         "");
 }
 
+sqlite3_stmt *calls_by_thread_and_site(struct recording *recording)
+{
+    return db_query(recording,
+                    "SELECT s.process, s.tid, t.name, function, frame, sum(calls), sum(timed), "
+                    "sum(total_ns), max(max_ns) FROM call_sites s "
+                    "LEFT JOIN threads t ON t.process = s.process AND t.tid = s.tid "
+                    "GROUP BY 1, 2, 4, 5 ORDER BY 8 DESC",
+                    "");
+}
+
+sqlite3_stmt *calls_in_order(struct recording *recording)
+{
+    return db_query(recording,
+                    "SELECT process, tid, function, start_ns, duration_ns FROM events "
+                    "ORDER BY 1, 2, 4, 5 DESC",
+                    "");
+}
+
 sqlite3_stmt *calls_slow(struct recording *recording, bool returned)
 {
     return db_query(recording,

@@ -7,11 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-/*
- * What a function is called in any build. The compiler numbers its clones, and code without a name
- * goes by its address. The library is no part of it, since a new build often has a new file name.
- */
-static char *lasting_name(const char *name, bool native)
+char *lasting_name(const char *name, bool native)
 {
     static const char *const suffixes[] = {" [clone ", ".isra.",     ".constprop.",
                                            ".part.",   ".lto_priv.", ".llvm."};

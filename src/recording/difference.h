@@ -42,6 +42,13 @@ MUST_CHECK perch_error *difference_find(struct difference *difference, struct re
                                         struct recording *after);
 void difference_free(struct difference *difference);
 
+/*
+ * What a function is called in any build. The compiler numbers its clones, and code without a name
+ * goes by its address. The library is no part of it, since a new build often has a new file name.
+ * The caller frees it.
+ */
+char *lasting_name(const char *name, bool native);
+
 /* ---- noise.c ---- */
 
 /* Sets each change's `size` and `is_real`, and sorts them. */

@@ -65,6 +65,13 @@ void calls_each(struct recording *recording, enum grouping grouping, int64_t lim
  */
 sqlite3_stmt *calls_by_site(struct recording *recording);
 
+/* Rows of process, tid, thread name, function, frame, calls, timed calls, total and longest. */
+sqlite3_stmt *calls_by_thread_and_site(struct recording *recording);
+
+/* The timeline: rows of process, tid, function, start and duration. A caller precedes its callees.
+ */
+sqlite3_stmt *calls_in_order(struct recording *recording);
+
 /* Rows of process, tid, thread name, function name, frame, start, duration and the rows' count. */
 sqlite3_stmt *calls_slow(struct recording *recording, bool returned);
 

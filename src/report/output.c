@@ -29,6 +29,11 @@ enum format format_of(const char *pattern)
     return format;
 }
 
+bool format_has_times(enum format format)
+{
+    return format == FORMAT_DB || format == FORMAT_JSON || format == FORMAT_HTML;
+}
+
 const char *output_obstacle(const char *pattern, const char *kind)
 {
     enum format format = format_of(pattern);
@@ -177,7 +182,7 @@ static size_t list_parts(struct recording *recording, const char *pattern,
         if (!entry->value) {
             *MUST_APPEND(*parts, count) = (struct named_part){
                 must_have(strdup(path)),
-                {.without_events = format != FORMAT_DB && format != FORMAT_JSON}};
+                {.without_events = !format_has_times(format)}};
             entry->value = count;
         }
         numbers_add(&(*parts)[entry->value - 1].selection.processes, all.items[i].id,

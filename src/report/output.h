@@ -19,6 +19,9 @@ enum format {
 
 enum format format_of(const char *pattern);
 
+/* Whether it tells when single calls and samples came, and not just their totals. */
+bool format_has_times(enum format format);
+
 /* NULL, or why a file of this name cannot be written for this kind of recording, if given. */
 const char *output_obstacle(const char *pattern, const char *kind);
 
@@ -39,6 +42,10 @@ void draft_discard(struct draft *draft);
 /* Writes one file for each name that the pattern takes among the recording's processes. */
 MUST_CHECK perch_error *output_write(struct recording *recording, const char *pattern,
                                      void (*announce)(const char *path));
+
+/* The page of what changed between two recordings. */
+MUST_CHECK perch_error *output_diff_page(struct recording *before, struct recording *after,
+                                         const char *path);
 
 /* The report in text. On a terminal it fits one screen, unless it is to be `whole`. */
 MUST_CHECK perch_error *output_report(struct recording *recording, FILE *file, bool whole);

@@ -33,6 +33,8 @@ void write_diff_text(struct report *after, struct report *before,
                      const struct difference *difference);
 void write_trace_events(struct report *report);
 void write_html(struct report *report);
+void write_diff_html(struct report *after, struct report *before,
+                     const struct difference *difference);
 void write_places_json(struct report *report); /* of the processes of the kind "stacks" */
 
 /* These take a recording of one kind. */

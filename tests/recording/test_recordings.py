@@ -6,7 +6,6 @@ import re
 import shutil
 import sqlite3
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
 from harness import (
@@ -20,7 +19,6 @@ from harness import (
     need,
     perch,
     query,
-    run,
     wait_for,
 )
 
@@ -119,50 +117,6 @@ def test_a_full_disk_is_an_error_and_the_tool_still_detaches(lab, target):
     perch("report", "big.db")
 
 
-def render(page, script):
-    """Runs `script` after the page's own, and returns what it reports."""
-    probe = Path("probe.html")
-    probe.write_text(
-        Path(page).read_text() + "<script>document.body.dataset.result = "
-        f"encodeURIComponent(JSON.stringify((() => {{{script}}})()))</script>"
-    )
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom "
-        "--disable-background-networking --disable-component-update --user-data-dir=browser"
-    )
-    dom = run(
-        need("chromium"),
-        *flags.split(),
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        probe.resolve().as_uri(),
-    ).stdout
-    return json.loads(unquote(re.search(r'data-result="([^"]*)"', dom)[1]))
-
-
-def test_the_page_sorts_zooms_and_searches(lab):
-    perch("report", shutil.copy(VERSION_1, "."), "-o", "page.html")
-    assert not re.search(r"(src|href)=|fetch\(", Path("page.html").read_text())
-    result = render(
-        "page.html",
-        """
-        const all = selector => [...document.querySelectorAll(selector)];
-        const names = () => [...all('tbody')[0].rows].map(row => row.cells[0].textContent);
-        const frame = name => all('.flame div').find(box => box.title.startsWith(name + '\\n'));
-        const byTotal = names(), width = frame('light').style.width;
-        all('th')[0].click();
-        frame('light').click();
-        const search = all('.search')[0];
-        search.value = 'SPIN';
-        search.oninput();
-        return {byTotal, byName: names(), width, zoomed: frame('light').style.width,
-                heavy: !!frame('heavy'), matches: all('.match').length,
-                bars: all('.histogram rect').length, plots: all('.plot polyline').length};""",
-    )
-    assert result["byName"] == sorted(result["byTotal"]) != result["byTotal"]
-    assert result["width"] != result["zoomed"] == "100%" and not result["heavy"]
-    assert result["matches"] and result["bars"] and result["plots"] == 1
-
-
 def test_hostile_names_stay_text(lab):
     with sqlite3.connect(shutil.copy(VERSION_1, "a.db")) as db:
         db.execute("UPDATE functions SET name = ?1, symbol = ?1, library = ?1 || id", [HOSTILE])
@@ -177,6 +131,3 @@ def test_hostile_names_stay_text(lab):
     assert {row["function"] for row in csv_rows("a.csv")} == {"'" + shown}
     perch("report", "_._up.2.db", "-o", "a.folded")
     assert {name for stack, _ in folded("a.folded") for name in stack} == {shown.replace(";", ":")}
-    assert render(
-        "a.html", "return [document.images.length, document.querySelector('td').title]"
-    ) == [0, shown]

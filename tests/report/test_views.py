@@ -51,7 +51,7 @@ def test_python_frames_and_states_reach_every_output(lab):
     assert (row["total_ns"], row["total_waiting_ns"]) == (str(20 * MS), str(10 * MS))
     events = json.loads(Path("a.json").read_text())["traceEvents"]
     assert {event["name"] for event in events if event["ph"] == "B"} >= set(stack)
-    assert '"slow_step","train.py","train.py:42"' in Path("a.html").read_text()
+    assert '"slow_step","","train.py","python",1' in Path("a.html").read_text()
     assert re.search(b"/home/ann/train.py.*/data/x", gzip.open("a.pb.gz").read(), re.S)
 
 

@@ -1,206 +1,201 @@
-/* One offline page: the recording's summary as data, and the script that draws it. */
-#include "base/text.h"
-#include "report/report.h"
-
-#include <inttypes.h>
-#include <math.h>
+/* One offline page: its style, the data of one recording or two, and the scripts that draw it. */
+#include "recording/difference.h"
+#include "report/html/tree.h"
+#include "report/threads.h"
 
 extern const char page_style[], page_script[];
 
-enum { MOST_DETAIL_ROWS = 20000, HISTOGRAM_BINS = 96 };
+enum { LONGEST_COMMAND = 300, MOST_NOTES = 5000, MOST_CHANGES = 5000 };
 
-/* Writes an array. Every list ends in a comma, which JavaScript allows. */
-static void write_values(FILE *file, const char *const *texts, size_t text_count,
-                         const int64_t *numbers, size_t number_count)
+static void write_processes(const struct page *page)
 {
-    putc('[', file);
-    for (size_t i = 0; i < text_count; i++) {
-        text_write_json(file, texts[i]);
-        putc(',', file);
+    const struct processes *processes = &page->report->processes;
+    json_open_table(page->json, "processes",
+                    "label kind host pid rank command start duration interval hasTimes");
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct process_row *process = &processes->items[i];
+        char command[LONGEST_COMMAND];
+        snprintf(command, sizeof command, "%s", process->command);
+        json_cells(page->json, "tttiitdiib", process->label, process->kind, process->host,
+                   process->pid, process->rank, command, page_time(page, process->start_ns),
+                   process->duration_ns, process->interval,
+                   process->kind_has_calls ? process->has_timeline : process->has_sample_times);
     }
-    for (size_t i = 0; i < number_count; i++)
-        fprintf(file, "%" PRId64 ",", numbers[i]);
-    fputs("],\n", file);
+    json_close_table(page->json);
 }
 
-static void write_query(const struct report *report, const char *key, sqlite3_stmt *row)
-{
-    fprintf(report->file, "%s:[\n", key);
-    while (db_next(report->recording, row)) {
-        putc('[', report->file);
-        for (int i = 0; i < sqlite3_column_count(row); i++) {
-            AUTO_FREE char *text =
-                sqlite3_column_type(row, i) == SQLITE_INTEGER ? NULL : db_text(row, i);
-            if (text)
-                text_write_json(report->file, text);
-            else
-                fprintf(report->file, "%" PRId64, db_int(row, i));
-            putc(',', report->file);
-        }
-        fputs("],\n", report->file);
-    }
-    fputs("],\n", report->file);
-}
-
-static void write_processes(const struct report *report)
-{
-    fputs("processes:[\n", report->file);
-    for (size_t i = 0; i < report->processes.count; i++) {
-        const struct process_row *p = &report->processes.items[i];
-        struct phrase method = {""};
-        for (size_t j = 0; j < report->kind_count; j++)
-            if (strcmp(report->kinds[j].name, p->kind) == 0)
-                method = format_method(p, &report->kinds[j]);
-        const char *texts[] = {p->label, p->kind, method.text, p->host, p->command};
-        const int64_t numbers[] = {p->id, p->start_ns / 1000000, p->duration_ns};
-        write_values(report->file, texts, COUNT_OF(texts), numbers, COUNT_OF(numbers));
-    }
-    fputs("],\n", report->file);
-}
+struct note_writer {
+    struct page *page;
+    size_t count;
+};
 
 static void write_note(void *context, const struct process_row *process, const char *text)
 {
-    const struct report *report = context;
-    write_values(report->file, (const char *[]){process ? process->label : "", text}, 2, NULL, 0);
+    struct note_writer *writer = context;
+    if (writer->count++ < MOST_NOTES)
+        json_cells(writer->page->json, "tt", process ? process->label : "", text);
 }
 
-/* The row's figures, its first bin, and then the bins: two to each power of two. */
-static void write_call(void *context, const struct call_row *row)
+static void write_note_table(struct page *page)
 {
-    const struct report *report = context;
-    const char *texts[] = {row->name, row->library, row->thread_name};
-    enum { FIGURES = 10 };
-    int64_t numbers[FIGURES + HISTOGRAM_BINS] = {row->process,  row->tid,     row->calls,
-                                                 row->total_ns, row->self_ns, row->mean_ns,
-                                                 row->p50_ns,   row->p99_ns,  row->max_ns};
-    size_t used = 0;
-    for (const struct bucket *bucket = row->buckets;
-         bucket && bucket < row->buckets + row->bucket_count; bucket++) {
-        int64_t bin = (int64_t)(2 * log2(fmax((bucket->low_ns + bucket->high_ns) / 2, 1)));
-        if (!used)
-            numbers[FIGURES - 1] = bin;
-        size_t at = (size_t)MIN(MAX(bin - numbers[FIGURES - 1], 0), HISTOGRAM_BINS - 1);
-        numbers[FIGURES + at] =
-            (int64_t)fmin((double)numbers[FIGURES + at] + fmax(bucket->count, 0), 0x1p60);
-        used = MAX(used, at + 1);
-    }
-    write_values(report->file, texts, COUNT_OF(texts), numbers, FIGURES + used);
+    struct note_writer writer = {.page = page};
+    json_open_table(page->json, "notes", "process text");
+    notes_each(page->report->recording, &page->report->processes, write_note, &writer);
+    json_close_table(page->json);
+    if (writer.count > MOST_NOTES)
+        page_thinned(page, "Only %d of %zu notes are here.", MOST_NOTES, writer.count);
 }
 
-static void write_spread(void *context, const struct call_row *row)
+static void describe_kind(const struct page *page, const struct kind *kind)
 {
-    const struct report *report = context;
-    struct spread spread = {0};
-    if (calls_spread(report->recording, &report->processes, row->function, &spread))
-        write_values(report->file,
-                     (const char *[]){row->name, spread.least->label, spread.most->label}, 3,
-                     (int64_t[]){spread.least_ns, spread.median_ns, spread.most_ns,
-                                 spread_shows_straggler(&spread, row->name)},
-                     4);
-}
-
-static void write_calls(struct report *report, const char *key, enum grouping grouping,
-                        int64_t limit, call_row_handler *write)
-{
-    fprintf(report->file, "%s:[\n", key);
-    calls_each(report->recording, grouping, limit, write, report);
-    fputs("],\n", report->file);
-}
-
-static void write_tree(FILE *file, const struct profile *profile)
-{
-    size_t count = profile->kind->metric_count;
-    struct call_tree tree;
-    call_tree_build(&tree, profile, profile->rows, profile->row_count,
-                    TREE_STATES | TREE_PYTHON_LINES);
-    int64_t numbers[3 + 2 * MOST_METRICS];
-    fputs("functions:[\n", file);
-    for (const struct function_row *row = tree.functions;
-         row < tree.functions + tree.function_count; row++) {
-        memcpy(numbers, row->self, sizeof row->self);
-        memcpy(numbers + count, row->total, sizeof row->total);
-        struct phrase line = format_line(&profile->frames[row->frame]);
-        write_values(file, (const char *[]){row->name, row->library, line.text}, 3, numbers,
-                     2 * count);
-    }
-    fputs("],nodes:[\n", file);
-    for (const struct node *node = tree.nodes; node < tree.nodes + tree.node_count; node++) {
-        const struct profile_frame *frame = &profile->frames[node->frame];
-        numbers[0] = (int64_t)node->parent;
-        numbers[1] = (int64_t)node->function;
-        numbers[2] =
-            profile->functions[frame->function].language == LANGUAGE_PYTHON ? frame->line : 0;
-        memcpy(numbers + 3, node->total, sizeof node->total);
-        write_values(file, NULL, 0, numbers, 3 + count);
-    }
-    fputs("],\n", file);
-    call_tree_free(&tree);
-}
-
-static void write_samples(const struct report *report, const struct kind *kind)
-{
-    FILE *file = report->file;
-    struct profile profile;
-    profile_load(&profile, report->recording, kind);
-    fprintf(file, "main:%zu,metrics:[\n", kind->main);
+    static const char *const fields[FIELDS] = {"count", "weight", "liveCount", "liveWeight"};
+    const struct processes *processes = &page->report->processes;
+    struct json *json = page->json;
+    struct phrase method = {""};
+    for (size_t i = processes->count; i-- > 0;)
+        if (strcmp(processes->items[i].kind, kind->name) == 0)
+            method = format_method(&processes->items[i], kind);
+    json_text(json, "name", kind->name);
+    json_text(json, "method", method.text);
+    json_text(json, "force", format_force(processes, kind).text);
+    json_number(json, "main", (int64_t)kind->main);
+    json_open_table(json, "metrics", "name title unit field state");
     for (const struct metric *metric = kind->metrics; metric < kind->metrics + kind->metric_count;
          metric++)
-        write_values(file, (const char *[]){metric->title, unit_words[metric->unit]}, 2, NULL, 0);
-    fputs("],totals:[\n", file);
-    for (size_t i = 0; i < report->processes.count; i++) {
-        int64_t id = report->processes.items[i].id;
-        if (strcmp(report->processes.items[i].kind, kind->name) == 0)
-            write_values(
-                file, NULL, 0,
-                (int64_t[]){id, profile_process_total(&profile, id, &kind->metrics[kind->main])},
-                2);
-    }
-    fputs("],\n", file);
-    write_tree(file, &profile);
-    profile_free(&profile);
+        json_cells(json, "ttttz", metric->name, metric->title, unit_words[metric->unit],
+                   fields[metric->field], (size_t)metric->state);
+    json_close_table(json);
 }
 
-static void write_kinds(const struct report *report)
+static bool has_states(const struct profile *profile)
 {
-    fputs("kinds:[\n", report->file);
-    for (const struct kind *kind = report->kinds; kind < report->kinds + report->kind_count;
-         kind++) {
-        fprintf(report->file, "{hasCalls:%d,force:", kind->has_calls);
-        text_write_json(report->file, format_force(&report->processes, kind).text);
-        putc(',', report->file);
-        if (kind->metric_count)
-            write_samples(report, kind);
-        fputs("},\n", report->file);
+    for (size_t i = 0; i < profile->row_count; i++)
+        if (profile->rows[i].state != STATE_NONE)
+            return true;
+    return false;
+}
+
+static void write_kind(struct page *page, const struct kind *kind)
+{
+    struct thread_view view;
+    struct page_tree tree;
+    thread_view_begin(&view, page->report, kind);
+    page_tree_begin(&tree, &view.profile);
+    json_open(page->json, NULL, '{');
+    describe_kind(page, kind);
+    /* Samples come first, since thinning them starts the tree afresh. */
+    if (kind->metric_count)
+        page_write_samples(page, &tree, has_states(&view.profile) ? &view : NULL);
+    if (kind->has_calls)
+        page_write_calls(page, &tree);
+    if (strcmp(kind->view, "stacks") == 0)
+        page_write_groups(page, &tree, &view);
+    page_write_deadlocks(page, &view);
+    page_tree_write(&tree, page);
+    json_close(page->json, '}');
+    page_tree_free(&tree);
+    thread_view_end(&view);
+}
+
+static void write_recording(struct json *json, struct report *report, size_t shares, bool is_side)
+{
+    struct page page;
+    page_begin(&page, report, json, shares);
+    page.is_side = is_side;
+    json_open(json, NULL, '{');
+    if (is_side)
+        json_text(json, "name", report->recording->name);
+    json_number(json, "startMilliseconds", page.start_ns / 1000000);
+    json_number(json, "slot", page.slot_ns);
+    json_number(json, "slotCount", (int64_t)page.slot_count);
+    write_processes(&page);
+    write_note_table(&page);
+    json_open(json, "kinds", '[');
+    for (size_t i = 0; i < report->kind_count; i++)
+        write_kind(&page, &report->kinds[i]);
+    json_close(json, ']');
+    if (!is_side) {
+        page_write_findings(&page);
+        page_write_curves(&page);
     }
-    fputs("],\n", report->file);
+    page_end(&page);
+    json_close(json, '}');
+}
+
+static void write_comparison(struct json *json, const struct comparison *comparison)
+{
+    json_open(json, NULL, '{');
+    json_text(json, "kind", comparison->kind.name);
+    json_text(json, "title", comparison->metric.title);
+    json_text(json, "unit", unit_words[comparison->metric.unit]);
+    json_number(json, "perSecond", comparison->per_second);
+    json_number(json, "withCallees", comparison->with_callees);
+    json_number(json, "ofCalls", comparison->of_calls);
+    json_number(json, "count", (int64_t)comparison->count);
+    json_real(json, "secondsBefore", comparison->seconds[BEFORE]);
+    json_real(json, "secondsAfter", comparison->seconds[AFTER]);
+    json_real(json, "before", comparison->totals[BEFORE]);
+    json_real(json, "after", comparison->totals[AFTER]);
+    json_open_table(json, "changes",
+                    "name where before after meanBefore meanAfter rateBefore rateAfter size real");
+    for (size_t i = 0; i < MIN(comparison->count, MOST_CHANGES); i++) {
+        const struct change *change = &comparison->changes[i];
+        json_cells(json, "ttdddddddb", change->name, change->where, change->values[BEFORE],
+                   change->values[AFTER], change->means[BEFORE], change->means[AFTER],
+                   change->rates[BEFORE], change->rates[AFTER], change->size, change->is_real);
+    }
+    json_close_table(json);
+    json_close(json, '}');
+}
+
+static void open_document(struct json *json)
+{
+    fprintf(
+        json->file,
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+        "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+        "<title>perch</title>\n<style>\n%s</style>\n<body>\n"
+        "<noscript>This page needs JavaScript. perch report prints the same as text.</noscript>\n"
+        "<script type=\"application/json\" id=\"data\">\n",
+        page_style);
+    json_open(json, NULL, '{');
+    json_open(json, "states", '[');
+    for (enum thread_state state = STATE_NONE; state < STATES; state++)
+        json_text(json, NULL, state_words[state] ? state_words[state] : "");
+    json_close(json, ']');
+}
+
+static void close_document(struct json *json)
+{
+    json_close(json, '}');
+    fprintf(json->file, "\n</script>\n<script>\n'use strict';\n%s</script>\n</body>\n</html>\n",
+            page_script);
 }
 
 void write_html(struct report *report)
 {
-    struct recording *recording = report->recording;
-    bool many = report->processes.count > 1;
-    fprintf(report->file,
-            "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-            "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-            "<title>perch report</title>\n<style>\n%s</style>\n<body>\n<script>\nconst data = {\n",
-            page_style);
-    write_processes(report);
-    write_calls(report, "byFunction", BY_FUNCTION, -1, write_call);
-    write_calls(report, "byProcess", BY_PROCESS, many ? MOST_DETAIL_ROWS : 0, write_call);
-    write_calls(report, "byThread", BY_THREAD, MOST_DETAIL_ROWS, write_call);
-    write_calls(report, "spread", BY_FUNCTION, many ? 50 : 0, write_spread);
-    write_query(report, "inFlight", calls_in_flight(recording));
-    write_query(report, "callTotals", calls_by_process(recording));
-    fprintf(report->file, "callsHaveThreads:%d,notes:[\n", calls_have_threads(recording));
-    notes_each(recording, &report->processes, write_note, report);
-    fputs("],\n", report->file);
-    write_query(report, "heapSizes",
-                db_query(recording,
-                         "SELECT process, time_ns / 1000000, live_bytes FROM heap_sizes "
-                         "ORDER BY 1, time_ns",
-                         ""));
-    write_kinds(report);
-    fprintf(report->file, "};\n%s</script>\n</body>\n</html>\n", page_script);
+    struct json json = {.file = report->file};
+    open_document(&json);
+    json_open(&json, "recordings", '[');
+    write_recording(&json, report, report->kind_count, false);
+    json_close(&json, ']');
+    close_document(&json);
+}
+
+void write_diff_html(struct report *after, struct report *before,
+                     const struct difference *difference)
+{
+    struct json json = {.file = after->file};
+    open_document(&json);
+    json_open(&json, "recordings", '[');
+    write_recording(&json, before, before->kind_count + after->kind_count, true);
+    write_recording(&json, after, before->kind_count + after->kind_count, true);
+    json_close(&json, ']');
+    json_open(&json, "comparisons", '[');
+    for (size_t i = 0; i < difference->count; i++)
+        write_comparison(&json, &difference->items[i]);
+    json_close(&json, ']');
+    close_document(&json);
 }
