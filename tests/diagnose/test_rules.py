@@ -121,6 +121,14 @@ def test_stuck_on_a_peer_but_not_on_a_client(job, what, found):
     assert job.findings() == found
 
 
+@pytest.mark.parametrize("sleeper, found", [(False, [("stuck", "collect")]), (True, [])])
+def test_stuck_only_if_nobody_could_wake_it(job, sleeper, found):
+    job.thread(1, (1, "main collect wait", CONDITION))
+    if sleeper:
+        job.thread(2, (1, "produce wait", SLEEP))
+    assert job.findings() == found
+
+
 def test_the_odd_rank(job):
     for rank in range(4):
         part = (1, "main retry", "running") if rank == 2 else (1, "main MPI_Allreduce", "running")
@@ -167,9 +175,13 @@ def test_cpu(job, busy, found):
     assert job.findings() == found
 
 
-@pytest.mark.parametrize("work, found", [(0.1, [("waiting", "main")]), (0.001, [])])
-def test_waiting_is_for_threads_that_work(job, work, found):
-    job.thread(1, (work, "main solve", "running"), (1 - work, "main wait", SLEEP))
+@pytest.mark.parametrize(
+    "work, sleep, found",
+    [(0.1, "main retry", [("waiting", "retry")]), (0.001, "main retry", []), (0.1, "main", [])],
+    ids=["at work", "idle", "paced"],
+)
+def test_waiting_is_for_threads_that_work(job, work, sleep, found):
+    job.thread(1, (work, "main solve", "running"), (1 - work, f"{sleep} wait", SLEEP))
     assert job.findings() == found
 
 

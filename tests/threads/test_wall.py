@@ -34,7 +34,9 @@ def parts_so_far(target):
     ],
     indirect=["way"],
 )
-def test_a_split_of_50_30_20(lab, way, build):
+def test_a_split_of_50_30_20(lab, monkeypatch, way, build):
+    # Under emulation perch manages few looks a second, and five points take some hundred.
+    monkeypatch.setenv("STRETCH", "8" if "PERCH_GUEST" in os.environ else "1")
     target = waiter(lab, "split", 50, build=build, rests=False).expect("took")
     before = footprint(target.pid)
     words = "--engine", way, "-o", "w.folded", "-o", "w.db"

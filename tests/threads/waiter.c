@@ -442,14 +442,16 @@ KEPT static void take_nap(int64_t duration)
 /* It prints how long each part took, as a busy machine stretches them. */
 KEPT static void *split(void *unused)
 {
+    const char *stretch = getenv("STRETCH");
+    int64_t unit = MILLISECOND * (stretch ? strtol(stretch, NULL, 10) : 1);
     announce("split");
     while (!unused) {
         int64_t times[4] = {now()};
-        timed_wait(50 * MILLISECOND);
+        timed_wait(50 * unit);
         times[1] = now();
-        take_nap(30 * MILLISECOND);
+        take_nap(30 * unit);
         times[2] = now();
-        compute(20 * MILLISECOND);
+        compute(20 * unit);
         times[3] = now();
         dprintf(STDOUT_FILENO, "took %ld %ld %ld\n", times[1] - times[0], times[2] - times[1],
                 times[3] - times[2]);

@@ -60,6 +60,7 @@ void ledger_advance(struct ledger *ledger, const struct thread_clock *clock, uin
     int64_t running = (int64_t)(clock->running_ns - ledger->clock.running_ns);
     int64_t ready = (int64_t)(clock->ready_ns - ledger->clock.ready_ns);
     int64_t rest = (int64_t)(now - ledger->looked_at) - running - ready;
+    ledger->usual_gap += ((int64_t)(now - ledger->looked_at) - ledger->usual_gap) / 4;
     ledger->running += running;
     ledger->ready += ready;
     if (has_waited)
@@ -98,7 +99,7 @@ int64_t ledger_settle(struct ledger *ledger, bool last)
     if (!last && now - ledger->settled_at < SETTLE_INTERVAL)
         return 0;
     ledger->settled_at = now;
-    int64_t period = (int64_t)ledger->collector->interval;
+    int64_t period = MAX((int64_t)ledger->collector->interval, ledger->usual_gap);
     int64_t patience = PERIODS_OF_PATIENCE * period, rounding = PERIODS_OF_ROUNDING * period;
     pay_wait(ledger, last && ledger->waiting - ledger->in_last_wait <= patience
                          ? ledger->waiting

@@ -13,6 +13,7 @@ struct ledger {
     pid_t tid;
     struct thread_clock clock; /* at the last look */
     uint64_t looked_at, settled_at;
+    int64_t usual_gap; /* between looks, which a busy machine stretches */
     /* Owed. The kernel's accounts lag by a tick, so these can be below 0 for a while. */
     int64_t running, ready, waiting;
     int64_t in_last_wait; /* the part of `waiting` that was seen to be spent there */

@@ -8,7 +8,7 @@
 #define QUIET 0.002
 
 struct job {
-    bool is_quiet, serves, has_idle_pool;
+    bool is_quiet, serves, has_idle_pool, has_sleeper;
 };
 
 static struct job size_up(const struct evidence *evidence)
@@ -19,7 +19,10 @@ static struct job size_up(const struct evidence *evidence)
         const struct thread_facts *thread = &evidence->threads[i];
         enum activity activity = row_activity(evidence, thread->top);
         bool is_idle = activity == ACTIVITY_IDLE || activity == ACTIVITY_TIMER;
-        job.is_quiet &= thread->on_processor < QUIET * evidence->window;
+        bool is_own = evidence->places[thread->top->frame].own;
+        job.is_quiet &= thread->on_processor < QUIET * evidence->window &&
+                        (!is_own || thread_stands(evidence, thread));
+        job.has_sleeper |= is_own && is_idle && row_wait(evidence, thread->top)->timed;
         job.serves |= is_idle && wait_serves(row_wait(evidence, thread->top));
         if (is_idle && table_add(&idlers, evidence->places[thread->top->frame].loose | 1)->value++)
             job.has_idle_pool = true;
@@ -78,8 +81,8 @@ static bool waits_in_vain(const struct evidence *evidence, const struct thread_f
                           const struct job *job)
 {
     const struct profile_wait *wait = row_wait(evidence, thread->top);
-    return job->is_quiet && !job->serves && !job->has_idle_pool && !wait->timed &&
-           (wait->address || strcmp(wait->kind, "semaphore") == 0);
+    return job->is_quiet && !job->serves && !job->has_idle_pool && !job->has_sleeper &&
+           !wait->timed && (wait->address || strcmp(wait->kind, "semaphore") == 0);
 }
 
 /* How much it says about the cause, or 0 if the thread is not stuck. */

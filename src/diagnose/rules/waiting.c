@@ -3,25 +3,43 @@
 
 /* Shares of the thread's time. */
 #define MOSTLY 0.5
-#define WORKS 0.02
+#define WORKS 0.01
+
+/* Falling asleep and waking take time too, but that is no work. */
+static double work_beside(const struct evidence *evidence, const struct thread_facts *thread,
+                          const struct profile_row *sleep)
+{
+    const struct profile_frame *frames = evidence->profile.frames;
+    size_t call = frames[evidence->places[sleep->frame].entry].function;
+    double work = thread->spent[ACTIVITY_IO];
+    for (const struct profile_row *row = thread->rows; row < thread->rows + thread->row_count;
+         row++) {
+        const struct place *place = &evidence->places[row->frame];
+        if (row_activity(evidence, row) == ACTIVITY_RUNNING && place->own &&
+            frames[place->entry].function != call)
+            work += row_time(row);
+    }
+    return work / thread->time;
+}
 
 /*
- * A heartbeat or an idle loop also sleeps and wakes, but it does next to nothing in between, and it
- * sleeps right in its loop. A sleep in the midst of work is some calls further down.
+ * A heartbeat or a loop that paces itself also sleeps and wakes, but right in its outermost
+ * function, or with next to nothing in between. A sleep in the midst of work is further down.
  */
 static bool sleeps_at_work(const struct evidence *evidence, const struct thread_facts *thread,
                            const struct profile_row *sleep)
 {
-    if (thread_share(thread, ACTIVITY_RUNNING) + thread_share(thread, ACTIVITY_IO) >= WORKS)
+    enum { WAKES_PER_SECOND = 4 };
+    const struct profile *profile = &evidence->profile;
+    size_t depth = own_depth(evidence, sleep->frame), own = evidence->places[sleep->frame].own;
+    if (depth < 2)
+        return false;
+    if (work_beside(evidence, thread, sleep) >= WORKS)
         return true;
-    enum { LOOP_DEPTH = 2, WAKES_PER_SECOND = 4 };
-    bool is_python =
-        evidence->profile
-            .functions[evidence->profile.frames[evidence->places[sleep->frame].own].function]
-            .language == LANGUAGE_PYTHON;
-    bool wakes_often = (double)thread->span_count >= WAKES_PER_SECOND * evidence->window;
-    return thread->is_main && wakes_often &&
-           own_depth(evidence, sleep->frame) > (size_t)LOOP_DEPTH + is_python;
+    /* A script's top level only calls the function that has the loop. */
+    depth -= profile->functions[profile->frames[own].function].language == LANGUAGE_PYTHON;
+    return thread->is_main && depth > 2 &&
+           (double)thread->span_count >= WAKES_PER_SECOND * evidence->window;
 }
 
 static void judge(const struct evidence *evidence, struct findings *findings,
