@@ -2,50 +2,50 @@
 // only when it is wide enough to show them. Nothing here touches the document.
 /* exported Downward, Upward, descend, layOut */
 
+// All null between calls of `group`, for which it is quicker than a map.
+const boxOfLabel = labels.map(() => null);
+
 class Boxes {
   constructor(profile) {
     this.tree = profile.tree;
     this.sides = profile.sides;
-    // A comparison's widths are both sides together, so what is new and what is gone both show.
-    this.width = (amounts, at) => this.sides.length === 1 ? amounts[0][at]
-      : amounts[0][at] * this.sides[0].scale + amounts[1][at] * this.sides[1].scale;
-    this.totals = this.sides.map(side => side.weights.total);
+  }
+
+  // A comparison's widths are both sides together, so what is new and what is gone both show.
+  measure(part) {
+    const [before, after] = this.sides, amounts = before.weights[part];
+    this.part = part;
+    this.widths = !after ? amounts
+      : after.weights[part].map((amount, node) => amount * after.scale + amounts[node] * before.scale);
   }
 
   outermost(shown) {
     const nodes = [], {function: ids, isOutermost, length} = this.tree;
     for (let node = 1; node < length; node++)
-      if (ids[node] === shown.id && isOutermost[node] && this.width(this.totals, node))
-        nodes.push(node);
+      if (ids[node] === shown.id && isOutermost[node] && this.widths[node]) nodes.push(node);
     return nodes;
   }
 
-  // Boxes by label, in the order of their names.
+  // Boxes by label, in the order of their names. A box's amount is that of its sources: for
+  // callers, the nodes whose callers they are. The root, node 0, is left out.
   group(nodes, sources) {
-    const boxes = new Map(), labelOf = this.tree.label;
+    const boxes = [], {label: labelOf} = this.tree, {widths} = this;
     for (let i = 0; i < nodes.length; i++) {
-      let box = boxes.get(labelOf[nodes[i]]);
-      if (!box) boxes.set(labelOf[nodes[i]], box = this.box(labelOf[nodes[i]]));
-      this.add(box, nodes[i], sources ? sources[i] : nodes[i]);
+      const label = labelOf[nodes[i]];
+      if (!nodes[i]) continue;
+      if (!boxOfLabel[label]) boxes.push(boxOfLabel[label] = {label, width: 0, nodes: [], sources: []});
+      const box = boxOfLabel[label];
+      box.nodes.push(nodes[i]);
+      box.sources.push(sources[i]);
+      box.width += widths[sources[i]];
     }
-    return [...boxes.values()].sort((a, b) => labels[a.label].text < labels[b.label].text ? -1 : 1);
-  }
-
-  box(label) {
-    return {label, width: 0, nodes: [], sources: []};
-  }
-
-  // The box's amount is that of its sources: for callers, the nodes whose callers they are.
-  add(box, node, source) {
-    box.nodes.push(node);
-    box.sources.push(source);
-    box.width += this.width(this.amounts, source);
+    for (const {label} of boxes) boxOfLabel[label] = null;
+    return boxes.sort((a, b) => labels[a.label].text < labels[b.label].text ? -1 : 1);
   }
 
   rootOf(shown, nodes) {
-    const root = this.box(labels.findIndex(label => label.function === shown));
-    for (const node of nodes) this.add(root, node, node);
-    return root;
+    return {label: labels.findIndex(label => label.function === shown), nodes, sources: nodes,
+      width: sum(nodes, node => this.widths[node])};
   }
 
   // `measure` is "weights" or "counts".
@@ -59,8 +59,7 @@ class Boxes {
 class Downward extends Boxes {
   constructor(profile, shown) {
     super(profile);
-    this.part = 'total';
-    this.amounts = this.totals;
+    this.measure('total');
     this.root = this.rootOf(shown || functions[0], shown ? this.outermost(shown) : [0]);
   }
 
@@ -68,8 +67,8 @@ class Downward extends Boxes {
     const {firstChild, nextSibling} = this.tree, nodes = [];
     for (const node of box.nodes)
       for (let child = firstChild[node]; child; child = nextSibling[child])
-        if (this.width(this.totals, child)) nodes.push(child);
-    return this.group(nodes);
+        if (this.widths[child]) nodes.push(child);
+    return this.group(nodes, nodes);
   }
 }
 
@@ -77,24 +76,17 @@ class Downward extends Boxes {
 class Upward extends Boxes {
   constructor(profile, shown) {
     super(profile);
-    this.part = shown ? 'total' : 'self';
-    this.amounts = this.sides.map(side => side.weights[this.part]);
+    this.measure(shown ? 'total' : 'self');
     const nodes = shown ? this.outermost(shown) : [];
     for (let node = 0; !shown && node < this.tree.length; node++)
-      if (this.width(this.amounts, node)) nodes.push(node);
+      if (this.widths[node]) nodes.push(node);
     this.root = this.rootOf(shown || functions[0], nodes);
     this.root.isAboveLeaves = !shown;
   }
 
   childrenOf(box) {
-    const nodes = [], sources = [], {parent} = this.tree;
-    for (let i = 0; i < box.nodes.length; i++) {
-      const node = box.isAboveLeaves ? box.nodes[i] : parent[box.nodes[i]];
-      if (!node) continue;
-      nodes.push(node);
-      sources.push(box.sources[i]);
-    }
-    return this.group(nodes, sources);
+    const {parent} = this.tree;
+    return this.group(box.isAboveLeaves ? box.nodes : box.nodes.map(node => parent[node]), box.sources);
   }
 }
 

@@ -57,10 +57,12 @@ function sumCalls(rows, keyOf) {
 // Ascending, each with its `low` and `high` edges and its `count`.
 function bucketsOf(kind, row) {
   if (!row.histogram) {
-    const edges = row.parts[0].edges || kind.trace.edges, counts = new Float64Array(edges.length);
+    const edges = row.parts[0].edges || kind.trace.edges, counts = new Map();
     for (const {buckets} of row.parts)
-      for (let i = 0; i < buckets.length; i += 2) counts[buckets[i]] += buckets[i + 1];
-    row.histogram = edges.flatMap((edge, i) => counts[i] > 0 ? [{...edge, count: counts[i]}] : [])
+      for (let i = 0; i < buckets.length; i += 2)
+        counts.set(buckets[i], (counts.get(buckets[i]) || 0) + buckets[i + 1]);
+    row.histogram = [...counts].filter(([, count]) => count > 0)
+      .map(([edge, count]) => ({low: edges[edge].low, high: edges[edge].high, count}))
       .sort((a, b) => a.low - b.low);
   }
   return row.histogram;

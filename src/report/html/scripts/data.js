@@ -69,7 +69,7 @@ function readKind(raw, owner) {
 function readRecording(raw) {
   const processes = readObjects(raw.processes), threads = readObjects(raw.threads);
   const unknown = {label: '?', rank: -1, pid: 0, host: '', kind: '', command: '', threads: []};
-  for (const process of processes) process.threads = [];
+  processes.forEach((process, index) => Object.assign(process, {index, threads: []}));
   threads.forEach((thread, index) => {
     thread.index = index;
     thread.process = processes[thread.process] || unknown;

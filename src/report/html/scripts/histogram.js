@@ -5,10 +5,10 @@ const BINS_PER_DECADE = 6;
 
 // In powers of ten of a nanosecond.
 function latencyScale(kind, rows) {
-  const edges = kind.trace.edges.filter(edge => edge.low > 0).map(edge => edge.low);
-  const low = Math.floor(Math.log10(edges.reduce((a, b) => Math.min(a, b), 1e6)));
+  const low = Math.floor(Math.log10(
+    kind.trace.edges.reduce((least, edge) => Math.min(least, edge.low || least), 1e6)));
   const high = Math.ceil(Math.log10(largest(rows, row => row.longest) + 1));
-  return {low, high: Math.max(high, low + 1)};
+  return {low, high: Math.max(high, low + 2)};
 }
 
 function latencyAxis({low, high}, mostTicks) {

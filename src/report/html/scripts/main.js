@@ -53,7 +53,7 @@ function draw() {
   if (!earlier) replace(places.strip, selectionBar(kind), strip(kind));
   replace(places.tabs, tabBar(kinds, kind, tabs, tab));
   replace(places.view, baseSelection() && !tab.compares && make('p', {class: 'note'},
-    `This tab shows ${currentSelection()} alone. The first tabs compare.`), tab.view(kind));
+    `This tab shows ${currentSelection()} alone. Graphs, functions and calls compare.`), tab.view(kind));
   if (focused !== document.activeElement)
     (document.getElementById(focused.id) || document.getElementById(`tab-${tab.id}`))
       .focus({preventScroll: true});

@@ -78,7 +78,8 @@ class Profile {
     if (!this.isComparison)
       return make('p', {id: 'summary'}, `${this.metric.title} in ${this.current.selection}: `,
         make('b', {}, describe(this.current)));
-    const unit = this.kind.groups ? '' : `Amounts are per second${earlier ? '' : ' of one process'}.`;
+    const unit = this.kind.groups ? '' :
+      `Below, amounts are per second${earlier ? '' : ' of one process'}.`;
     return make('p', {id: 'summary'}, this.sides.map((side, i) => [
       `${i ? 'After' : 'Before'} (${side.kind.recording.name || side.selection}): `,
       make('b', {}, describe(side)), '. ']), faint(unit));

@@ -39,8 +39,12 @@ function showStack(kind, leaf, {withFirstLine = true} = {}) {
   return make('ol', {class: 'stack'}, frames);
 }
 
-function sortRows(rows, column, descending) {
-  const keyed = rows.map(row => ({row, key: column.value(row)})), sign = descending ? -1 : 1;
+// Gives at least the first `count` in order. Of numbers, a quick native sort tells which those are.
+function sortRows(rows, column, descending, count) {
+  const keys = rows.map(row => column.value(row)), sign = descending ? -1 : 1, keyed = [];
+  const last = rows.length > count && typeof keys[0] === 'number'
+    ? new Float64Array(keys).sort()[descending ? rows.length - count : count - 1] : undefined;
+  keys.forEach((key, i) => (descending ? key < last : key > last) || keyed.push({row: rows[i], key}));
   keyed.sort((a, b) => a.key > b.key ? sign : a.key < b.key ? -sign : 0);
   return keyed.map(({row}) => row);
 }
@@ -57,12 +61,11 @@ function table(id, columns, allRows, {sortBy, searchText, first = FIRST_ROWS} = 
   const [sortKey, rowsKey] = [`${id}.sort`, `${id}.rows`];
   const order = state[sortKey] || `-${sortBy}`, descending = order.startsWith('-');
   const sorted = columns.find(column => column.title === order.replace(/^-/, ''));
-  let rows = searchText ? allRows.filter(row => matchesSearch(searchText(row))) : allRows;
+  const rows = searchText ? allRows.filter(row => matchesSearch(searchText(row))) : allRows;
   if (!rows.length && state.search)
     return empty(`None of ${plural(allRows.length, 'row')} matches “${state.search}”. `,
       link({search: ''}, {}, 'Clear the search'));
-  if (sorted) rows = sortRows(rows, sorted, descending);
-  const count = Number(state[rowsKey]) > 0 ? Number(state[rowsKey]) : first;
+  const count = Math.max(parseInt(state[rowsKey]) || 0, first);
   const headings = columns.map((column, index) => {
     const downNext = column === sorted ? !descending : !column.isText;
     return make('th', {
@@ -72,7 +75,8 @@ function table(id, columns, allRows, {sortBy, searchText, first = FIRST_ROWS} = 
       id: `${id}-column-${index}`, onclick: () => go({[sortKey]: (downNext ? '-' : '') + column.title}),
     }, column.title), column.axis);
   });
-  const body = rows.slice(0, count).map(row => make('tr', {}, columns.map(c => tableCell(c, row))));
+  const body = (sorted ? sortRows(rows, sorted, descending, count) : rows).slice(0, count)
+    .map(row => make('tr', {}, columns.map(c => tableCell(c, row))));
   return make('div', {},
     make('div', {class: 'scroll'},
       make('table', {id}, make('thead', {}, make('tr', {}, headings)), make('tbody', {}, body))),

@@ -62,7 +62,7 @@ function callsView(kind) {
   if (!parts.length) return whyEmpty(kind, selection, 'calls', NO_CALLS);
   const groupings = {
     function: {keyOf: row => row.function, columns: []},
-    process: {keyOf: row => `${row.function.id} ${row.thread.process.label}`,
+    process: {keyOf: row => row.thread.process.index * functions.length + row.function.id,
       columns: [processColumn(row => row.thread.process)]},
     thread: {keyOf: row => row, columns: threadColumns()}};
   const by = Object.keys(groupings).includes(state.by) ? state.by : 'function';
