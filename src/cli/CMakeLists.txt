@@ -11,7 +11,7 @@ set_target_properties(perch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY
 install(TARGETS perch)
 
 if(PERCH_BUILD_PROFILER)
-    add_executable(perch-profile profile_main.c live_file.c output_names.c outputs.c record.c second_source.c
+    add_executable(perch-profile profile_main.c keys.c live_file.c output_names.c outputs.c record.c second_source.c
         cpu.c
         heap.c
         diff.c

@@ -87,6 +87,13 @@ static const struct option_entry *find_option(const char *name, size_t length, b
     return option;
 }
 
+/* As in `-p $(pidof app)`. A command with operands could not tell them from pids. */
+static bool is_further_pid(const char *word)
+{
+    return word && isdigit((unsigned char)*word) && !word[strspn(word, "0123456789,")] &&
+           !(parsed.command->traits & TAKES_OPERANDS);
+}
+
 /* Takes the option at `**next` with its value, or a run of letters such as -vv. */
 static int take_option(char ***next)
 {
@@ -109,6 +116,8 @@ static int take_option(char ***next)
             name = "";
         }
         const char *wanted = option_store(option, value);
+        while (!wanted && option->kind == PIDS && is_further_pid(**next))
+            wanted = option_store(option, value = *(*next)++);
         if (wanted)
             return usage_error(&parsed, "--%s needs %s, not '%.200s'", option->name, wanted, value);
     }

@@ -144,11 +144,13 @@ int console_close(int status)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    /* A reader that has seen enough, such as head, needs no message. */
-    struct stat output;
-    if (fstat(STDOUT_FILENO, &output) != 0 || !S_ISFIFO(output.st_mode))
-        complain("cannot write the results to stdout; is the disk full?");
     clearerr(stdout);
+    /* A reader that has seen enough, such as head, is no failure. Some shells pipe by sockets. */
+    struct stat output;
+    if (fstat(STDOUT_FILENO, &output) == 0 &&
+        (S_ISFIFO(output.st_mode) || S_ISSOCK(output.st_mode)))
+        return status;
+    complain("cannot write the results to stdout; is the disk full?");
     return status ? status : STATUS_FAILED;
 }
 

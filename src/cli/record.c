@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/course.h"
+#include "cli/keys.h"
 #include "cli/live_file.h"
 #include "cli/output_names.h"
 #include "collect/nursery.h"
@@ -35,7 +36,7 @@ static void show_live(void *context, struct recording *recording)
         fprintf(screen, "%.0f s so far; Ctrl-C ends it\n", (double)elapsed / SECOND);
     else
         fprintf(screen, "%.0f s left\n", (double)(duration - MIN(duration, elapsed)) / SECOND);
-    error_discard(output_text(recording, screen, LIVE_ROWS, true));
+    error_discard(output_live(recording, screen, LIVE_ROWS, keys_order(), keys_listen()));
     fclose(screen);
     console_show(text);
 }
@@ -160,6 +161,7 @@ static perch_error *finish(struct course *course)
         recorder->setup.kind->retire_offspring(&recorder->setup);
     struct verdicts verdicts = writer_finish(recorder->setup.writer);
     known_code_free(recorder->setup.code);
+    keys_stop();
     console_show("");
     perch_error *error = has_data ? write_results(recorder, verdicts) : NULL;
     if (!has_data)

@@ -43,14 +43,23 @@ static void load_buckets(struct recording *recording, enum grouping grouping, st
     "sum(total_ns), sum(self_ns), max(max_ns), sum(timed_ns) FROM calls c "                        \
     "JOIN functions f ON f.id = function "                                                         \
     "LEFT JOIN threads t ON t.process = c.process AND t.tid = c.tid "                              \
-    "GROUP BY " keys " ORDER BY 9 DESC, 7 DESC, 4, 2, 3 LIMIT ?"
+    "GROUP BY " keys " ORDER BY iif(?1, sum(calls), 0) DESC, iif(?2, f.name, ''), "                \
+    "9 DESC, 7 DESC, 4, 2, 3 LIMIT ?3"
 
 void calls_each(struct recording *recording, enum grouping grouping, int64_t limit,
                 call_row_handler *handle, void *context)
 {
+    calls_each_in_order(recording, grouping, ORDER_USUAL, limit, handle, context);
+}
+
+void calls_each_in_order(struct recording *recording, enum grouping grouping, enum row_order order,
+                         int64_t limit, call_row_handler *handle, void *context)
+{
     static const char *const queries[] = {CALLS("function"), CALLS("function, c.process"),
                                           CALLS("function, c.process, c.tid")};
-    sqlite3_stmt *sums = db_query(recording, queries[grouping], "i", limit);
+    sqlite3_stmt *sums =
+        db_query(recording, queries[grouping], "iii", (int64_t)(order == ORDER_COUNT),
+                 (int64_t)(order == ORDER_NAME), limit);
     while (db_next(recording, sums)) {
         struct call_row row = {db_int(sums, 0),
                                db_int(sums, 1),

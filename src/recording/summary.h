@@ -58,6 +58,8 @@ typedef void call_row_handler(void *context, const struct call_row *row);
 /* Longest total first. A `limit` of -1 is none. */
 void calls_each(struct recording *recording, enum grouping grouping, int64_t limit,
                 call_row_handler *handle, void *context);
+void calls_each_in_order(struct recording *recording, enum grouping grouping, enum row_order order,
+                         int64_t limit, call_row_handler *handle, void *context);
 
 /*
  * Rows of function name, frame, calls, timed calls, total and longest; longest total first. The

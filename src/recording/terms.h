@@ -22,6 +22,9 @@ enum force { FORCE_UNKNOWN, FORCE_READ, FORCE_STOP, FORCE_LOAD, FORCE_PATCH, FOR
 
 enum process_end { END_NONE, END_EXIT, END_EXEC, ENDS };
 
+/* No column holds this one: it is how the live view's table is sorted. */
+enum row_order { ORDER_USUAL, ORDER_TOTAL, ORDER_COUNT, ORDER_NAME, ROW_ORDERS };
+
 /* NULL stands for the values that say nothing. */
 extern const char *const language_words[LANGUAGES],
     *const state_words[STATES], *const force_words[FORCES], *const end_words[ENDS];

@@ -3,6 +3,7 @@
 #define PERCH_REPORT_OUTPUT_H
 
 #include "recording/recording.h"
+#include "recording/terms.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -53,9 +54,10 @@ MUST_CHECK perch_error *output_findings(struct recording *recording, FILE *file)
 MUST_CHECK perch_error *output_diff(struct recording *before, struct recording *after, FILE *file,
                                     bool whole);
 
-/* The report with `limit` rows to a table, or its brief form for the live view. */
-MUST_CHECK perch_error *output_text(struct recording *recording, FILE *file, int64_t limit,
-                                    bool live);
+/* The brief form for the live view, with `limit` rows to a table, and perhaps a line on its keys.
+ */
+MUST_CHECK perch_error *output_live(struct recording *recording, FILE *file, int64_t limit,
+                                    enum row_order order, bool with_keys);
 
 struct report;
 

@@ -17,6 +17,7 @@ struct report {
     FILE *file;
     int64_t limit; /* rows of a table on the terminal; -1 for all */
     size_t width;  /* of the terminal; 0 for no limit */
+    enum row_order order;
     bool full_names, has_short_names;
     struct short_names short_names;
 };

@@ -65,16 +65,22 @@ perch_error *output_findings(struct recording *recording, FILE *file)
     return recording_status(recording);
 }
 
-perch_error *output_text(struct recording *recording, FILE *file, int64_t limit, bool live)
+perch_error *output_live(struct recording *recording, FILE *file, int64_t limit,
+                         enum row_order order, bool with_keys)
 {
     struct report report;
     report_begin(&report, recording, file);
     report.limit = limit;
+    report.order = order;
     /* The live view is shown on stderr, and keeps clear of the last column. */
-    report.width = live ? screen_of(stderr).width : 0;
+    report.width = screen_of(stderr).width;
     report.width -= report.width > 0;
+    if (with_keys && text_has_only_tables(&report))
+        fputs("q ends it; t sorts by total, c by count, n by name, s as at the start\n", file);
+    else if (with_keys)
+        fputs("q ends it\n", file);
     if (!recording->error)
-        (live ? write_live_text : write_text)(&report);
+        write_live_text(&report);
     report_end(&report);
     return recording_status(recording);
 }

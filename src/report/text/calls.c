@@ -61,7 +61,8 @@ static void print_by_function(struct report *report, bool brief)
 {
     struct printer printer = {.report = report, .grouping = BY_FUNCTION, .brief = brief};
     print_columns(report, "function", brief);
-    calls_each(report->recording, BY_FUNCTION, report->limit, print_row, &printer);
+    calls_each_in_order(report->recording, BY_FUNCTION, report->order, report->limit, print_row,
+                        &printer);
     int64_t all = db_run(report->recording, "SELECT count(DISTINCT function) FROM calls", "");
     if (!all && !calls_have_stacks(report->recording, true))
         fputs("No traced function was called. A call that began before the attach is not seen.\n",

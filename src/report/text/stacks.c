@@ -20,11 +20,30 @@ static int64_t value_in(const struct kind *kind, const int64_t *values, enum fie
     return metric < 0 ? 0 : values[metric];
 }
 
-static int by_own_share(const void *left, const void *right, void *context)
+/* The total of a heap is what was allocated, as against what is live. */
+static int64_t chosen_key(const struct view *view, const struct function_row *row)
 {
-    const struct kind *kind = context;
+    const struct kind *kind = view->profile.kind;
+    if (view->report->order == ORDER_COUNT)
+        return value_in(kind, row->self, FIELD_COUNT);
+    if (view->report->order != ORDER_TOTAL)
+        return 0;
+    return view->main->field == FIELD_LIVE_WEIGHT ? value_in(kind, row->self, FIELD_WEIGHT)
+                                                  : row->total[kind->main];
+}
+
+static int in_order(const void *left, const void *right, void *context)
+{
+    const struct view *view = context;
+    const struct kind *kind = view->profile.kind;
     const struct function_row *a = left, *b = right;
+    /* Functions that only call others would crowd out the rest. */
+    if (view->report->order == ORDER_NAME) {
+        int idle = !value_in(kind, a->self, FIELD_COUNT) - !value_in(kind, b->self, FIELD_COUNT);
+        return idle ? idle : strcmp(a->name, b->name);
+    }
     const int64_t keys[][2] = {
+        {chosen_key(view, a), chosen_key(view, b)},
         {a->self[kind->main], b->self[kind->main]},
         {value_in(kind, a->self, FIELD_WEIGHT), value_in(kind, b->self, FIELD_WEIGHT)},
         {value_in(kind, a->total, FIELD_WEIGHT), value_in(kind, b->total, FIELD_WEIGHT)}};
@@ -40,7 +59,7 @@ static size_t sort_functions(const struct view *view, struct function_row **sort
     size_t count = view->tree.function_count - 1;
     *sorted = must_have(calloc(count + 1, sizeof **sorted));
     memcpy(*sorted, view->tree.functions + 1, count * sizeof **sorted);
-    qsort_r(*sorted, count, sizeof **sorted, by_own_share, (void *)view->profile.kind);
+    qsort_r(*sorted, count, sizeof **sorted, in_order, (void *)view);
     return view->report->full_names ? count
                                     : MIN(count, MIN((size_t)view->report->limit, MOST_FUNCTIONS));
 }
