@@ -9,7 +9,7 @@
 
 enum { SURVEY_OF_OPENERS = 1, REST_PER_SURVEY_TIME = 100 };
 #define SHORTEST_REST (100 * MILLISECOND)
-#define LONGEST_SURVEY (200 * MILLISECOND)
+#define LONGEST_SURVEY SECOND
 
 void census_free(struct census *census)
 {

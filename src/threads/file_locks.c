@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#define LONGEST_SEARCH (50 * MILLISECOND)
+#define LONGEST_SEARCH SECOND
 
 /*
  * The kernel lists each lock, and below it, after "->", the requests that it blocks. Requests of

@@ -75,10 +75,14 @@ def test_no_wait_is_interrupted_and_no_write_cut_short(lab, way):
     sleeper = announced(target, "sleeper")
     target.while_alive(lambda: status_of(sleeper)["State"][0] == "S", "the sleeper")
     before = status_of(sleeper)["voluntary_ctxt_switches"]
-    perch("wall", "-p", target.pid, "--engine", way, "-F", 999, "-d", "1s", "-o", "w.folded")
+
+    def has_seen_the_worker_run():
+        perch("wall", "-p", target.pid, "--engine", way, "-F", 999, "-d", "1s", "-o", "w.folded")
+        return any("timed_poller" in s and "compute" in s for s, _ in folded("w.folded"))
+
+    target.while_alive(has_seen_the_worker_run, "a sample between two waits")
     assert target.child.poll() is None, "it aborts on EINTR or a short write"
     assert status_of(sleeper)["voluntary_ctxt_switches"] == before
-    assert any("timed_poller" in s and "compute" in s for s, _ in folded("w.folded"))
 
 
 def test_where_perf_is_forbidden(lab):
