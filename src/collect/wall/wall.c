@@ -11,6 +11,7 @@
 
 enum {
     LOOKS_UNTIL_IDLE = 5,
+    LOOKS_UNTIL_ASLEEP = 20, /* from then on, every other look is left out */
     IDLE_LOOKS_PER_SECOND = 20000,
     REST_PER_ROUND_COST = 5, /* whatever the threads do, looks get a fifth of a core at most */
 };
@@ -179,7 +180,8 @@ static void look_at_threads(struct wall_collector *self, bool last)
         struct follower *follower = self->followers[i];
         bool is_idle = follower->looks_at_rest >= LOOKS_UNTIL_IDLE;
         idle += is_idle;
-        if (is_idle && (self->rounds + i) % stride)
+        bool is_asleep = !last && follower->looks_at_rest >= LOOKS_UNTIL_ASLEEP;
+        if (is_idle && (self->rounds + i) % (stride << is_asleep))
             continue;
         if (follower_is_at_rest(follower, &self->observer)) {
             settle(self, follower, false);
@@ -272,7 +274,7 @@ static void write_notes(struct wall_collector *self)
     if (self->widest_stride > 1)
         collector_note(collector,
                        "there are many idle threads, so perch lowered its rate for them to %.3g Hz",
-                       asked / (double)self->widest_stride);
+                       asked / 2 / (double)self->widest_stride);
     if (seconds >= 1 && reached < asked * 0.7)
         collector_note(collector,
                        "the threads or the processors were so busy that perch lowered its rate to "
