@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import sqlite3
 import statistics
 import subprocess
 import time
@@ -11,6 +12,7 @@ from typing import Iterator
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 PERCH, SUBJECT, TOOL = BUILD / "perch", BUILD / "bench/subject", BUILD / "bench/libempty.so"
+REPEATS = 9
 PROCESSORS = sorted(os.sched_getaffinity(0))
 
 
@@ -41,7 +43,7 @@ class Subject:
         return self.answer()
 
     def repeat(self, action: str, count: int, threads: int = 1) -> list[float]:
-        return [self.do(action, count, threads) for _ in range(9)]
+        return [self.do(action, count, threads) for _ in range(REPEATS)]
 
     def __enter__(self) -> "Subject":
         return self
@@ -104,6 +106,13 @@ def attached(command: str, subject: Subject, *words: object) -> Iterator[int]:
             said += child.communicate()[1]
         # A perch that was refused, or that died, would make its tool look free.
         assert child.returncode == 0, f"perch {command}: {child.returncode}: {said.decode()}"
+
+
+def recorded(path: str, query: str) -> int:
+    """One figure from a recording that has dropped nothing."""
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        assert db.execute("SELECT sum(dropped) FROM processes").fetchone() == (0,), "it dropped"
+        return int(db.execute(query).fetchone()[0] or 0)
 
 
 def drive(action: str, *numbers: int) -> list[float]:

@@ -1,4 +1,6 @@
 /* The benchmarks' target. For each line "ACTION COUNT THREADS" it prints one figure, in ns. */
+#include "machine.h"
+
 #include <dlfcn.h>
 #include <poll.h>
 #include <pthread.h>
@@ -42,10 +44,11 @@ static void *inner(void *unused)
     return unused;
 }
 
+/* The counter that the trace tool reads, which takes half the time of clock_gettime. */
 static void *clocks(void *unused)
 {
-    for (long i = 0; i < count; i++)
-        read_clock(CLOCK_MONOTONIC), read_clock(CLOCK_MONOTONIC);
+    for (long i = 0, end = count; i < end; i++)
+        machine_ticks(), machine_ticks();
     return unused;
 }
 

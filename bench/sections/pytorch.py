@@ -1,4 +1,4 @@
-"""What `perch cpu` itself takes on a PyTorch training loop, beside py-spy."""
+"""What perch itself takes on a PyTorch training loop, beside py-spy."""
 
 import contextlib
 import sqlite3
@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 import conda
-from measuring import PERCH, judge, run
+from measuring import PERCH, judge, recorded, run, show
 
 TRAINING = Path(__file__).resolve().parent.parent / "training.py"
 SECONDS = 10
+WINDOW_END = "SELECT start_ns + duration_ns FROM processes"
 
 
 class Cost(NamedTuple):
@@ -62,10 +63,24 @@ def profile(name: str, pids: list[int], *words: object) -> Cost:
     return cost
 
 
+def time_default_trace(pid: int) -> None:
+    attaches, detaches = [], []
+    for _ in range(5):
+        started = time.time_ns()
+        run(PERCH, "trace", "-p", pid, "-d", "500ms", "-o", "trace.db")
+        ended = time.time_ns()
+        assert recorded("trace.db", "SELECT count(DISTINCT function) FROM calls") > 100
+        attaches.append(float(recorded("trace.db", "SELECT start_ns FROM processes") - started))
+        detaches.append(float(ended - recorded("trace.db", WINDOW_END)))
+    judge("s", show("default trace: from the start to the window", attaches) / 1e9, 0.3)
+    judge("s", show("default trace: from the window to the exit", detaches) / 1e9, 0.1)
+
+
 def measure() -> None:
     programs = conda.pytorch() / "bin"
     with contextlib.ExitStack() as stack:
         pids = [stack.enter_context(training(programs / "python"))]
+        time_default_trace(pids[0])
         spy = [programs / "py-spy", "record", "--native", "-r", 99, "-d", SECONDS, "-o", "spy.svg"]
         peer = cost_of("py-spy record --native", *spy, "-p", pids[0])
         one = profile("one process", pids)
