@@ -1,11 +1,11 @@
 cmake_minimum_required(VERSION 3.18)
-project(perch VERSION 1.0.0 LANGUAGES C ASM
+project(perch VERSION 1.1.0 LANGUAGES C ASM
         DESCRIPTION "Attach a profiler or another tool to a running process, and let go again")
 
 # Inside another project, only libperch is built, and it needs nothing but libc.
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(PERCH_BUILD_COMMANDS "Build the perch command, its tools and the rocattach drop-ins" ${top_level})
-option(PERCH_BUILD_PROFILER "Build trace, cpu, heap and report, which need elfutils and SQLite" ${top_level})
+option(PERCH_BUILD_PROFILER "Build the commands that record and report, which need elfutils, SQLite and Zydis" ${top_level})
 option(PERCH_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(PERCH_WERROR "Treat warnings as errors" OFF)
 option(PERCH_SANITIZE "Build the attacher's side with ASan and UBSan" OFF)

@@ -4,6 +4,8 @@ CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 60
 SOAK_CYCLES ?= 10000
 MAKEFLAGS += --no-print-directory
+SHELL = /bin/bash
+.SHELLFLAGS = -o pipefail -c
 
 # $(call compile,FOLDER,CMAKE OPTIONS,TARGETS)
 compile = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && cmake --build $(1) -j $(JOBS) $(3)
@@ -94,7 +96,8 @@ lint:
 
 demo:
 	@scripts/need build demo
-	@$(call compile,build) >/dev/null
+	@cmake -S . -B build --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	@cmake --build build -j $(JOBS) | scripts/progress
 	@scripts/demo build/perch
 
 install: all
