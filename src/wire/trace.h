@@ -59,6 +59,8 @@ struct trace_site_cell {
     uint32_t cell;
     uint32_t announced; /* the ring has had its address */
     uint64_t calls, timed, total, longest;
+    uint64_t caller; /* the tool's: the thread and function that may take the short way here */
+    uint64_t thunk;  /* and its number for them */
 };
 
 /*
@@ -82,7 +84,7 @@ static inline uint64_t trace_bucket_start(unsigned bucket)
 }
 
 struct trace_frame {
-    uint64_t place; /* the caller's stack pointer, which identifies the call */
+    _Alignas(64) uint64_t place; /* the caller's stack pointer, which identifies the call */
     uint64_t start, accounted;
     uint64_t total, site_total; /* the two cells', at the start */
     uint32_t cell, site_cell;   /* the second is TRACE_SITE_CELLS for none */

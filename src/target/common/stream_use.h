@@ -91,7 +91,7 @@ static inline void stream_count_use(struct stream_user *user, int32_t change)
 /* Two uses cannot share a place. So a handler has jumped out of the earlier, which will not end. */
 static inline void stream_note_place(struct stream_user *user, uintptr_t place)
 {
-    if (!atomic_load_explicit(&user->uses, memory_order_relaxed))
+    if (LIKELY(!atomic_load_explicit(&user->uses, memory_order_relaxed)))
         user->place = place;
     else if (user->place == place)
         atomic_store_explicit(&user->uses, 0, memory_order_relaxed);
@@ -102,21 +102,35 @@ static inline void stream_end_use(struct stream_use use)
     stream_count_use(use.user, -1);
 }
 
-static inline struct stream_use stream_begin_use(void)
+INLINED struct stream_use stream_begin_use_as(struct stream_user *user)
 {
-    if (!stream_is_published())
-        return (struct stream_use){0};
-    struct stream_use use = {.user = stream_find_user()};
-    if (use.user)
-        stream_note_place(use.user, machine_stack_pointer());
-    stream_count_use(use.user, 1);
+    if (user)
+        stream_note_place(user, machine_stack_pointer());
+    stream_count_use(user, 1);
     struct stream_head *head =
         atomic_load_explicit(&stream_unshared->published, memory_order_acquire);
-    if (head && !stream_lease_is_over() && atomic_load_explicit(&head->open, memory_order_relaxed))
-        use.stream = head;
-    else
-        stream_end_use(use);
-    return use;
+    if (UNLIKELY(!head || stream_lease_is_over() ||
+                 !atomic_load_explicit(&head->open, memory_order_relaxed))) {
+        stream_count_use(user, -1);
+        head = NULL;
+    }
+    return (struct stream_use){head, user};
+}
+
+static inline struct stream_use stream_begin_use(void)
+{
+    return stream_is_published() ? stream_begin_use_as(stream_find_user()) : (struct stream_use){0};
+}
+
+/* For a hot path. It also gives no stream where the thread's record would take a search. */
+INLINED struct stream_use stream_try_use(void)
+{
+    uintptr_t self = machine_thread_pointer();
+    struct stream_user *user = &stream_users[spread_bits(self, STREAM_USER_BITS)];
+    if (UNLIKELY(!stream_is_published() ||
+                 atomic_load_explicit(&user->thread_pointer, memory_order_relaxed) != self))
+        return (struct stream_use){0};
+    return stream_begin_use_as(user);
 }
 
 /* ---- On the agent's thread ---- */

@@ -13,6 +13,8 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define INLINED static inline __attribute__((always_inline))
 
 /* libc's own function of this name. Look it up, and call it, only on the agent's thread. */
 #define LIBC(name) ((__typeof__(&name))tool_host->find_in_libc(#name))

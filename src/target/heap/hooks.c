@@ -11,8 +11,6 @@ struct call {
     uintptr_t a, b, c, d, e, f;
 };
 
-#define INLINED static inline __attribute__((always_inline))
-
 INLINED void *pass_on(struct call call)
 {
     return (*call.function)(call.a, call.b, call.c, call.d, call.e, call.f);

@@ -3,8 +3,6 @@
 #include "target/common/stream_use.h"
 #include "target/heap/sampler.h"
 
-#define INLINED static inline __attribute__((always_inline))
-
 /* Rare paths are kept apart, so that the hooks need no frame, and end in a jump. */
 #define RARE static __attribute__((noinline))
 

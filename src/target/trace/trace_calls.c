@@ -10,16 +10,21 @@
 #include "target/trace/stacks.h"
 
 enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, CELL_INDEX_BITS = 16 };
-enum { CHUNK_TRIES = 4 };
+enum { CHUNK_TRIES = 4, SHORTCUT_BITS = 15 };
 
 _Static_assert(TRACE_CELL_INDEX == 1 << CELL_INDEX_BITS, "");
 
 #define RELAXED memory_order_relaxed
+#define APART static __attribute__((noinline))
 
 void *trace_targets[TRACE_FUNCTIONS];
 struct trace_site trace_sites[TRACE_SITES];
 bool trace_called[TRACE_FUNCTIONS];
 struct trace_view trace_view;
+
+/* A guess at a call's site cell, which saves three searches. The cell says if it is right. */
+static uint16_t shortcuts[1 << SHORTCUT_BITS];
+_Static_assert(TRACE_SITE_CELLS <= UINT16_MAX + 1, "");
 
 static inline size_t site_of(uintptr_t address)
 {
@@ -176,39 +181,88 @@ __attribute__((noinline)) static void announce_site(const struct trace_thread *t
     }
 }
 
-/* Returns the site cell's total so far. */
-static inline uint64_t count_site(const struct trace_thread *thread, uint32_t site_cell,
-                                  uintptr_t return_address)
+INLINED uint64_t caller_of(const struct trace_thread *thread, uint32_t function)
 {
-    if (UNLIKELY(site_cell >= TRACE_SITE_CELLS))
+    return (uint64_t)(uint32_t)thread->tid << 32 | function;
+}
+
+INLINED uint16_t *shortcut_of(uint64_t caller, uintptr_t return_address)
+{
+    return &shortcuts[spread_bits(caller + (return_address << 16), SHORTCUT_BITS)];
+}
+
+INLINED bool has_stale_frames(const struct trace_thread *thread, uint32_t depth, uint64_t place)
+{
+    return depth && UNLIKELY(depth >= TRACE_DEPTH || thread->frames[depth - 1].place <= place);
+}
+
+INLINED void push_frame(struct trace_thread *thread, uint32_t depth, uint64_t place, uint32_t cell,
+                        uint32_t site_cell, uint64_t site_total)
+{
+    struct trace_frame *frame = &thread->frames[depth];
+    frame->place = place;
+    frame->accounted = thread->accounted;
+    frame->total = trace_view.cells[cell].total;
+    frame->site_total = site_total;
+    frame->cell = cell;
+    frame->site_cell = site_cell;
+    frame->left = 0;
+    frame->start = machine_ticks();
+    thread->depth = depth + 1;
+}
+
+/* Returns the site cell's total so far. */
+static uint64_t count_site(const struct trace_thread *thread, uint32_t function, uint32_t site_cell,
+                           uintptr_t return_address, const void *thunk)
+{
+    if (site_cell >= TRACE_SITE_CELLS)
         return 0;
     struct trace_site_cell *site = &trace_view.site_cells[site_cell];
     site->calls++;
-    if (UNLIKELY(!site->announced))
+    if (!site->announced)
         announce_site(thread, site_cell, return_address);
+    if (site->announced && thunk) {
+        site->thunk = site_of((uintptr_t)thunk);
+        site->caller = caller_of(thread, function);
+        *shortcut_of(site->caller, return_address) = (uint16_t)site_cell;
+    }
     return site->total;
 }
 
-static inline void *open_frame(struct trace_thread *thread, uint32_t cell, uint64_t place,
-                               uintptr_t return_address)
+static void *open_frame(struct trace_thread *thread, uint32_t function, uint32_t cell,
+                        uint64_t place, uintptr_t return_address)
 {
     uint32_t depth = depth_of(thread), site_cell = site_cell_find(cell, return_address);
-    if (UNLIKELY(depth && (depth == TRACE_DEPTH || thread->frames[depth - 1].place <= place)))
+    if (has_stale_frames(thread, depth, place))
         thread->depth = depth =
             tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
-    uint64_t site_total = count_site(thread, site_cell, return_address);
     void *thunk = depth < TRACE_DEPTH ? find_thunk(return_address) : NULL;
-    if (thunk) {
-        thread->frames[depth] = (struct trace_frame){.place = place,
-                                                     .start = machine_ticks(),
-                                                     .accounted = thread->accounted,
-                                                     .total = trace_view.cells[cell].total,
-                                                     .site_total = site_total,
-                                                     .cell = cell,
-                                                     .site_cell = site_cell};
-        thread->depth = depth + 1;
-    }
+    uint64_t site_total = count_site(thread, function, site_cell, return_address, thunk);
+    if (thunk)
+        push_frame(thread, depth, place, cell, site_cell, site_total);
     return thunk;
+}
+
+/* A call that this thread has made from here before. NULL if it is anything but that. */
+INLINED void *open_known_frame(struct trace_thread *thread, uint32_t function, uint64_t place,
+                               uintptr_t return_address)
+{
+    uint64_t caller = caller_of(thread, function);
+    uint32_t depth = thread->depth, site_cell = *shortcut_of(caller, return_address);
+    if (UNLIKELY(site_cell >= trace_view.site_cell_limit || has_stale_frames(thread, depth, place)))
+        return NULL;
+    struct trace_site_cell *site = &trace_view.site_cells[site_cell];
+    size_t thunk = site->thunk % TRACE_SITES;
+    uint32_t cell = site->cell;
+    /* The way back is checked against private memory, since the stream can be taken away. */
+    if (UNLIKELY(site->caller != caller || site->return_address != return_address ||
+                 atomic_load_explicit(&trace_sites[thunk].return_address, RELAXED) !=
+                     return_address))
+        return NULL;
+    trace_view.cells[cell].calls++;
+    site->calls++;
+    push_frame(thread, depth, place, cell, site_cell, site->total);
+    return trace_thunks + thunk * THUNK_SIZE;
 }
 
 static inline void count_untimed(struct trace_stream *stream, uint32_t function)
@@ -226,7 +280,7 @@ void trace_count_untimed(uint32_t function)
     stream_end_use(use);
 }
 
-struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address)
+APART struct trace_route enter_any_call(uint32_t function, uint64_t place, uintptr_t return_address)
 {
     struct trace_route route = {trace_targets[function], NULL};
     if (UNLIKELY(!trace_called[function]))
@@ -241,7 +295,7 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
         cell = find_cell(stream, thread, function);
         if (cell < TRACE_CELLS) {
             trace_view.cells[cell].calls++;
-            route.thunk = open_frame(thread, cell, place, return_address);
+            route.thunk = open_frame(thread, function, cell, place, return_address);
         }
         end_booking(thread);
     }
@@ -249,6 +303,33 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
         count_untimed(stream, function);
     stream_end_use(use);
     return route;
+}
+
+/* The thread's record, if it has one, and no other call is being booked to it. */
+INLINED struct trace_thread *begin_usual_booking(struct stream_use use, uint64_t place)
+{
+    struct trace_thread *thread = use.user->own;
+    if (UNLIKELY(!thread || thread->tid != tool_thread_id(machine_thread_pointer())))
+        return NULL;
+    return LIKELY(begin_booking(thread, place)) ? thread : NULL;
+}
+
+struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address)
+{
+    struct stream_use use =
+        LIKELY(trace_called[function]) ? stream_try_use() : (struct stream_use){0};
+    if (UNLIKELY(!use.stream))
+        return enter_any_call(function, place, return_address);
+    struct trace_thread *thread = begin_usual_booking(use, place);
+    void *thunk = NULL;
+    if (LIKELY(thread)) {
+        thunk = open_known_frame(thread, function, place, return_address);
+        end_booking(thread);
+    }
+    stream_end_use(use);
+    if (UNLIKELY(!thunk))
+        return enter_any_call(function, place, return_address);
+    return (struct trace_route){trace_targets[function], thunk};
 }
 
 static void take_chunk(struct trace_stream *stream, struct trace_thread *thread)
@@ -304,13 +385,17 @@ static inline void raise_to(uint64_t *value, uint64_t least)
         *value = least;
 }
 
-/* A call's time includes whatever the calls inside it have added to the same total. */
-static inline void book_return(struct trace_stream *stream, struct trace_thread *thread,
-                               const struct trace_frame *frame, uint64_t now)
+INLINED uint64_t ticks_since(const struct trace_frame *frame, uint64_t now)
 {
-    uint64_t ticks = now > frame->start ? now - frame->start : 0;
+    return LIKELY(now > frame->start) ? now - frame->start : 0;
+}
+
+/* A call's time includes whatever the calls inside it have added to the same total. */
+INLINED void book_return(struct trace_thread *thread, const struct trace_frame *frame,
+                         uint64_t ticks)
+{
     uint64_t children = thread->accounted - frame->accounted;
-    uint64_t self = ticks > children ? ticks - children : 0;
+    uint64_t self = LIKELY(ticks > children) ? ticks - children : 0;
     struct trace_cell *cell = &trace_view.cells[frame->cell];
     thread->accounted += self;
     cell->sum += ticks;
@@ -318,44 +403,90 @@ static inline void book_return(struct trace_stream *stream, struct trace_thread 
     cell->buckets[trace_bucket(ticks)]++;
     raise_to(&cell->total, frame->total + ticks);
     raise_to(&cell->longest, ticks);
-    if (frame->site_cell < TRACE_SITE_CELLS) {
+    if (LIKELY(frame->site_cell < TRACE_SITE_CELLS)) {
         struct trace_site_cell *site = &trace_view.site_cells[frame->site_cell];
         site->timed++;
         raise_to(&site->total, frame->site_total + ticks);
         raise_to(&site->longest, ticks);
     }
-    struct trace_event event = {frame->start, {{ticks, cell->function - 1}}};
+}
+
+/* A limit of 0 wraps around, and so keeps nothing. */
+INLINED bool is_slow(const struct trace_stream *stream, uint64_t ticks)
+{
+    return ticks > atomic_load_explicit(&stream->slow_ticks, RELAXED) - 1;
+}
+
+static void keep_call(struct trace_stream *stream, struct trace_thread *thread,
+                      const struct trace_frame *frame, uint64_t ticks)
+{
+    struct trace_event event = {frame->start,
+                                {{ticks, trace_view.cells[frame->cell].function - 1}}};
     if (trace_view.chunk_limit)
         add_event(stream, thread, event);
-    /* A limit of 0 wraps around, and so keeps nothing. */
-    if (UNLIKELY(ticks > atomic_load_explicit(&stream->slow_ticks, RELAXED) - 1))
+    if (is_slow(stream, ticks))
         keep_slow_call(event);
 }
 
-static inline uintptr_t end_call(uint64_t place, uintptr_t in_thunk, bool returned)
+INLINED uintptr_t caller_behind(uintptr_t in_thunk)
 {
-    uint64_t now = machine_ticks();
+    return atomic_load_explicit(&trace_sites[site_of(in_thunk)].return_address, RELAXED);
+}
+
+/* `now` is 0 for a call that has not returned. */
+APART uintptr_t end_any_call(uint64_t place, uintptr_t in_thunk, uint64_t now)
+{
     struct stream_use use = stream_begin_use();
     struct trace_thread *thread = use.stream ? find_thread(use) : NULL;
     if (thread && begin_booking(thread, place)) {
         struct trace_frame frame;
-        if (take_frame(thread, place, &frame) && returned)
-            book_return(use.stream, thread, &frame, now);
+        if (take_frame(thread, place, &frame) && now) {
+            book_return(thread, &frame, ticks_since(&frame, now));
+            keep_call(use.stream, thread, &frame, ticks_since(&frame, now));
+        }
         end_booking(thread);
     }
     if (use.stream)
         stream_end_use(use);
-    return atomic_load_explicit(&trace_sites[site_of(in_thunk)].return_address, RELAXED);
+    return caller_behind(in_thunk);
+}
+
+/* The latest call, if it needs only counting. */
+INLINED bool end_latest_call(const struct trace_stream *stream, struct trace_thread *thread,
+                             uint64_t place, uint64_t now)
+{
+    uint32_t latest = thread->depth - 1;
+    if (UNLIKELY(latest >= TRACE_DEPTH || thread->frames[latest].place != place))
+        return false;
+    uint64_t ticks = ticks_since(&thread->frames[latest], now);
+    if (UNLIKELY(is_slow(stream, ticks)))
+        return false;
+    thread->depth = latest;
+    book_return(thread, &thread->frames[latest], ticks);
+    return true;
 }
 
 uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk)
 {
-    return end_call(place, in_thunk, true);
+    uint64_t now = machine_ticks();
+    if (UNLIKELY(trace_view.chunk_limit))
+        return end_any_call(place, in_thunk, now);
+    struct stream_use use = stream_try_use();
+    if (UNLIKELY(!use.stream))
+        return end_any_call(place, in_thunk, now);
+    struct trace_thread *thread = begin_usual_booking(use, place);
+    bool ended = false;
+    if (LIKELY(thread)) {
+        ended = end_latest_call(use.stream, thread, place, now);
+        end_booking(thread);
+    }
+    stream_end_use(use);
+    return UNLIKELY(!ended) ? end_any_call(place, in_thunk, now) : caller_behind(in_thunk);
 }
 
 uintptr_t trace_abandon(uint64_t place, uintptr_t return_address)
 {
     while (site_of(return_address) < TRACE_SITES)
-        return_address = end_call(place, return_address, false);
+        return_address = end_any_call(place, return_address, 0);
     return return_address;
 }
