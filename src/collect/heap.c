@@ -2,11 +2,11 @@
 #include "collect/heap.h"
 
 #include "collect/buffer_size.h"
+#include "collect/heap_events.h"
 #include "collect/heap_mappings.h"
 #include "collect/heap_resident.h"
 #include "collect/linked_allocator.h"
 #include "collect/nursery.h"
-#include "collect/ring_reader.h"
 #include "collect/unwinding.h"
 #include "wire/heap.h"
 
@@ -18,6 +18,7 @@ struct heap_collector {
     struct heap_stream *stream;
     struct ring_reader reader;
     struct patcher patcher;
+    struct heap_stacks stacks;
 
     /* The writer's. */
     struct table live; /* from an address to its sample in the recording, and its size */
@@ -28,13 +29,6 @@ struct heap_collector {
     uint64_t dropped_frees, plotted_at;
     double live_bytes;
     bool any_sampled;
-};
-
-/* What the loop's thread tells the writer's. */
-struct heap_event {
-    uint64_t time, address, size, stack;
-    pid_t tid;
-    enum record_kind kind;
 };
 
 static void view_stream(struct heap_collector *heap, size_t size)
@@ -73,6 +67,7 @@ static perch_error *start(struct collector *collector)
         return error;
     resident_growth_update(&heap->resident, collector->pid);
     view_stream(heap, size);
+    heap->stacks.shared = collector->interval ? NULL : &heap->stream->known;
     return linked_allocator_patch(collector, &heap->patcher);
 }
 
@@ -119,17 +114,19 @@ static struct entry *add_block(struct heap_collector *heap, uint64_t address, ui
 
 static void write_allocation(struct heap_collector *heap, const struct heap_event *event)
 {
-    double blocks = blocks_per_sample(heap, event->size);
+    double blocks = blocks_per_sample(heap, event->size), gone = blocks * event->forerunners;
     struct new_sample sample = {.process = heap->base.process,
                                 .tid = event->tid,
                                 .frame = collector_frame(&heap->base, event->stack),
                                 .time_ns = collector_unix_time(&heap->base, event->time),
-                                .count = blocks,
-                                .weight = blocks * (double)event->size,
+                                .count = blocks + gone,
+                                .weight = (blocks + gone) * (double)event->size,
                                 .live = true};
-    add_block(heap, event->address, recording_add_sample(heap->base.recording, &sample),
-              event->size);
-    heap->live_bytes += sample.weight;
+    uint64_t added = recording_add_sample(heap->base.recording, &sample);
+    if (event->forerunners)
+        recording_change_live(heap->base.recording, added, -gone, -gone * (double)event->size);
+    add_block(heap, event->address, added, event->size);
+    heap->live_bytes += blocks * (double)event->size;
     heap->any_sampled = true;
 }
 
@@ -182,11 +179,8 @@ static void plot_if_due(struct heap_collector *heap, uint64_t time)
         plot(heap, time);
 }
 
-static void write_event(struct collector *collector, const void *bytes, size_t size)
+static void write_event(struct heap_collector *heap, const struct heap_event *event)
 {
-    (void)size;
-    struct heap_collector *heap = (struct heap_collector *)collector;
-    const struct heap_event *event = bytes;
     plot_if_due(heap, event->time);
     if (mapping_action(event->size))
         write_mapping(heap, event);
@@ -196,10 +190,17 @@ static void write_event(struct collector *collector, const void *bytes, size_t s
         write_free(heap, event);
 }
 
-static bool tool_lists(const struct heap_stream *stream, uint64_t address)
+static void write_events(struct collector *collector, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < HEAP_BUCKET_SIZE; i++)
-        if (stream->live[spread_bits(address, HEAP_BUCKET_BITS)][i] == address)
+    const struct heap_event *events = bytes;
+    for (size_t i = 0; i < size / sizeof *events; i++)
+        write_event((struct heap_collector *)collector, &events[i]);
+}
+
+static bool tool_lists(const struct heap_collector *heap, uint64_t address)
+{
+    for (size_t i = 0; heap->base.interval && i < HEAP_BUCKET_SIZE; i++)
+        if (heap->stream->live[spread_bits(address, HEAP_BUCKET_BITS)][i] == address)
             return true;
     return false;
 }
@@ -211,7 +212,7 @@ static bool tool_lists(const struct heap_stream *stream, uint64_t address)
 static void drop_freed_blocks(struct heap_collector *heap)
 {
     for (size_t i = 0; i < heap->live.capacity; i++)
-        while (heap->live.entries[i].key && !tool_lists(heap->stream, heap->live.entries[i].key))
+        while (heap->live.entries[i].key && !tool_lists(heap, heap->live.entries[i].key))
             forget(heap, &heap->live.entries[i]);
 }
 
@@ -260,29 +261,12 @@ static perch_error *verdict(struct collector *collector)
 
 /* ---- On the loop's thread ---- */
 
-static void take_record(void *collector, const struct record *record, struct raw_sample *sample)
-{
-    /* What another tool allocates is not the program's. */
-    if (!record->address || collector_is_agent(collector, sample->tid))
-        return;
-    struct heap_event event = {.time = sample->time,
-                               .address = record->address,
-                               .size = record->amount,
-                               .tid = record->tid,
-                               .kind = record->kind};
-    if (record->kind == RECORD_SAMPLE) {
-        event.stack = collector_unwind(collector, sample);
-        event.tid = sample->tid;
-    }
-    collector_post(collector, write_event, &event, sizeof event);
-}
-
 /* A busy allocator fills even a large ring within milliseconds. */
 static uint64_t take(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
     uint64_t before = heap->reader.tail;
-    bool behind = ring_read(&heap->reader, take_record, collector);
+    bool behind = heap_events_read(&heap->reader, &heap->stacks, write_events);
     collector->dropped = ring_reader_dropped(&heap->reader);
     bool busy = !collector->interval || heap->reader.scanned - before > heap->reader.size / 32;
     return behind ? 0 : busy ? 2 * MILLISECOND : DRAIN_INTERVAL;
@@ -292,6 +276,7 @@ static void release(struct collector *collector)
 {
     struct heap_collector *heap = (struct heap_collector *)collector;
     ring_reader_free(&heap->reader);
+    heap_stacks_free(&heap->stacks);
     patcher_free(&heap->patcher);
     table_free(&heap->live);
     table_free(&heap->last_freed);

@@ -28,17 +28,24 @@ uint64_t ring_reader_dropped(const struct ring_reader *reader)
     return reader->ring->dropped + reader->corrupt;
 }
 
+/* A division for each record would cost as much as the rest of its reading. */
+static size_t offset_of(const struct ring_reader *reader, uint64_t position)
+{
+    uint64_t offset = position - reader->round_start;
+    return offset < reader->size ? offset : offset % reader->size;
+}
+
 static struct record *record_at(const struct ring_reader *reader, uint64_t position)
 {
-    return (struct record *)(void *)(reader->bytes + position % reader->size);
+    return (struct record *)(void *)(reader->bytes + offset_of(reader, position));
 }
 
 /* 0 if there is no whole record yet. */
-static size_t size_at(struct ring_reader *reader, uint64_t position)
+static inline size_t size_at(struct ring_reader *reader, uint64_t position)
 {
     size_t size = atomic_load_explicit(&record_at(reader, position)->size, memory_order_acquire);
-    reader->corrupt |=
-        size % RECORD_ALIGNMENT != 0 || size > reader->size - position % reader->size;
+    if (size % RECORD_ALIGNMENT != 0 || size > reader->size - offset_of(reader, position))
+        reader->corrupt = true;
     return reader->corrupt ? 0 : size;
 }
 
@@ -104,8 +111,9 @@ static void describe_sample(struct ring_reader *reader, const struct record *rec
                             const struct sample *shared, size_t size, struct raw_sample *sample)
 {
     bool has_marks = !reader->collector->origin;
+    sample->opens = shared->opens;
     if (has_marks)
-        replay_prepare(&reader->replay, shared->opens,
+        replay_prepare(&reader->replay, sample->opens,
                        MIN(sample->time + DRAIN_INTERVAL, reader->scanned_at));
     sample->tid = collector_thread(reader->collector, record->tid, true);
     sample->snapshot.stack = shared->stack;
@@ -144,10 +152,14 @@ static bool take_record(struct ring_reader *reader, record_handler *handle, void
     reader->corrupt = is_sample && size < sizeof *shared;
     if (reader->corrupt || (is_sample && should_wait(reader, shared)))
         return false;
-    struct raw_sample sample = {.time = time_of_next(reader, size)};
-    if (is_sample)
+    uint64_t time = time_of_next(reader, size);
+    if (is_sample) {
+        struct raw_sample sample = {.time = time};
         describe_sample(reader, &record, shared, size, &sample);
-    handle(context, &record, &sample);
+        handle(context, &record, time, &sample);
+    } else {
+        handle(context, &record, time, NULL);
+    }
     reader->tail += size;
     return true;
 }
@@ -172,8 +184,9 @@ static void release_pages(struct ring_reader *reader)
 
 bool ring_read(struct ring_reader *reader, record_handler *handle, void *context)
 {
-    enum { RECORDS_PER_LOOK_AT_CLOCK = 32 };
+    enum { RECORDS_PER_LOOK_AT_CLOCK = 64 };
     reader->replay.space = reader->collector->space;
+    reader->round_start = reader->tail - reader->tail % reader->size;
     scan_for_mark(reader);
     uint64_t started = reader->scanned_at;
     if (reader->tail != reader->scanned || reader->replay.has_next)

@@ -16,7 +16,7 @@ struct ring_reader {
     /* Positions. They are our own copies, which the target cannot change. */
     uint64_t tail, released;
     uint64_t scanned; /* the next mark, or else the first record that is not whole yet */
-    uint64_t stretch_start;
+    uint64_t stretch_start, round_start;
 
     uint64_t scanned_at, waiting_since, last_time, maps_due_at;
 };
@@ -26,8 +26,9 @@ void ring_reader_init(struct ring_reader *reader, struct collector *collector, s
                       size_t bytes_at, size_t size);
 void ring_reader_free(struct ring_reader *reader);
 
-/* `record` is a checked copy. The sample has its time; for RECORD_SAMPLE, also thread and stack. */
-typedef void record_handler(void *context, const struct record *record, struct raw_sample *sample);
+/* `record` is a checked copy. `sample` is NULL unless that is a RECORD_SAMPLE. */
+typedef void record_handler(void *context, const struct record *record, uint64_t time,
+                            struct raw_sample *sample);
 
 /* Reads for a bounded time, and keeps the collector's space up to date. True if it is behind. */
 bool ring_read(struct ring_reader *reader, record_handler *handle, void *context);

@@ -160,10 +160,12 @@ perch_error *timer_source_start(struct timer_source *timer, struct collector *co
     return NULL;
 }
 
-static void take_record(void *context, const struct record *record, struct raw_sample *sample)
+static void take_record(void *context, const struct record *record, uint64_t time,
+                        struct raw_sample *sample)
 {
+    (void)time;
     struct timer_source *timer = context;
-    if (record->kind != RECORD_SAMPLE)
+    if (!sample)
         return;
     sample->count = (double)record->amount;
     sample->weight = sample->count * (double)timer->collector->interval;

@@ -214,6 +214,43 @@ static bool step_out_of_handler(struct walk *walk)
     return true;
 }
 
+static void add_input(struct unwind_inputs *inputs, uint32_t place)
+{
+    inputs->are_all &= inputs->count < MOST_INPUTS;
+    if (inputs->are_all)
+        inputs->places[inputs->count++] = place;
+}
+
+static void begin_inputs(struct unwind_inputs *inputs)
+{
+    inputs->are_all = true;
+    inputs->count = 0;
+    for (uint32_t i = 0; i < MACHINE_REGISTERS; i++)
+        inputs->sources[i] = i;
+    add_input(inputs, MACHINE_SP);
+    add_input(inputs, MACHINE_PC);
+}
+
+/* After a step. Only plain rules are followed, and only in files, whose names cannot change. */
+static void note_inputs(const struct walk *walk, struct unwind_inputs *inputs)
+{
+    const struct frame_rule *rule = frame_rule_of(walk->frame.location);
+    inputs->are_all &= rule->kind == RULE_OFFSETS && !rule->caller_was_interrupted &&
+                       walk->frame.location->file && !walk->unknown;
+    if (!inputs->are_all)
+        return;
+    if (rule->cfa_register != MACHINE_SP)
+        add_input(inputs, inputs->sources[rule->cfa_register]);
+    uint64_t cfa_offset = walk->frame.cfa - walk->thread->registers[MACHINE_SP];
+    for (size_t i = 0; i < rule->saved_count; i++) {
+        uint64_t offset = cfa_offset + (uint64_t)(int64_t)rule->saved[i].offset;
+        inputs->are_all &= offset < walk->thread->stack_size &&
+                           walk->thread->stack_size - offset >= sizeof(uint64_t);
+        inputs->sources[rule->saved[i].number] = (uint32_t)(MACHINE_REGISTERS + offset);
+    }
+    add_input(inputs, inputs->sources[rule->return_register]);
+}
+
 static bool step(struct walk *walk)
 {
     const struct frame_rule *rule = frame_rule_of(walk->frame.location);
@@ -259,6 +296,8 @@ static void walk_frames(struct walk *walk)
             stack->frames[stack->count++] = walk->frame;
         if (!goes_on)
             return;
+        if (walk->thread->inputs)
+            note_inputs(walk, walk->thread->inputs);
     }
     stack->end = UNWIND_TOO_DEEP;
 }
@@ -284,7 +323,11 @@ void unwind_stack(struct address_space *space, const struct thread_snapshot *thr
                         .interrupted = true};
     memcpy(walk.registers, thread->registers, sizeof walk.registers);
     stack->count = 0;
+    if (thread->inputs)
+        begin_inputs(thread->inputs);
     walk_frames(&walk);
+    if (thread->inputs)
+        thread->inputs->are_all &= stack->end == UNWIND_WHOLE;
     if (!stack->count)
         stack->frames[stack->count++] =
             (struct native_frame){store_unknown(space->finder.store), thread->registers[MACHINE_PC],

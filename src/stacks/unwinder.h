@@ -16,6 +16,17 @@ struct native_frame {
     uint64_t return_slot; /* where its return address was read, or 0 if that was in a register */
 };
 
+enum { MOST_INPUTS = 256 };
+
+/* The registers and the words of the stack that an unwind has depended on. */
+struct unwind_inputs {
+    bool are_all; /* the stack is whole, and the same values would give it again */
+    size_t count;
+    /* A register's number, or MACHINE_REGISTERS plus an offset in the copy. */
+    uint32_t places[MOST_INPUTS];
+    uint32_t sources[MACHINE_REGISTERS]; /* the place that each register's value is now from */
+};
+
 struct thread_snapshot {
     uint64_t registers[MACHINE_REGISTERS]; /* by DWARF number */
     uint64_t unknown;                      /* bit N: register N was not captured */
@@ -28,7 +39,8 @@ struct thread_snapshot {
     size_t stack_wanted;
     /* Optional: memory beyond the copy. Only for a thread that has not run since it was taken. */
     const struct space *rest;
-    uint64_t time_ns; /* chooses among the names of reused JIT code; 0 for the latest */
+    uint64_t time_ns;             /* chooses among the names of reused JIT code; 0 for the latest */
+    struct unwind_inputs *inputs; /* optional; filled in. Only without `rest` */
 };
 
 enum unwind_end {

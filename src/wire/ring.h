@@ -6,7 +6,14 @@
 
 enum { SAMPLE_STACK_BYTES = 63 << 10, RECORD_ALIGNMENT = 32, SMALLEST_RING_BYTES = 512 << 10 };
 
-enum record_kind { RECORD_PADDING, RECORD_SAMPLE, RECORD_FREE, RECORD_UNFREE, RECORD_MARK };
+enum record_kind {
+    RECORD_PADDING,
+    RECORD_SAMPLE,
+    RECORD_FREE,
+    RECORD_UNFREE,
+    RECORD_MARK,
+    RECORD_REPEAT, /* a sample whose `stack_size` is the number of a known stack */
+};
 
 struct record {
     _Atomic uint32_t size; /* 0 until the record is whole */

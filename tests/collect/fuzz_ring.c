@@ -2,10 +2,12 @@
 #include "collect/ring_reader.h"
 #include "fuzz/fuzz.h"
 
-static void take_record(void *sum, const struct record *record, struct raw_sample *sample)
+static void take_record(void *sum, const struct record *record, uint64_t time,
+                        struct raw_sample *sample)
 {
-    *(uint64_t *)sum =
-        hash_bytes(record->amount, sample->snapshot.stack, sample->snapshot.stack_size);
+    if (sample)
+        *(uint64_t *)sum =
+            hash_bytes(record->amount + time, sample->snapshot.stack, sample->snapshot.stack_size);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import PROGRAMS, csv_rows, need, perch, query
+from harness import PROGRAMS, csv_rows, folded, need, perch, query, wait_for
 from profiling import profile, workload
 
 ALLOCATORS = [
@@ -49,6 +49,29 @@ def test_dropped_events_never_look_like_a_leak(lab, words, status):
         recorder.signal(signal.SIGCONT)
     assert "dropped" in recorder.output()
     assert query("p.db", "SELECT sum(live_weight) < 5000, sum(weight) > 0 FROM samples") == [(1, 1)]
+
+
+@pytest.mark.core
+def test_known_stacks_are_told_apart_without_a_copy(lab):
+    target, rounds = workload(lab, program=PROGRAMS / "paths"), 10000
+    with lab.recording("heap", target, "--exact", "-o", "p.db", "-o", "p.folded") as recorder:
+        target.do("walk", 1)
+        wait_for(lambda: query("p.db", "SELECT total(count) FROM samples") == [(16,)])
+        # Copies of these stacks would not fit into the ring.
+        recorder.signal(signal.SIGSTOP)
+        target.do("walk", rounds)
+        recorder.signal(signal.SIGCONT)
+    sizes = collections.Counter()
+    for stack, size in folded("p.folded"):
+        turns = [name for name in stack if name in ("left", "right")]
+        sizes[sum((name == "right") << level for level, name in enumerate(turns))] += size
+    assert sizes == {path: (1 + path) * (rounds + 1) for path in range(16)}
+
+
+def test_blocks_that_come_and_go_in_a_loop_are_all_counted(lab):
+    profile(lab, "heap", workload(lab), [("churn", 300000)], "--exact", "-o", "p.csv")
+    [row] = [row for row in csv_rows("p.csv") if row["function"] == "churn"]
+    assert (row["self_bytes"], row["self_live_bytes"]) == (str(300000 * 5000), "0")
 
 
 @pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2", "musl"])

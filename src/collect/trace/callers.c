@@ -66,10 +66,12 @@ static void take_site(struct trace_collector *trace, const struct record *record
     collector_post(collector, write_site, &site, sizeof site);
 }
 
-static void take_record(void *context, const struct record *record, struct raw_sample *sample)
+static void take_record(void *context, const struct record *record, uint64_t time,
+                        struct raw_sample *sample)
 {
+    (void)time;
     struct trace_collector *trace = context;
-    if (record->kind != RECORD_SAMPLE)
+    if (!sample)
         return;
     if (record->address <= ANNOUNCES_TAIL_CALL)
         take_site(trace, record, sample);

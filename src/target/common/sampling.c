@@ -101,16 +101,16 @@ uint64_t sampling_position(void)
 static struct record *reserve_within(size_t limit, enum record_kind kind, size_t size)
 {
     size = padded(size);
-    uint64_t head = atomic_load(&ring->head), gap;
+    uint64_t head = atomic_load(&ring->head), at, gap;
     do {
-        size_t room = ring_size - head % ring_size;
-        gap = room < size ? room : 0;
+        at = head % ring_size;
+        gap = ring_size - at < size ? ring_size - at : 0;
         if ((int64_t)(head + gap + size - atomic_load(&ring->tail)) > (int64_t)limit)
             return NULL;
     } while (!atomic_compare_exchange_weak(&ring->head, &head, head + gap + size));
     if (gap)
-        sampling_commit((struct record *)(void *)(ring_bytes + head % ring_size), gap);
-    struct record *record = (struct record *)(void *)(ring_bytes + (head + gap) % ring_size);
+        sampling_commit((struct record *)(void *)(ring_bytes + at), gap);
+    struct record *record = (struct record *)(void *)(ring_bytes + (gap ? 0 : at));
     record->kind = kind;
     record->tid = tool_thread_id(machine_thread_pointer());
     return record;
@@ -172,6 +172,12 @@ static uintptr_t stack_top(uintptr_t sp)
     if (top - sp > bounds[1])
         return 0;
     return tool_thread_self() - sp < top - sp ? tool_thread_self() : top;
+}
+
+size_t sampling_stack_size(uintptr_t sp)
+{
+    uintptr_t top = stack_top(sp);
+    return top ? top - sp : 0;
 }
 
 /* Only the kernel can read past the end of an unknown stack without a crash. */

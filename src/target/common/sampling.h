@@ -32,6 +32,9 @@ void sampling_commit(struct record *record, size_t size);
 /* Changes with every record. */
 uint64_t sampling_position(void);
 
+/* How much of the calling thread's stack is known to lie above `sp`; 0 on any other stack. */
+size_t sampling_stack_size(uintptr_t sp);
+
 /* Records the registers and the stack above them. False if the ring is full. */
 bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address, uint64_t amount);
 

@@ -2,6 +2,7 @@
 #include "target/heap/sampler.h"
 #include "target/common/marks.h"
 #include "target/common/sampling.h"
+#include "target/heap/known_stacks.h"
 #include "target/hooks/loader_calls.h"
 
 struct countdown heap_countdowns[1 << COUNTDOWN_BITS];
@@ -87,13 +88,29 @@ int64_t heap_draw_interval(void)
     return draw_interval(heap_countdown());
 }
 
-static void take_sample(struct heap_stream *stream, void *block, size_t size)
+static bool add_record(enum record_kind kind, const void *block, size_t size, uint32_t stack)
+{
+    struct record *record = sampling_reserve(kind, sizeof *record);
+    if (record) {
+        record->address = (uintptr_t)block;
+        record->amount = size;
+        record->stack_size = stack;
+        sampling_commit(record, sizeof *record);
+    }
+    return record;
+}
+
+static void take_sample(struct heap_stream *stream, void *block, size_t size, const void *caller)
 {
     if (mean_interval && !remember(stream, block))
         return;
     uint64_t registers[MACHINE_REGISTERS] = {0};
     machine_capture(registers);
-    if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
+    registers[KNOWN_STACK_CALLER] = (uintptr_t)caller;
+    uint32_t known = mean_interval ? 0 : known_stack_find(&stream->known, registers);
+    if (known)
+        add_record(RECORD_REPEAT, block, size, known);
+    else if (!sampling_add(registers, (uintptr_t)block, size) && mean_interval)
         replace_in_set(stream, block, (uintptr_t)block, 0);
 }
 
@@ -102,7 +119,7 @@ void heap_take_sample(void *block, size_t size)
     struct stream_use use = stream_begin_use();
     if (!use.stream)
         return;
-    take_sample(use.stream, block, size);
+    take_sample(use.stream, block, size, __builtin_return_address(0));
     stream_end_use(use);
 }
 
@@ -116,19 +133,9 @@ void *heap_note_allocation(void *block, size_t size)
     if (!stream)
         return block;
     if (block && (!mean_interval || reaches_sample(countdown, size)))
-        take_sample(stream, block, size);
+        take_sample(stream, block, size, __builtin_return_address(0));
     stream_end_use(use);
     return block;
-}
-
-static bool add_record(enum record_kind kind, const void *block)
-{
-    struct record *record = sampling_reserve(kind, sizeof *record);
-    if (record) {
-        record->address = (uintptr_t)block;
-        sampling_commit(record, sizeof *record);
-    }
-    return record;
 }
 
 bool heap_note_free(void *block)
@@ -138,7 +145,7 @@ bool heap_note_free(void *block)
     if (!stream)
         return false;
     bool was_sampled = !mean_interval || replace_in_set(stream, block, (uintptr_t)block, 0);
-    bool recorded = was_sampled && add_record(RECORD_FREE, block);
+    bool recorded = was_sampled && add_record(RECORD_FREE, block, 0, 0);
     if (was_sampled && !recorded)
         atomic_fetch_add(&stream->dropped_frees, 1);
     stream_end_use(use);
@@ -151,6 +158,6 @@ void heap_note_kept(void *block)
     if (!use.stream)
         return;
     if (!mean_interval || remember(use.stream, block))
-        add_record(RECORD_UNFREE, block);
+        add_record(RECORD_UNFREE, block, 0, 0);
     stream_end_use(use);
 }
