@@ -116,6 +116,8 @@ static perch_error *stop(struct search *search, struct candidate *candidate, boo
         if (error)
             return error;
     }
+    /* The first read of this file takes several times as long, so it is kept out of the pause. */
+    procfs_status(candidate->tid, &borrow->status);
     borrow->stopped_at = now_ns();
     perch_error *error = tracee_halt(tracee, borrow->timeouts);
     if (error)
