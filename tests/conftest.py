@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "on_each_python", "profiling")
 pytest_plugins = ["skips"]
+
+# Under nohup, every perch that a test starts would ignore SIGHUP too.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # `make test` has three minutes, with its build. It runs what is marked `core`, and these suites
 # without their slow tests.
