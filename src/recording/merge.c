@@ -246,7 +246,8 @@ perch_error *recording_merge(struct recording *into, struct recording *from,
                           .to_ns = selection->to_ns ? selection->to_ns : INT64_MAX};
     bool timed = selection_has_times(selection);
     int64_t last_before = db_run(into, "SELECT max(id) FROM processes", "");
-    db_script(into, "CREATE INDEX IF NOT EXISTS processes_by_start ON processes (start_ns, pid, host)");
+    db_script(into,
+              "CREATE INDEX IF NOT EXISTS processes_by_start ON processes (start_ns, pid, host)");
     if (selection->thread_count)
         find_threads(&merge);
     copy_kinds(&merge);

@@ -53,9 +53,11 @@ static struct place place_below(const struct profile *profile, const struct plac
     if (function->own && !place.collective)
         place.own = index;
     /* With no code of the user's, the call that entered libc says more than libc's own helpers. */
-    bool within_libc = starts_with(function->library, "libc.") &&
-                       function->library == profile->functions[profile->frames[frame->parent].function].library;
-    if (place.collective || (place.own ? place.own == index || place.own == frame->parent : !within_libc))
+    bool within_libc =
+        starts_with(function->library, "libc.") &&
+        function->library == profile->functions[profile->frames[frame->parent].function].library;
+    if (place.collective ||
+        (place.own ? place.own == index || place.own == frame->parent : !within_libc))
         place.entry = index;
     return place;
 }

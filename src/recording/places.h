@@ -28,7 +28,7 @@ struct thread_group {
     uint32_t depth;
     enum urgency urgency;
     bool blocks_others; /* a member holds the GIL, or a lock that is waited for */
-    bool is_active; /* a member runs, or waits for something other than work */
+    bool is_active;     /* a member runs, or waits for something other than work */
 };
 
 struct thread_groups {

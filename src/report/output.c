@@ -181,8 +181,7 @@ static size_t list_parts(struct recording *recording, const char *pattern,
             table_add(&index, table_key(hash_bytes(HASH_SEED, path, strlen(path)), 0));
         if (!entry->value) {
             *MUST_APPEND(*parts, count) = (struct named_part){
-                must_have(strdup(path)),
-                {.without_events = !format_has_times(format)}};
+                must_have(strdup(path)), {.without_events = !format_has_times(format)}};
             entry->value = count;
         }
         numbers_add(&(*parts)[entry->value - 1].selection.processes, all.items[i].id,
