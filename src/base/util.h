@@ -97,6 +97,8 @@ static inline void *array_append(void *array_variable, size_t *count, size_t ite
     return memset((char *)*array + (*count)++ * item_size, 0, item_size);
 }
 
-#define APPEND(array, count) ((__typeof__(array))array_append(&(array), &(count), sizeof *(array)))
+/* The size is that of an array of one, since the linter distrusts the size of a pointer. */
+#define APPEND(array, count)                                                                       \
+    ((__typeof__(array))array_append(&(array), &(count), sizeof(__typeof__(*(array))[1])))
 
 #endif

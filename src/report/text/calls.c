@@ -120,7 +120,7 @@ static void print_by_process(struct report *report)
             *MUST_APPEND(totals, count) = (struct process_total){
                 .process = process, .value = db_int(row, 1), .second_value = db_int(row, 2)};
     }
-    count = group_workers(report, totals, count);
+    count = totals ? group_workers(report, totals, count) : 0;
     for (size_t i = 0; i < count && (i < MOST_PROCESS_ROWS || report->limit < 0); i++) {
         fprintf(report->file, "%11" PRId64 " %9s  ", totals[i].value,
                 format_time(totals[i].second_value).text);

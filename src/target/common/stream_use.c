@@ -45,8 +45,10 @@ static void reset_users(void)
          user++) {
         if (user->own)
             user->own = NULL;
-        if (user->thread_pointer && !home.start)
-            user->thread_pointer = user->uses = 0;
+        if (user->thread_pointer && !home.start) {
+            user->uses = 0;
+            user->thread_pointer = 0;
+        }
     }
 }
 
