@@ -61,7 +61,7 @@ def measure_calls(subject: Subject) -> None:
 
 def pauses(subject: Subject, pattern: str) -> tuple[str, list[float]]:
     """How many functions are patched, and each run's longer pause, as perch reports them."""
-    command = [PERCH, "trace", "-p", str(subject.pid), "--patch", "-e", pattern, "-d", "0"]
+    command = [str(PERCH), "trace", "-p", str(subject.pid), "--patch", "-e", pattern, "-d", "0"]
     outputs = [
         subprocess.check_output(command, text=True, stderr=subprocess.STDOUT) for _ in range(9)
     ]

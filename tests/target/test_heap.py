@@ -95,5 +95,6 @@ def test_memory_that_the_program_maps_itself(lab, preload):
     assert +live == dict(
         keep_whole=3, unmap_parts=5, remap=6, grow_older=2, reserve_and_commit=4, allocate=20
     )
-    grown, unexplained = map(float, re.search(r"grew by (\S+) MiB.* (\S+) MiB is left", text).groups())
+    note = re.search(r"grew by (\S+) MiB.* (\S+) MiB is left", text)
+    grown, unexplained = map(float, note.groups())
     assert 103 <= grown < 115 and unexplained == pytest.approx(grown - 40, abs=0.11)

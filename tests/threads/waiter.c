@@ -296,7 +296,7 @@ KEPT static void varying_frame(int waits)
     NO_TAIL_CALL();
 }
 
-KEPT static void decoy(int depth)
+KEPT static void decoy(int depth) /* NOLINT(misc-no-recursion) */
 {
     if (depth)
         decoy(depth - 1);
@@ -343,7 +343,7 @@ KEPT static void *smashed(void *garbage)
     return (void *)(intptr_t)room[0];
 }
 
-KEPT static void descend(int depth)
+KEPT static void descend(int depth) /* NOLINT(misc-no-recursion) */
 {
     volatile char room[1000];
     if (depth)

@@ -21,7 +21,7 @@ static bool grow(struct word_map *map)
     grown.pairs = system_map(NULL, sizeof *grown.pairs << grown.bits);
     if (!grown.pairs)
         return false;
-    for (size_t i = 0; i < capacity_of(map); i++)
+    for (size_t i = 0; map->pairs && i < capacity_of(map); i++)
         if (map->pairs[i].key)
             *place_for(&grown, map->pairs[i].key) = map->pairs[i];
     word_map_free(map);

@@ -25,7 +25,7 @@ static inline __attribute__((always_inline)) void spin(long rounds)
 
 static void run_threads(int count, void *(*function)(void *))
 {
-    pthread_t thread;
+    pthread_t thread = 0;
     for (long i = 0; i < count; i++)
         pthread_create(&thread, NULL, function, (void *)i);
     pthread_join(thread, NULL);

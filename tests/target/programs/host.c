@@ -123,7 +123,8 @@ static void fork_and_go_on(int number)
 static void fork_in_handler(long count)
 {
     forks_left = (int)count;
-    signal(SIGPROF, fork_and_go_on);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = fork_and_go_on, .sa_flags = SA_RESTART},
+              NULL);
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
     while (forks_left > 0 && !is_child) {
         void *volatile block = malloc((size_t)helper_step(1));
