@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, PYTHON, SOURCE, need, run, share
+from harness import PERCH, PROGRAMS, PYTHON, SOURCE, children_of, need, run, share
 from on_each_python import *  # noqa: F401, F403
 from on_each_python import check_chains
 from profiling import profile
@@ -29,6 +29,19 @@ def python(request):
 
 def test_chains_that_change_every_microsecond(lab, python):
     check_chains(lab, python, CHAIN_STACKS)
+
+
+def test_a_child_that_inherits_hooks_on_mimalloc(lab):
+    target = lab.obedient(PERCH, "allow", from_conda("3.15"), JOB, env={"PYTHONMALLOC": "mimalloc"})
+    with lab.recording("heap", target, "-o", "p.db"):
+        target.do("keep_small", 1000)
+        target.do("hand_over_to_child")
+    parent, (target.pid,) = target.pid, children_of(target.pid)
+    try:
+        stacks, _ = profile(lab, "heap", target, [("keep_small", 30000)])
+    finally:
+        target.pid = parent
+    assert weight_in(stacks, place("keep_small", "keeps small"))
 
 
 def configured(python, name):

@@ -79,6 +79,22 @@ def test_other_allocators(lab, allocator, extra):
     assert live == pytest.approx(1000 * (233 + extra), abs=500)
 
 
+def test_samples_under_the_debug_hooks_are_seen_to_be_freed(lab):
+    target = lab.obedient(PYTHON, "-X", "dev", JOB)
+    profile(lab, "heap", target, [("keep_small", 250000), ("keep_small", 0)], "--interval", "64k")
+    found = heap_under(place("keep_small", "keeps small"))
+    assert found == pytest.approx((250000 * (233 + 24 + 32 + 24), 0), rel=0.2, abs=200000)
+
+
+@pytest.mark.parametrize("allocator, extra", [("pymalloc", 0), ("debug", 24)])
+def test_an_allocator_that_is_chosen_after_the_attach(lab, allocator, extra):
+    words = "heap", "--interval", "64k", "-o", "p.db", "--", PYTHON, JOB
+    orders = "burn 200\nkeep_small 250000\nleave 0\n"
+    perch(*words, env={**os.environ, "PYTHONMALLOC": allocator}, input=orders)
+    live = heap_under(place("keep_small", "keeps small"))[1]
+    assert live == pytest.approx(250000 * (233 + extra), rel=0.2)
+
+
 def test_no_python_treats_it_as_any_program(lab):
     target = lab.obedient(PYTHON, JOB)
     stacks, output = profile(lab, "cpu", target, [("burn", 200)], "--no-python")

@@ -141,6 +141,12 @@ static const char *find_allocator(void)
     return NULL;
 }
 
+static void after_refresh(void)
+{
+    marks_add();
+    python_objects_follow_start();
+}
+
 int perch_tool_attach(const struct perch_tool_host *host)
 {
     static const struct import_client client = {.prepare = find_allocator,
@@ -149,7 +155,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
                                                 .hook_for = hook_for,
                                                 .passed_over = passed_over,
                                                 .original_of = original_of,
-                                                .after_refresh = marks_add,
+                                                .after_refresh = after_refresh,
                                                 .needs_every_call = true};
     stream = tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
     if (!stream)

@@ -26,6 +26,8 @@ struct debug_allocator {
 enum { LEAST_INTERVAL_FOR_LIGHT_HOOKS = 64 << 10 };
 
 static enum { NO_HOOKS, FULL_HOOKS, LIGHT_HOOKS } chosen;
+static const struct debug_allocator *debug_table;
+static bool has_debug_hooks, allows_light_hooks, was_running;
 
 /* Calls `visit` for each word of the interpreter's variables, with `size` readable bytes there. */
 static void search_data(size_t size, void (*visit)(void *place))
@@ -47,26 +49,39 @@ static bool is_pythons_own(const struct allocator *allocator)
     return all;
 }
 
-/*
- * The debug hooks' table is marked by letters, and has the default functions even while they are
- * off. From 3.12 the table in use lies just before it, and tells of PYTHONMALLOC=mimalloc.
- */
-static void learn_originals(void *place)
+/* The debug hooks' table is marked by letters. */
+static void find_debug_table(void *place)
 {
     const struct debug_allocator *debug = place;
-    if (debug[PYTHON_RAW].letter != 'r' || debug[PYTHON_MEMORY].letter != 'm' ||
-        debug[PYTHON_OBJECTS].letter != 'o')
+    if (debug[PYTHON_RAW].letter == 'r' && debug[PYTHON_MEMORY].letter == 'm' &&
+        debug[PYTHON_OBJECTS].letter == 'o')
+        debug_table = debug;
+}
+
+/* While they are on, an entry of that table is the context of each allocator. */
+static void find_debug_hooks(void *place)
+{
+    const struct allocator *allocator = place;
+    has_debug_hooks |= allocator->context == (uintptr_t)&debug_table[PYTHON_OBJECTS];
+}
+
+/*
+ * From 3.12 the table in use lies just before the debug hooks' own, and tells of
+ * PYTHONMALLOC=mimalloc. While those hooks are off, theirs has the default functions, which are
+ * only a guess. That must not replace what is known: a forked child still has our hooks, and so may
+ * a library that has wrapped them, and they must go on leading to the same allocator.
+ */
+static void learn_originals(int domain)
+{
+    const struct allocator *in_use = (const struct allocator *)debug_table - PYTHON_DOMAINS;
+    const struct allocator *source = &debug_table[domain].wrapped;
+    if (python_own_interpreter.layout.minor >= 12 &&
+        (uintptr_t)in_use >= python_own_interpreter.data_start && is_pythons_own(&in_use[domain]))
+        source = &in_use[domain];
+    else if (!has_debug_hooks && python_originals[domain][PYTHON_MALLOC])
         return;
-    const struct allocator *in_use = (const struct allocator *)place - PYTHON_DOMAINS;
-    bool has_in_use = python_own_interpreter.layout.minor >= 12 &&
-                      (uintptr_t)in_use >= python_own_interpreter.data_start;
-    for (int domain = 0; domain < PYTHON_DOMAINS; domain++) {
-        const struct allocator *source = has_in_use && is_pythons_own(&in_use[domain])
-                                             ? &in_use[domain]
-                                             : &debug[domain].wrapped;
-        for (int i = 0; i < PYTHON_FUNCTIONS && is_pythons_own(source); i++)
-            python_originals[domain][i] = (python_function *)source->functions[i];
-    }
+    for (int i = 0; i < PYTHON_FUNCTIONS && is_pythons_own(source); i++)
+        python_originals[domain][i] = (python_function *)source->functions[i];
 }
 
 static bool is_ours(int domain, int function, uintptr_t value)
@@ -103,27 +118,58 @@ static void set_functions(void *place)
     }
 }
 
+static uint64_t first_interpreter(void)
+{
+    struct own_memory own;
+    own_memory_init(&own);
+    return python_first_interpreter(&own.memory);
+}
+
 static bool has_one_gil(void)
 {
     struct own_memory own;
     own_memory_init(&own);
     const struct python_layout *layout = &python_own_interpreter.layout;
-    return layout->minor < 12 || !python_word(&own.memory, python_first_interpreter(&own.memory),
-                                              layout->interpreter_next);
+    return layout->minor < 12 ||
+           !python_word(&own.memory, first_interpreter(), layout->interpreter_next);
+}
+
+static void hook_tables(void)
+{
+    search_data(PYTHON_DOMAINS * sizeof *debug_table, find_debug_table);
+    if (!debug_table)
+        return;
+    has_debug_hooks = false;
+    search_data(sizeof(struct allocator), find_debug_hooks);
+    for (int domain = 0; domain < PYTHON_DOMAINS; domain++)
+        learn_originals(domain);
+    bool is_pymalloc = python_originals[PYTHON_MEMORY][PYTHON_MALLOC] ==
+                       python_originals[PYTHON_OBJECTS][PYTHON_MALLOC];
+    python_hooks_prepare(is_pymalloc);
+    /* The debug hooks put a header before a block from malloc, so free would see another address.
+     */
+    chosen = is_pymalloc && has_one_gil() && !has_debug_hooks && allows_light_hooks ? LIGHT_HOOKS
+                                                                                    : FULL_HOOKS;
+    search_data(sizeof(struct allocator), set_functions);
 }
 
 void python_objects_hook(uint64_t interval)
 {
     if (!python_learn_interpreter())
         return;
-    search_data(PYTHON_DOMAINS * sizeof(struct debug_allocator), learn_originals);
-    bool is_pymalloc = python_originals[PYTHON_MEMORY][PYTHON_MALLOC] ==
-                       python_originals[PYTHON_OBJECTS][PYTHON_MALLOC];
-    python_hooks_prepare(is_pymalloc);
-    chosen = is_pymalloc && has_one_gil() && interval >= LEAST_INTERVAL_FOR_LIGHT_HOOKS
-                 ? LIGHT_HOOKS
-                 : FULL_HOOKS;
-    search_data(sizeof(struct allocator), set_functions);
+    allows_light_hooks = interval >= LEAST_INTERVAL_FOR_LIGHT_HOOKS;
+    was_running = first_interpreter();
+    hook_tables();
+}
+
+void python_objects_follow_start(void)
+{
+    if (chosen == NO_HOOKS)
+        return;
+    bool is_running = first_interpreter();
+    if (is_running && !was_running)
+        hook_tables();
+    was_running = is_running;
 }
 
 void python_objects_unhook(void)

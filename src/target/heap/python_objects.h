@@ -6,9 +6,12 @@
 
 #pragma GCC visibility push(hidden)
 
-/* On the agent's thread. Both do nothing unless the attacher has described an interpreter. */
+/* On the agent's thread. These do nothing unless the attacher has described an interpreter. */
 void python_objects_hook(uint64_t interval);
 void python_objects_unhook(void);
+
+/* At each tick. Under PYTHONMALLOC or -X dev, an interpreter that starts writes over the hooks. */
+void python_objects_follow_start(void);
 
 #pragma GCC visibility pop
 

@@ -224,6 +224,17 @@ def fork(count):
         assert os.waitpid(child, 0)[1] == 7 << 8
 
 
+def hand_over_to_child(_):
+    """The child takes the orders from here on."""
+    if os.fork():
+        assert os.wait()[1] == 0
+        leave(0)
+
+
+def leave(_):
+    os._exit(0)
+
+
 def print_allocators(_):
     table = (ctypes.c_ulong * 5)()
     for domain in range(3):
