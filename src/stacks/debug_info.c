@@ -74,6 +74,12 @@ void debug_info_open(struct debug_info *info, const struct dwarf_module *module)
     *info = (struct debug_info){.module = module};
     info->dwarf = module->module ? dwfl_module_getdwarf(module->module, &bias) : NULL;
     info->bias = bias - module->bias;
+    /* libdw would try that name again by itself, for the file that .gnu_debugaltlink names. */
+    if (module->met_special_file) {
+        info->dwarf = NULL;
+        info->trouble = "a FIFO or a device has the name of its separate debug file";
+        return;
+    }
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          info->dwarf && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
@@ -146,11 +152,27 @@ static void add_scopes(struct unit *unit, Dwarf_Die *top)
     }
 }
 
+static bool may_open_split_unit(const struct debug_info *info, Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr(die, DW_AT_dwo_name, &attribute));
+    name = name ? name : dwarf_formstring(dwarf_attr(die, DW_AT_GNU_dwo_name, &attribute));
+    const char *folder = dwarf_formstring(dwarf_attr(die, DW_AT_comp_dir, &attribute));
+    const char *path = NULL, *debug_path = NULL;
+    dwfl_module_info(info->module->module, NULL, NULL, NULL, NULL, NULL, &path, &debug_path);
+    path = debug_path ? debug_path : path;
+    return name && path && !is_special_beside(path, NULL, name, "") &&
+           !is_special_beside(path, folder, name, "") &&
+           !is_special_beside(path, NULL, file_name(path), ".dwp");
+}
+
 static void index_unit(struct debug_info *info, struct unit *unit)
 {
     uint8_t type = 0;
     Dwarf_Die split = {0}, *top = &unit->die;
-    dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+    dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+    if (type == DW_UT_skeleton && may_open_split_unit(info, &unit->die))
+        dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
     if (type == DW_UT_skeleton && split.addr)
         top = &split;
     else if (type == DW_UT_skeleton && !info->trouble)

@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 /* libdw looks for split and shared DWARF beside a file only if it is given a descriptor. */
@@ -35,12 +36,36 @@ static int give_elf(Dwfl_Module *unused, void **context, const char *name, Dwarf
     return fd;
 }
 
+bool is_special_beside(const char *path, const char *folder, const char *name, const char *suffix)
+{
+    if (!name || !path)
+        return false;
+    folder = *name == '/' || !folder ? "" : folder;
+    int base = *name == '/' || *folder == '/' ? 0 : (int)(file_name(path) - path);
+    char whole[PATH_MAX];
+    struct stat status;
+    snprintf(whole, sizeof whole, "%.*s%s%s%s%s", base, path, folder, *folder ? "/" : "", name,
+             suffix);
+    return stat(whole, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+static bool may_search_beside(const char *path, const char *link)
+{
+    const char *name = link || !path ? link : file_name(path), *suffix = link ? "" : ".debug";
+    return !is_special_beside(path, NULL, name, suffix) &&
+           !is_special_beside(path, ".debug", name, suffix);
+}
+
 /* The standard search asks a debuginfod server only if DEBUGINFOD_URLS names one. */
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                            const char *path, const char *link, GElf_Word checksum, char **found)
 {
-    int fd = dwfl_standard_find_debuginfo(module, context, name, base, path, link, checksum, found);
-    ((struct dwarf_module *)*context)->found_debug_file |= fd >= 0;
+    struct dwarf_module *self = *context;
+    bool may_search = may_search_beside(path, link);
+    int fd = (may_search ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(
+        module, context, name, base, path, link, checksum, found);
+    self->found_debug_file |= fd >= 0;
+    self->met_special_file = !may_search && fd < 0;
     return fd;
 }
 

@@ -66,13 +66,28 @@ def test_split_dwarf_beside_a_program_that_was_built_elsewhere(lab):
     assert_all_is_known(*sample(lab))
 
 
-def test_missing_split_dwarf_is_noted(lab):
+@pytest.mark.parametrize("is_fifo", [False, True])
+def test_missing_split_dwarf_is_noted(lab, is_fifo):
     compile_grind("-gsplit-dwarf")
     link()
     os.unlink("grind.dwo")
+    if is_fifo:
+        os.mkfifo("grind.dwo")
     stacks, notes = sample(lab)
     assert share(stacks, lambda stack: stack[-3:] == ["main", "work", "grind"]) > 0.9
     assert "a.out cannot be read: a .dwo file is missing" in notes
+
+
+@pytest.mark.parametrize("section", [".gnu_debuglink", ".gnu_debugaltlink", None])
+def test_a_fifo_in_place_of_a_debug_file_hangs_nothing(lab, section):
+    compile_grind()
+    link()
+    Path("link").write_bytes(b"a.out.debug\0" + b"1234")
+    strip = [] if section == ".gnu_debugaltlink" else ["--strip-debug"]
+    run("objcopy", *strip, *([f"--add-section={section}=link"] if section else []), "a.out")
+    os.mkfifo("a.out.debug")
+    output = perch("stacks", "-p", lab.obedient("./a.out").pid).stdout
+    assert "main" in output and "a FIFO" in output
 
 
 @pytest.mark.parametrize("separate", [False, True])
