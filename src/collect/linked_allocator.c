@@ -55,6 +55,20 @@ static perch_error *check_essentials(const struct patcher *patcher)
     return NULL;
 }
 
+static const char *find_caveat(const struct patcher *patcher)
+{
+    bool is_stripped = !patcher->module_count || patcher->modules->is_stripped;
+    if (patcher->count && is_stripped)
+        return "the program is stripped, so only the allocator's exported functions were patched; "
+               "a block that is freed through another counts as live. Install its debug file";
+    if (patcher->count)
+        return NULL;
+    return is_stripped ? "nothing was patched: the program is stripped, and exports no allocator. "
+                         "If one is linked into it, install its debug file"
+                       : "nothing was patched: the program has no allocator that perch knows "
+                         "linked into it";
+}
+
 perch_error *linked_allocator_find(struct collector *collector, struct patcher *patcher,
                                    char **areas)
 {
@@ -62,6 +76,7 @@ perch_error *linked_allocator_find(struct collector *collector, struct patcher *
     perch_error *error = patching_choose(collector, patcher, "heap", &chooser.base);
     if (!error)
         error = error_as_refusal(check_essentials(patcher));
+    patcher->caveat = find_caveat(patcher);
     return error || !patcher->count ? error : patcher_ask_for_areas(patcher, areas);
 }
 

@@ -71,6 +71,8 @@ void patching_write_notes(struct collector *collector, const struct patcher *pat
                        "the patches of %zu function%s were gone before the end, as by an unload or "
                        "`perch detach`; later calls were not seen",
                        patcher->lost, plural(patcher->lost));
+    if (patcher->caveat)
+        collector_note(collector, "%s", patcher->caveat);
     for (enum refusal refusal = NOT_REFUSED + 1; refusal < REFUSALS; refusal++)
         note_refusals(collector, patcher, refusal);
 }

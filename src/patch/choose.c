@@ -37,7 +37,10 @@ static void find_runtimes(struct scan *scan)
 
 static enum refusal judge_name(const struct scan *scan, const char *name)
 {
-    static const char *const unsafe[] = {UNSAFE_TO_WRAP, "*clone3", "__start_context"};
+    /* glibc calls the last while a thread can be cancelled at any instruction. A slot has no unwind
+     * table, so a thread that was cancelled there would skip its destructors. */
+    static const char *const unsafe[] = {UNSAFE_TO_WRAP, "*clone3", "__start_context",
+                                         "__*_asynccancel"};
     for (size_t i = 0; i < COUNT_OF(unsafe); i++)
         if (fnmatch(unsafe[i], name, 0) == 0)
             return REFUSED_UNSAFE_NAME;
@@ -117,14 +120,22 @@ static void consider(struct scan *scan, size_t first, size_t end)
     *MUST_APPEND(patcher->patches, patcher->count) = patch;
 }
 
+static bool is_stripped(const struct module_code *code)
+{
+    for (size_t i = 0; i < code->symbol_count; i++)
+        if (code->symbols[i].is_local)
+            return false;
+    return true;
+}
+
 static void scan_module(struct scan *scan, const struct module *module)
 {
     struct patcher *patcher = scan->patcher;
     const struct module_code *code = &scan->code;
     uint64_t header = module->image.extent.start;
-    *MUST_APPEND(patcher->modules, patcher->module_count) =
-        (struct patched_module){text_clean(must_have(strdup(code->name))), header,
-                                hash_header(&patcher->target.process, header), module->image.code};
+    *MUST_APPEND(patcher->modules, patcher->module_count) = (struct patched_module){
+        text_clean(must_have(strdup(code->name))), header,
+        hash_header(&patcher->target.process, header), module->image.code, is_stripped(code)};
     if (!scan->chooser->only_names && code->symbol_count)
         find_runtimes(scan);
     size_t before = patcher->count;

@@ -14,6 +14,7 @@ struct patched_module {
     char *name;
     uint64_t header, header_hash; /* tell it from one that has taken its place */
     struct range code;
+    bool is_stripped; /* only its exports have names */
 };
 
 struct patcher {
@@ -34,6 +35,7 @@ struct patcher {
     uint32_t number_limit; /* no slot of this tool's will have this number, or a higher one */
     size_t written, restored, lost, left_by_another;
     uint64_t patch_pause, restore_pause;
+    const char *caveat; /* the tool's note on what the patches cannot show, or NULL */
 };
 
 enum interest { NOT_CHOSEN, CHOSEN, EXCLUDED };

@@ -49,6 +49,7 @@ REFUSED = {
     "reads_return_address": "uses its return address",
     "jumps_to_reader": "uses its return address",
     "at_page_end": "starts at the end of a page",
+    "__pthread_disable_asynccancel": "cannot be wrapped safely",
     "_start": "entered by a jump",
 }
 
@@ -297,3 +298,20 @@ def test_heap_follows_an_allocator_that_is_linked_in(lab):
     target = lab.obedient(PROGRAMS / "linked-allocator")
     assert "--patch" in perch("heap", "-p", target.pid, "-d", 0, status=1).stderr
     assert_heap_is_exact(lab, target)
+
+
+@only_x86
+@pytest.mark.parametrize(
+    "program, strips, note",
+    [
+        ("linked-allocator", False, None),
+        ("linked-allocator", True, "only the allocator's exported functions were patched"),
+        ("patched", False, "nothing was patched: the program has no allocator"),
+        ("patched", True, "nothing was patched: the program is stripped"),
+    ],
+)
+def test_heap_says_when_symbols_may_hide_an_allocator(lab, program, strips, note):
+    run(need("objcopy"), *["--strip-all"] * strips, PROGRAMS / program, "copy")
+    output = perch("heap", "-p", lab.obedient("./copy").pid, "--patch", "-d", 0).stdout
+    output = " ".join(output.split())
+    assert note in output if note else " patched:" not in output and "stripped" not in output

@@ -235,6 +235,14 @@ function too_short
     ret
 end too_short
 
+/* As in glibc, whose own has a name only in its debug file. */
+    .balign 16
+function __pthread_disable_asynccancel
+    xor %eax, %eax
+    add %rdi, %rax
+    ret
+end __pthread_disable_asynccancel
+
     .balign 16
     .globl without_tables
     .type without_tables, @function
