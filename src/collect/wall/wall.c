@@ -11,8 +11,7 @@
 
 enum {
     LOOKS_UNTIL_IDLE = 5,
-    LOOKS_UNTIL_ASLEEP = 20, /* from then on, every other look is left out */
-    IDLE_LOOKS_PER_SECOND = 20000,
+    IDLE_LOOKS_PER_SECOND = 10000,
     REST_PER_ROUND_COST = 5, /* whatever the threads do, looks get a fifth of a core at most */
 };
 #define EXEC_TIME (5 * MILLISECOND)
@@ -29,7 +28,7 @@ struct wall_collector {
     size_t count, idle_count;
     struct table by_tid;
     size_t listed_count;
-    uint64_t round, rounds, maps_read_at, frozen_checked_at, widest_stride;
+    uint64_t round, rounds, slowed_rounds, maps_read_at, frozen_checked_at, widest_stride;
     int64_t unplaced_ns, without_python_ns;
     const char *refusal;
 };
@@ -180,8 +179,7 @@ static void look_at_threads(struct wall_collector *self, bool last)
         struct follower *follower = self->followers[i];
         bool is_idle = follower->looks_at_rest >= LOOKS_UNTIL_IDLE;
         idle += is_idle;
-        bool is_asleep = !last && follower->looks_at_rest >= LOOKS_UNTIL_ASLEEP;
-        if (is_idle && (self->rounds + i) % (stride << is_asleep))
+        if (is_idle && (self->rounds + i) % stride)
             continue;
         if (follower_is_at_rest(follower, &self->observer)) {
             settle(self, follower, false);
@@ -201,7 +199,9 @@ static void look_at_threads(struct wall_collector *self, bool last)
         list_threads(self);
     settings->idle_threads += idle - self->idle_count;
     self->idle_count = idle;
-    self->widest_stride = MAX(self->widest_stride, stride);
+    if (idle)
+        self->widest_stride = MAX(self->widest_stride, stride);
+    self->slowed_rounds += settings->is_slowed;
     self->rounds++;
     report_force(&self->base, &self->observer);
 }
@@ -214,7 +214,9 @@ static void begin_round(struct wall_settings *settings, uint64_t now)
     if (settings->round > LOOKS_UNTIL_IDLE)
         settings->round_cost_ns +=
             ((double)(cpu_time - settings->round_began_cpu) - settings->round_cost_ns) / 16;
-    period = MAX(period, (uint64_t)settings->round_cost_ns * REST_PER_ROUND_COST);
+    uint64_t affordable = (uint64_t)settings->round_cost_ns * REST_PER_ROUND_COST;
+    settings->is_slowed = affordable > period;
+    period = MAX(period, affordable);
     settings->round_began_cpu = cpu_time;
     settings->round++;
     settings->round_ends_at = now + period * 3 / 4 + table_key(now, settings->round) % (period / 2);
@@ -274,8 +276,9 @@ static void write_notes(struct wall_collector *self)
     if (self->widest_stride > 1)
         collector_note(collector,
                        "there are many idle threads, so perch lowered its rate for them to %.3g Hz",
-                       asked / 2 / (double)self->widest_stride);
-    if (seconds >= 1 && reached < asked * 0.7)
+                       asked / (double)self->widest_stride);
+    bool has_held_back = self->slowed_rounds && reached < asked * 0.9;
+    if (has_held_back || (seconds >= 1 && reached < asked * 0.7))
         collector_note(collector,
                        "the threads or the processors were so busy that perch lowered its rate to "
                        "about %.0f Hz; the totals are still whole",

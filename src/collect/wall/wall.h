@@ -19,6 +19,7 @@ struct wall_settings {
     struct observatory observatory;
     uint64_t round, round_ends_at, round_began_cpu;
     double round_cost_ns; /* smoothed */
+    bool is_slowed;       /* by that cost */
     size_t idle_threads;
 };
 
