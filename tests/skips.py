@@ -13,6 +13,7 @@ ANYWHERE = [
     ("*yama*", "changes a setting, so only in a guest", "the guest runs it"),
     ("*", "this pid namespace shows no kernel thread", "a container has none; the guest runs it"),
     ("*", "this kernel runs no 32-bit program", "then no user can meet one there either"),
+    ("*", "io_uring is forbidden here", "then no program can use it there either"),
     ("*a_frozen_*", "no writable cgroup hierarchy at *", "no machine has all three layouts"),
     ("released/*", "this clone lacks commit *", "a shallow clone cannot build the release"),
 ]

@@ -15,6 +15,7 @@
 
 /* The kernel's PF_ flags, in the ninth field of stat. */
 enum { FLAG_EXITING = 0x4, FLAG_FORKED_WITHOUT_EXEC = 0x40, FLAG_KERNEL_THREAD = 0x200000 };
+enum { FLAG_IO_WORKER = 0x10 };
 
 static int open_formatted(int flags, const char *format, va_list arguments)
 {
@@ -144,6 +145,8 @@ bool procfs_stat(pid_t tid, struct task_stat *stat)
     }
     stat->user_ns = user_ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     stat->kernel_thread = flags & FLAG_KERNEL_THREAD;
+    /* Before Linux 5.10 this flag had another meaning. */
+    stat->kernel_worker = flags & FLAG_IO_WORKER && strstr(line, " (iou-");
     stat->exiting = flags & FLAG_EXITING;
     stat->forked_without_exec = flags & FLAG_FORKED_WITHOUT_EXEC;
     return true;

@@ -29,6 +29,8 @@ struct task_stat {
     pid_t parent, session;
     int thread_count;
     bool kernel_thread, exiting, forked_without_exec;
+    /* One of io_uring's. It runs none of the program's code, and a stop would fail its request. */
+    bool kernel_worker;
     uint64_t start_time, user_ns, children_faults;
     uint64_t code_start, stack_start; /* these take the permission to debug it */
 };

@@ -34,6 +34,11 @@ static perch_error *seize(struct all_threads *threads, pid_t tid)
     struct held_thread *thread = APPEND(threads->items, threads->count);
     if (!thread)
         return error_no_memory();
+    struct task_stat stat;
+    if (procfs_stat(tid, &stat) && stat.kernel_worker) {
+        *thread = (struct held_thread){.tracee.tid = tid, .state = HOLD_GONE};
+        return NULL;
+    }
     pid_t tracer = 0;
     perch_error *error = tracee_seize(&thread->tracee, threads->process, tid, &tracer);
     if (error)

@@ -8,7 +8,8 @@ struct held_thread {
     struct tracee tracee;
     /*
      * One that waits in the kernel, as for a disk, will stop before it runs an instruction. Its
-     * tracee is still running, so its registers cannot be changed.
+     * tracee is still running, so its registers cannot be changed. A worker of the kernel's counts
+     * as gone.
      */
     enum { HOLD_AWAITED, HOLD_STOPPED, HOLD_IN_KERNEL, HOLD_GONE } state;
     uint64_t pc, sp;

@@ -269,9 +269,20 @@ static void await_same_wait(const struct thread_handle *thread, struct look *loo
     }
 }
 
+static bool is_kernel_worker(const struct subject *subject)
+{
+    struct task_stat stat;
+    return procfs_stat(subject->handle.tid, &stat) && stat.kernel_worker;
+}
+
 enum look_result look_by_pause(struct observer *observer, struct subject *subject,
                                struct look *look)
 {
+    if (is_kernel_worker(subject)) {
+        look->remark =
+            "it is the kernel's worker for io_uring, and runs none of the program's code";
+        return LOOK_REFUSED;
+    }
     struct capture capture;
     do {
         capture = capture_begin(observer, subject, look);

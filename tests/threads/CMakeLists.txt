@@ -20,4 +20,6 @@ add_executable(waiter-static waiter.c)
 target_compile_options(waiter-static PRIVATE -Wno-vla)
 target_link_options(waiter-static PRIVATE -static)
 
+add_executable(ring-user ring_user.c)
+
 perch_add_fuzzer(thread-texts fuzz_texts.c seeds/texts perch-threads)

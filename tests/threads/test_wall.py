@@ -5,7 +5,18 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PERCH, PROGRAMS, folded, footprint, perch, query, run_without, share, status_of
+from harness import (
+    PERCH,
+    PROGRAMS,
+    X86,
+    folded,
+    footprint,
+    perch,
+    query,
+    run_without,
+    share,
+    status_of,
+)
 from looking import announced, line_of, ptrace_requests, waiter
 from profiling import perf_is_allowed
 
@@ -108,12 +119,12 @@ def test_a_deadlock_and_its_holders_are_recorded(lab):
 
 
 def test_many_idle_threads_are_looked_at_less_often(lab):
-    few, many = waiter(lab, "pool", 200), waiter(lab, "pool", 600)
+    few, many = waiter(lab, "pool", 100), waiter(lab, "pool", 200)
     assert "idle threads" not in perch("wall", "-p", few.pid, "-d", "300ms").stdout
     with lab.recording("wall", many, "-o", "w.db") as job:
         job.while_alive(lambda: query("w.db", "SELECT 1 FROM samples WHERE unmoved"), "samples")
-    assert "lowered its rate for them" in job.output()
-    assert query("w.db", "SELECT count(DISTINCT tid) FROM samples") == [(601,)]
+    assert "lowered its rate for them to 49.5 Hz" in job.output()
+    assert query("w.db", "SELECT count(DISTINCT tid) FROM samples") == [(201,)]
 
 
 def test_a_command_that_execs_and_every_output(lab, way):
@@ -128,3 +139,13 @@ def test_a_command_that_execs_and_every_output(lab, way):
 def test_bad_options(lab):
     assert "--engine is" in perch("wall", "-p", 1, "--engine", "x", status=2).stderr
     assert "at most" in perch("wall", "-p", 1, "-F", 99999, status=2).stderr
+
+
+def test_the_workers_of_io_uring_are_never_stopped(lab):
+    target = lab.obedient(PROGRAMS / "ring-user")
+    if "no io_uring" in target.output():
+        pytest.skip("io_uring is forbidden here")
+    perch("wall", "-p", target.pid, "--engine", "ptrace", "-d", "300ms")
+    if X86:
+        perch("trace", "-p", target.pid, "--patch", "-e", "await_whole_read", "-d", 0)
+    target.expect("done", target.output().count("done") + 2)
