@@ -26,8 +26,7 @@ static const struct {
     {TAKES_TARGETS,
      {0, "strict", NULL, SWITCH, &parsed.strict, "fail if any process has to be skipped"}},
     {LASTS,
-     {'d', "duration", "TIME", DURATION, &parsed.duration_ns,
-      "such as 500ms, 10s, 2m or 0 (default: until Ctrl-C)"}},
+     {'d', "duration", "TIME", DURATION, &parsed.duration_ns, "such as 500ms, 10s, 2m or 0"}},
     {WRITES_STACKS,
      {'o', "output", "FILE", WORDS, &parsed.outputs,
       ".db .html .csv .json .folded .pb.gz" ABOUT_OUTPUTS}},
@@ -169,6 +168,17 @@ static int check_targets(const struct arguments *arguments)
     return STATUS_DONE;
 }
 
+static void print_option(const struct command *command, struct option_entry option)
+{
+    char help[100];
+    if (option.value == &parsed.duration_ns) {
+        snprintf(help, sizeof help, "%s (default: %s)", option.help,
+                 command->duration ? command->duration : "until Ctrl-C");
+        option.help = help;
+    }
+    option_print_help(&option);
+}
+
 static void print_help(const struct command_entry *entry)
 {
     const struct command *command = entry->command;
@@ -180,7 +190,7 @@ static void print_help(const struct command_entry *entry)
     puts("\nOptions:");
     const struct option_entry *option;
     for (size_t i = 0; (option = nth_option(command, i)); i++)
-        option_print_help(option);
+        print_option(command, *option);
     printf("\n%s\n", command->details);
 }
 
@@ -200,6 +210,8 @@ const struct arguments *arguments_parse(const struct command_entry *entry, char 
 {
     parsed.name = entry->name;
     parsed.command = entry->command;
+    if (entry->command->duration)
+        option_store(find_option("d", 1, false), entry->command->duration);
     *status = take_words(words);
     if (*status == STATUS_DONE && parsed.help) {
         print_help(entry);

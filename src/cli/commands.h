@@ -25,6 +25,7 @@ struct command {
     int (*run)(const struct arguments *arguments); /* returns the exit status */
     unsigned traits;
     const struct option_entry *options; /* its own; may be NULL */
+    const char *duration;               /* the default of -d; NULL for until Ctrl-C */
     const char *details;                /* the end of its help */
 };
 

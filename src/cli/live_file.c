@@ -69,6 +69,13 @@ perch_error *live_file_create(struct live_file *file, const struct targets *targ
     struct stat old;
     bool precious = stat(name, &old) == 0 && old.st_size > 0;
     perch_error *error = draft_create(&file->draft, name);
+    if (error && !outputs->count) {
+        perch_error *hint =
+            error_new(perch_error_code(error), "%s; name another place with -o FILE.db",
+                      perch_error_message(error));
+        perch_error_free(error);
+        return hint;
+    }
     if (!error && !precious && !(error = draft_publish(&file->draft)))
         memcpy(file->draft.path, file->draft.final, sizeof file->draft.path);
     return error ? error : recording_create_live(&file->recording, file->draft.path, name);

@@ -48,9 +48,15 @@ perch_error *outputs_write(const struct arguments *arguments, struct recording *
                          : findings_only ? output_findings(recording, stdout)
                                          : output_report(recording, stdout, arguments->verbosity);
     fflush(stdout);
-    for (size_t i = 0; i < arguments->outputs.count; i++)
-        if (!skipped || strcmp(arguments->outputs.items[i], skipped) != 0)
-            error =
-                error_first(error, output_write(recording, arguments->outputs.items[i], announce));
+    bool lacks_heap = false;
+    for (size_t i = 0; i < arguments->outputs.count; i++) {
+        const char *pattern = arguments->outputs.items[i];
+        if (skipped && strcmp(pattern, skipped) == 0)
+            continue;
+        error = error_first(error, output_write(recording, pattern, announce));
+        lacks_heap |= output_leaves_out_heap(recording, pattern);
+    }
+    if (lacks_heap && !error)
+        say("that is the threads' time; `perch report --kind heap -o FILE` writes the allocations");
     return error;
 }

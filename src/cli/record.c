@@ -147,6 +147,7 @@ static perch_error *write_results(struct recorder *recorder, struct verdicts ver
     verdicts.first_bad =
         error_first(verdicts.first_bad,
                     following_report(&recorder->course, add_note, &recorder->file.recording));
+    second_source_own_up(recorder->plan->second, &recorder->file.recording);
     perch_error *error = recording_commit(&recorder->file.recording);
     if (!error)
         error = outputs_write(arguments, &recorder->file.recording, recorder->file.pattern);

@@ -40,6 +40,17 @@ bool second_source_lets_go(struct second_source *second, struct member *member)
     return false;
 }
 
+void second_source_own_up(const struct second_source *second, struct recording *recording)
+{
+    if (second && second->count)
+        db_run(recording,
+               "UPDATE processes AS first SET (force, pause_ns) = (SELECT 'load', "
+               "max(first.pause_ns, max(pause_ns)) FROM processes WHERE kind = ?1 AND "
+               "pid = first.pid) WHERE kind != ?1 AND pid IN "
+               "(SELECT pid FROM processes WHERE kind = ?1 AND force = 'load')",
+               "t", second->kind->name);
+}
+
 void second_source_free(struct second_source *second)
 {
     for (size_t i = 0; second && i < second->count; i++) {

@@ -25,6 +25,9 @@ const struct collector_setup *second_source_setup(const struct member *member,
 /* Whether a member that leaves is one of its own. Its failure is said, but fails nothing. */
 bool second_source_lets_go(struct second_source *second, struct member *member);
 
+/* Books its force and its pauses to the first source too, so that any part of a report owns up. */
+void second_source_own_up(const struct second_source *second, struct recording *recording);
+
 void second_source_free(struct second_source *second);
 
 #endif

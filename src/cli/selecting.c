@@ -12,7 +12,7 @@
 
 enum { SECONDS_PER_DAY = 24 * 3600, LAST_YEAR = 2200 - 1900 };
 
-static const char *from, *to;
+static const char *from, *to, *kind;
 static struct pid_list pids;
 static struct words ranks, threads;
 static struct selection selection;
@@ -25,6 +25,7 @@ const struct option_entry selecting_options[] = {
     {0, "rank", "RANKS", WORDS, &ranks, "only these ranks, such as 2 or 0-3,8; repeatable"},
     {0, "thread", "NAME|TID", WORDS, &threads,
      "only these threads; a name may be a glob; repeatable"},
+    {0, "kind", "KIND", TEXT, &kind, "only what one command recorded, such as heap"},
     {0},
 };
 
@@ -141,6 +142,22 @@ bool selecting_needs_times(void)
     return from || to;
 }
 
+static perch_error *select_kind(struct recording *recording)
+{
+    selection.processes.count = 0;
+    sqlite3_stmt *row = db_query(recording, "SELECT id FROM processes WHERE kind = ?", "t", kind);
+    while (db_next(recording, row))
+        numbers_add(&selection.processes, db_int(row, 0), db_int(row, 0));
+    if (selection.processes.count || recording->error)
+        return recording_status(recording);
+    struct kind kinds[MOST_KINDS];
+    char names[MOST_KINDS * (sizeof kinds->name + 2)] = "nothing", *end = names;
+    for (size_t i = 0, count = kinds_load(recording, kinds); i < count; i++)
+        end = stpcpy(stpcpy(end, i ? ", " : ""), kinds[i].name);
+    return error_new(PERCH_ERROR_ARGUMENT, "%s has no recording of the kind '%.40s'; it holds %s",
+                     recording->name, kind, names);
+}
+
 perch_error *selecting_apply(struct recording *recording, bool without_events)
 {
     int64_t start = recording_start(recording), end = recording_end(recording);
@@ -148,11 +165,14 @@ perch_error *selecting_apply(struct recording *recording, bool without_events)
         !parse_moment(to, start, end, &selection.to_ns))
         return error_new(PERCH_ERROR_ARGUMENT, "%s has no date that a clock time could be on",
                          recording->name);
+    perch_error *error = kind ? select_kind(recording) : NULL;
+    if (error)
+        return error;
     if (selection_is_everything(&selection))
         return recording_status(recording);
     selection.without_events = without_events;
     struct recording part;
-    perch_error *error = recording_select(&part, recording, &selection);
+    error = recording_select(&part, recording, &selection);
     recording_close(recording);
     *recording = part;
     return error;

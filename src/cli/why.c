@@ -5,7 +5,6 @@
 
 /* The heap tool, if it is needed, joins after the first third of the window. */
 enum { FREQUENCY = 99, READINGS_PER_WINDOW = 72 };
-#define DEFAULT_DURATION (10 * SECOND)
 
 static bool read_only;
 
@@ -18,8 +17,6 @@ static int run_why(const struct arguments *given)
 {
     struct arguments arguments = *given;
     arguments.follow = true;
-    if (arguments.duration_ns == FOREVER)
-        arguments.duration_ns = DEFAULT_DURATION;
     uint64_t interval = arguments.duration_ns / READINGS_PER_WINDOW;
     struct wall_settings settings = {.cpu = {.frequency = FREQUENCY, .engine = "perf"},
                                      .gauge_interval = MAX(interval, 10 * MILLISECOND)};
@@ -40,6 +37,7 @@ const struct command why_command = {
     .run = run_why,
     .traits = TAKES_TARGETS | LASTS | ATTACHES | PRINTS_JSON | WRITES_STACKS | SHOWS_PYTHON,
     .options = options,
-    .details = "It looks for 10 s, unless -d says otherwise, and takes in all descendants.\n"
+    .duration = "10s",
+    .details = "It takes in all descendants, also without -f, and always saves the recording.\n"
                "Example: perch why -p 1234",
 };

@@ -80,10 +80,16 @@ static enum activity activity_of_descriptor(const struct profile_wait *wait)
                                                                                      : ACTIVITY_IO;
 }
 
+bool wait_is_loop_at_rest(const struct profile_wait *wait)
+{
+    return strcmp(wait->kind, "poll") == 0 && strstr(wait->object, " this process");
+}
+
 /* A poll of one connection is a read with a time-out. One of several is an event loop. */
 static bool polls_one_peer(const struct profile_wait *wait)
 {
     return strcmp(wait->kind, "poll") == 0 && !strchr(wait->object, ',') &&
+           !(wait->timed && wait_is_loop_at_rest(wait)) &&
            (strstr(wait->object, " peer ") || starts_with(wait->object, "unix socket") ||
             starts_with(wait->object, "pipe from process"));
 }

@@ -25,4 +25,7 @@ enum activity activity_of(const struct profile *profile, const struct place *pla
 /* Whether the wait is a server's for its clients. */
 bool wait_serves(const struct profile_wait *wait);
 
+/* Whether it is an event loop's wait for its timers, or for its own process to wake it. */
+bool wait_is_loop_at_rest(const struct profile_wait *wait);
+
 #endif

@@ -1,7 +1,5 @@
 #include "diagnose/rules.h"
 
-#include <inttypes.h>
-
 enum { MOST_FINDINGS = 5 };
 
 static rule *const rules[] = {
@@ -32,20 +30,6 @@ void finding_involve(struct finding *finding, const struct process_row *process)
     *MUST_APPEND(finding->pids, finding->pid_count) = process->pid;
     if (process->rank >= 0)
         *MUST_APPEND(finding->ranks, finding->rank_count) = process->rank;
-}
-
-void finding_select(struct finding *finding, const struct evidence *evidence,
-                    const struct thread_facts *thread)
-{
-    const struct process_row *process = thread->process;
-    char *text = finding->selection;
-    finding_involve(finding, process);
-    if (!thread->is_main)
-        snprintf(text, sizeof finding->selection, "--thread %" PRId64, thread->rows->tid);
-    else if (process->rank >= 0)
-        snprintf(text, sizeof finding->selection, "--rank %" PRId64, process->rank);
-    else if (evidence->process_index.count > 1)
-        snprintf(text, sizeof finding->selection, "--pid %" PRId64, process->pid);
 }
 
 static void finding_free(struct finding *finding)

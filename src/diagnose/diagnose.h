@@ -13,7 +13,8 @@ struct finding_frame {
 struct finding {
     const char *kind;
     char *summary, *evidence; /* whole sentences */
-    char selection[64];       /* the options of `perch report` that show more, or "" */
+    char selection[96];       /* the options of `perch report` that show its evidence, or "" */
+    char command[96];         /* one that shows more of a job that still runs, or "" */
     double weight;
     struct finding_frame *stack; /* innermost first; may be empty */
     size_t depth;
@@ -34,5 +35,8 @@ bool can_diagnose(struct recording *recording);
 void diagnose(struct findings *findings, struct recording *recording,
               const struct processes *processes);
 void findings_free(struct findings *findings);
+
+/* What to type next, given the recording's name. The caller frees it. */
+char *finding_next_command(const struct finding *finding, const char *recording);
 
 #endif

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "diagnose/rules.h"
+#include "recording/name_skeleton.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -17,30 +18,32 @@ void say_more(char **text, const char *format, ...)
     *text = must_have(joined);
 }
 
-/* C++ names go without their arguments. */
-static int name_length(const char *name)
+/* C++ and Rust names go without their arguments. Those of Python and Go have no "::". */
+static struct wording word_name(const char *name)
 {
-    const char *arguments = strchr(name, '(');
-    bool is_plain = arguments && arguments > name && arguments[-1] != '.' && arguments[-1] != ':';
-    return (int)MIN(is_plain ? (size_t)(arguments - name) : strlen(name), 200);
+    const char *bracket = strpbrk(name, "<(");
+    bool is_mangled = strstr(name, "::") || (bracket && bracket > name && bracket[-1] != '.');
+    AUTO_FREE char *skeleton = is_mangled ? name_skeleton(name) : NULL;
+    struct wording wording;
+    snprintf(wording.text, sizeof wording.text, "%.200s", skeleton ? skeleton : name);
+    return wording;
 }
 
 struct wording word_place(const struct profile *profile, size_t frame)
 {
     size_t own = profile_own_frame(profile, frame);
     const struct profile_frame *shown = &profile->frames[own ? own : frame];
-    const char *name = profile->functions[shown->function].name;
-    struct wording wording;
-    int used = snprintf(wording.text, sizeof wording.text, "%.*s", name_length(name), name);
+    struct wording wording = word_name(profile->functions[shown->function].name);
+    size_t used = strlen(wording.text);
     /* In a stripped program, the nearest function that has a name is all that there is to go by. */
     const struct profile_frame *named = shown;
     while (named->parent && strstr(profile->functions[named->function].name, "+0x"))
         named = &profile->frames[named->parent];
     if (named != shown && profile->functions[named->function].own)
-        snprintf(wording.text + used, sizeof wording.text - (size_t)used, ", below %.200s",
-                 profile->functions[named->function].name);
+        snprintf(wording.text + used, sizeof wording.text - used, ", below %.200s",
+                 word_name(profile->functions[named->function].name).text);
     else if (shown->line)
-        snprintf(wording.text + used, sizeof wording.text - (size_t)used, " (%.200s:%" PRId64 ")",
+        snprintf(wording.text + used, sizeof wording.text - used, " (%.200s:%" PRId64 ")",
                  file_name(shown->file), shown->line);
     return wording;
 }
@@ -50,28 +53,31 @@ struct wording word_callee(const struct evidence *evidence, const struct profile
     const struct profile *profile = &evidence->profile;
     const char *name =
         profile->functions[profile->frames[evidence->places[row->frame].entry].function].name;
-    name += starts_with(name, "PMPI_");
+    return word_name(name + starts_with(name, "PMPI_"));
+}
+
+struct wording word_process(const struct process_row *process, bool capital)
+{
     struct wording wording;
-    snprintf(wording.text, sizeof wording.text, "%.*s", name_length(name), name);
+    if (process->rank >= 0)
+        snprintf(wording.text, sizeof wording.text, "%cank %" PRId64, capital ? 'R' : 'r',
+                 process->rank);
+    else
+        snprintf(wording.text, sizeof wording.text, "%crocess %" PRId64 " (%.64s)",
+                 capital ? 'P' : 'p', process->pid, file_name(process->program));
     return wording;
 }
 
 struct wording word_thread(const struct thread_facts *thread, bool capital)
 {
     const struct process_row *process = thread->process;
-    const char *name = thread->rows->thread_name, *noun = process->rank >= 0 ? "rank" : "process";
-    int64_t number = process->rank >= 0 ? process->rank : process->pid;
+    if (thread->is_main)
+        return word_process(process, capital);
     struct wording wording;
-    if (!thread->is_main)
-        snprintf(wording.text, sizeof wording.text, "thread %" PRId64 " (%.64s) of %s %" PRId64,
-                 thread->rows->tid, name, noun, number);
-    else if (process->rank >= 0)
-        snprintf(wording.text, sizeof wording.text, "rank %" PRId64, number);
-    else
-        snprintf(wording.text, sizeof wording.text, "process %" PRId64 " (%.64s)", number,
-                 file_name(process->program));
-    if (capital)
-        wording.text[0] += 'A' - 'a';
+    snprintf(wording.text, sizeof wording.text, "%chread %" PRId64 " (%.64s) of %s %" PRId64,
+             capital ? 'T' : 't', thread->rows->tid, thread->rows->thread_name,
+             process->rank >= 0 ? "rank" : "process",
+             process->rank >= 0 ? process->rank : process->pid);
     return wording;
 }
 

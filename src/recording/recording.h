@@ -20,6 +20,7 @@ struct recording {
     struct names *names;     /* what has been written, so that it is written once */
     struct tallies *tallies; /* the samples' totals */
     struct sharing *sharing; /* NULL unless others may read the file while it is written */
+    bool lacks_members;      /* it is a selection of another's processes or threads */
 };
 
 /* After each of these three, close the recording also if there was an error. */

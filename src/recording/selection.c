@@ -146,5 +146,7 @@ perch_error *recording_select(struct recording *part, struct recording *whole,
         error = recording_merge(part, whole, selection);
     if (!error && is_empty(part, selection))
         error = nothing_selected(whole);
+    part->lacks_members =
+        selection->pids.count || selection->ranks.count || selection->thread_count;
     return error;
 }

@@ -120,11 +120,14 @@ void notes_each(struct recording *recording, const struct processes *processes,
         if (!process->complete)
             handle(context, process, "the recording was cut short, or is still being made");
     }
+    /* A process may have a row for each of several kinds. */
+    bool many =
+        db_run(recording, "SELECT count(DISTINCT host || ' ' || pid) > 1 FROM processes", "");
     sqlite3_stmt *row = db_query(
         recording, "SELECT text, count(*), process FROM notes GROUP BY text ORDER BY 2 DESC", "");
     while (db_next(recording, row)) {
         AUTO_FREE char *text = db_text(row, 0);
-        bool name_it = processes->count > 1 && db_int(row, 1) == 1;
+        bool name_it = many && db_int(row, 1) == 1;
         handle(context, name_it ? processes_find(processes, db_int(row, 2)) : NULL, text);
     }
 }

@@ -73,6 +73,17 @@ struct phrase format_method(const struct process_row *process, const struct kind
     return phrase_of("%s", unit == UNIT_BYTES ? ", every allocation" : "");
 }
 
+/* `perch why` has one tool to load, and its heading is to be short. */
+static struct phrase format_force_of_why(enum force force, int64_t pause)
+{
+    static const char *const deeds[FORCES] = {"", "read from outside", "loaded nothing",
+                                              "loaded the heap tool", "changed code"};
+    if (!pause)
+        return phrase_of("%s", deeds[force]);
+    return phrase_of("%s%slongest pause %s", deeds[force], force ? "; " : "",
+                     format_time(pause).text);
+}
+
 struct phrase format_force(const struct processes *processes, const struct kind *kind)
 {
     static const char *const deeds[FORCES] = {"", "read from outside",
@@ -86,6 +97,8 @@ struct phrase format_force(const struct processes *processes, const struct kind 
             pause = MAX(pause, processes->items[i].pause_ns);
         }
     }
+    if (strcmp(kind->name, "why") == 0)
+        return format_force_of_why(force, pause);
     if (!pause)
         return phrase_of("%s", deeds[force]);
     return phrase_of("%s%s%s %s", deeds[force], force ? "; " : "",

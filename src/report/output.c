@@ -100,11 +100,25 @@ perch_error *output_view(struct recording *recording, FILE *file,
     return recording_status(recording);
 }
 
+static bool holds_one_kind(enum format format)
+{
+    return format == FORMAT_CSV || format == FORMAT_FOLDED || format == FORMAT_PPROF;
+}
+
+/* Nobody knows beforehand whether `perch why` will load the heap tool, so no file depends on it. */
+bool output_leaves_out_heap(struct recording *recording, const char *pattern)
+{
+    return holds_one_kind(format_of(pattern)) &&
+           db_run(recording,
+                  "SELECT count(DISTINCT kind) = 2 AND min(kind IN ('why', 'heap')) FROM processes",
+                  "");
+}
+
 static const char *content_obstacle(const struct report *report, enum format format)
 {
-    if (report->kind_count != 1 && (format == FORMAT_CSV || format >= FORMAT_FOLDED))
-        return "that format holds one kind of recording, and these are of several; report each by "
-               "itself";
+    if (report->kind_count != 1 && holds_one_kind(format))
+        return "that format holds one kind of recording, and these are of several; choose one with "
+               "--kind";
     for (size_t i = 0; format == FORMAT_JSON && i < report->processes.count; i++)
         if (report->processes.items[i].kind_has_calls && !report->processes.items[i].has_timeline &&
             !calls_have_stacks(report->recording, true))
@@ -118,6 +132,8 @@ static perch_error *write_stream(struct recording *recording, int64_t origin_ns,
     struct report report;
     report_begin(&report, recording, NULL);
     report.origin_ns = origin_ns;
+    if (output_leaves_out_heap(recording, path))
+        report.kind_count = 1;
     const char *obstacle = content_obstacle(&report, format_of(path));
     perch_error *error =
         obstacle ? error_new(PERCH_ERROR_ARGUMENT, "cannot write %s: %s", path, obstacle) : NULL;

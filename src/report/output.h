@@ -26,6 +26,9 @@ bool format_has_times(enum format format);
 /* NULL, or why a file of this name cannot be written for this kind of recording, if given. */
 const char *output_obstacle(const char *pattern, const char *kind);
 
+/* Whether the file gets only the threads' time, of a `perch why` that also recorded a heap. */
+bool output_leaves_out_heap(struct recording *recording, const char *pattern);
+
 /* Fills in %p, %h and %r. */
 void output_expand(const char *pattern, const char *host, int64_t pid, int64_t rank,
                    char path[PATH_MAX]);

@@ -3,6 +3,7 @@
 #define PERCH_REPORT_SHORT_NAMES_H
 
 #include "base/table.h"
+#include "recording/name_skeleton.h"
 
 struct short_name {
     char *full, *text;
@@ -21,9 +22,5 @@ void short_names_settle(struct short_names *names);
 /* A name that was not added is its own short form. */
 const char *short_names_find(const struct short_names *names, const char *full);
 void short_names_free(struct short_names *names);
-
-/* A name without its return type, template arguments, parameters and far scopes. The caller frees
- * it. */
-char *name_skeleton(const char *full);
 
 #endif

@@ -73,3 +73,8 @@ def test_keys_sort_and_end_the_live_view(lab):
             child.terminate()
     assert termios.tcgetattr(theirs) == before
     assert query("a.db", "SELECT complete FROM processes") == [(1,)]
+
+
+def test_a_folder_that_takes_no_recording_leads_to_the_option(lab):
+    result = perch("wall", "-p", start(lab).pid, "-d", 0, cwd="/proc", status=1)
+    assert re.search(r"cannot write perch-wall-.*; name another place with -o", result.stderr)

@@ -45,8 +45,8 @@ def test_an_incident(lab, name):
     target = lab.obedient(*program, job)
     assert_cause(ask(target, duration="3s" if kind == "memory" else "1500ms"), kind, function)
     assert is_free_of_perch(target.pid)
-    loaded = query("why.db", "SELECT count(*) FROM processes WHERE force = 'load'")
-    assert loaded == [(kind == "memory",)], "the heap tool is loaded only if memory grows"
+    loaded = query("why.db", "SELECT kind FROM processes WHERE force = 'load' ORDER BY 1")
+    assert loaded == [("heap",), ("why",)] * (kind == "memory"), "only if memory grows"
 
 
 @pytest.mark.parametrize("name", HEALTHY)

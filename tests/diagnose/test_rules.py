@@ -2,15 +2,18 @@
 
 import contextlib
 import json
+import re
+import shlex
 import sqlite3
 
 import pytest
-from harness import PROGRAMS, perch, wait_for
+from harness import PROGRAMS, csv_rows, perch, wait_for
 
 SECOND, WINDOW = 10**9, 4
 CONDITION = {"call": "futex", "kind": "condition", "object": "condition variable", "address": 8}
 SLEEP = {"call": "nanosleep", "kind": "sleep", "timed": 1}
-LIBRARIES = {"MPI_Allreduce": "libmpi.so", "wait": "libc.so.6"}
+LOOP = {"call": "epoll_wait", "kind": "poll", "object": "unix socket to this process"}
+LIBRARIES = {"MPI_Allreduce": "libmpi.so", "wait": "libc.so.6", "lib": "libc.so.6"}
 
 
 def mutex(holder):
@@ -46,11 +49,15 @@ class Sketch:
         )  # fmt: skip
 
     def frame(self, stack):
+        """Names, outermost first, with ~ for a space and perhaps @ and a line."""
         parent = None
-        for name in stack.split():
-            names = {"name": name, "symbol": name, "library": LIBRARIES.get(name, "job")}
+        for word in stack.split():
+            name, _, line = word.replace("~", " ").partition("@")
+            library = LIBRARIES.get(name.partition(".")[0], "job")
+            names = {"name": name, "symbol": name, "library": library}
             function = self.add("functions", **names, language="native")
-            parent = self.add("frames", parent=parent, function=function, line=7, inlined=0)
+            place = {"file": "job.c", "line": int(line or 7), "inlined": 0}
+            parent = self.add("frames", parent=parent, function=function, **place)
         return parent
 
     def thread(self, tid, *parts, pid=1, rank=None):
@@ -72,18 +79,23 @@ class Sketch:
             )  # fmt: skip
             start += span
 
-    def memory(self, mebibytes):
-        self.thread(1, (1, "main wait", SLEEP))
+    def memory(self, mebibytes, stack="main wait"):
+        self.thread(1, (1, stack, SLEEP))
         for i, size in enumerate(mebibytes):
             self.add(
                 "readings", process=self.process(1), name="anonymous memory", unit="bytes",
-                time_ns=i * WINDOW * SECOND // len(mebibytes), value=size << 20,
+                time_ns=i * WINDOW * SECOND // len(mebibytes), value=int(size * 2**20),
             )  # fmt: skip
 
-    def findings(self):
+    def whole_findings(self):
         self.db.commit()
-        found = json.loads(perch("report", "--json", self.path).stdout)["findings"]
-        return [(finding["kind"], finding["function"]) for finding in found]
+        return json.loads(perch("report", "--json", self.path).stdout)["findings"]
+
+    def findings(self):
+        return [(finding["kind"], finding["function"]) for finding in self.whole_findings()]
+
+    def next_commands(self):
+        return [finding["next"] for finding in self.whole_findings()]
 
 
 @pytest.fixture
@@ -191,11 +203,104 @@ def test_starved(job, ready, kinds):
     assert [kind for kind, _ in job.findings()] == kinds
 
 
+@pytest.mark.parametrize(
+    "pids, gets, summary, blame",
+    [
+        ([1], 0.4, "Process 1 (job) is held up for 60% of the time in which it", "other programs"),
+        ([1, 2, 3], 0.3, "3 processes are held up for 70% of the time in which they", "other pro"),
+        ([1, 2, 3, 4], 0.5, "4 processes are held up for 50%", "the machine has too few"),
+    ],
+)
+def test_who_is_starved_and_by_whom(job, pids, gets, summary, blame):
+    for pid in pids:
+        job.thread(pid, (1 - gets, "main", "ready"), (gets, "main", "running"), pid=pid)
+        cores = {"name": "online processors", "unit": "count", "time_ns": 0, "value": 2}
+        job.add("readings", process=job.process(pid), **cores)
+    first = job.whole_findings()[0]
+    assert first["summary"].startswith(summary) and blame in first["evidence"]
+
+
+def test_the_line_and_the_deed_are_the_heaviest_over_all_their_stacks(job):
+    sorting = [(0.15, f"save@20 lib.sort{i}", "running") for i in range(3)]
+    job.thread(2, (0.3, "save@19", "running"), (0.25, "save@20 wait", SLEEP), *sorting)
+    job.thread(3, (1, "enter wait", mutex(2)))
+    assert job.whole_findings()[0]["evidence"].endswith("in save (job.c:20), computing.")
+
+
+def test_names_are_short(job):
+    callee = "<std::sync::mpsc::IntoIter<T>~as~core::iter::traits::iterator::Iterator>::next"
+    job.thread(1, (1, f"main (anonymous~namespace)::gather(int) {callee} wait", CONDITION))
+    job.db.execute("UPDATE functions SET source = '/rustc/mpsc.rs' WHERE name LIKE '<std::%'")
+    (finding,) = job.whole_findings()
+    assert finding["summary"] == "Process 1 (job) is stuck in gather (job.c:7)."
+    assert finding["evidence"] == "It was waiting in IntoIter::next for all of the 4.0 s."
+
+
+@pytest.mark.parametrize("work, timed", [(0.1, 1), (0.1, 0), (0, 1)])
+def test_an_event_loop_at_rest_waits_for_no_peer(job, work, timed):
+    parts = [(work, "main handle", "running"), (1 - work, "main wait", {**LOOP, "timed": timed})]
+    job.thread(1, *parts[not work:])
+    assert job.findings() == []
+
+
+@pytest.mark.parametrize("caller, found", [("[unknown]", [("cpu", "lib.derive")]), ("lib.x", [])])
+def test_a_hot_library_call_from_code_without_names(job, caller, found):
+    stack = f"lib.loop {caller} lib.binding lib.derive"
+    job.thread(1, *[(0.1, f"{stack} lib.round{i}", "running") for i in range(10)])
+    assert job.findings() == found
+
+
+@pytest.mark.parametrize(
+    "stack, step, found", [("main", 0.05, 1), ("runtime.main", 0.05, 0), ("runtime.main", 1, 1)]
+)
+def test_a_little_garbage_is_no_leak(job, stack, step, found):
+    job.memory([1 + i * step for i in range(40)], f"{stack} wait")
+    assert job.findings() == [("memory", None)] * found
+
+
+def test_each_finding_has_its_own_next_command(job):
+    job.memory(range(10, 50))
+    job.thread(2, (0.4, "save wait", SLEEP), (0.6, "idle wait", CONDITION))
+    job.thread(3, (0.4, "enter wait", mutex(2)), (0.6, "idle wait", CONDITION))
+    job.thread(4, (1, "solve", "running"))
+    job.thread(5, (1, "debit wait", {**mutex(6), "address": 16}))
+    job.thread(6, (1, "credit wait", {**mutex(5), "address": 24}))
+    lock = "perch report sketch.db --thread 3 --thread 2"
+    running = ["perch stacks -p 1", "perch heap -d 30s -p 1", lock, "perch cpu -d 10s -p 1"]
+    assert job.next_commands() == running
+    job.db.execute("UPDATE processes SET ended_by = 'exit'")
+    selections = "--thread 5 --thread 6", "--pid 1", "--thread 3 --thread 2", "--thread 4"
+    assert job.next_commands() == [f"perch report sketch.db {words}" for words in selections]
+    part = perch(*lock.split()[1:]).stdout
+    assert "save" in part and "enter" in part and "solve" not in part
+    assert "1. " not in part and "Nothing stands out" not in part
+
+
 def test_the_words_and_the_saved_recording(lab):
     target = lab.obedient(PROGRAMS / "c-jobs", "deadlock")
-    text = wait_for(
-        lambda: "1. " in (t := perch("why", "-p", target.pid, "-d", "200ms").stdout) and t
-    )
+    words = "why", "-p", target.pid, "-d", "200ms", "-o", "a.db"
+    text = wait_for(lambda: "1. " in (t := perch(*words).stdout) and t)
     finding = text[text.index("1. "):text.index("   More: ")]
     assert "2 threads are in a deadlock" in finding and "transfer (plain.c:" in finding
-    assert finding in perch(*text.partition("More: perch ")[2].splitlines()[0].split()).stdout
+    assert finding in perch("report", "a.db").stdout
+    assert "transfer" in perch(*text.partition("More: perch ")[2].splitlines()[0].split()).stdout
+
+
+def test_a_run_that_loads_the_heap_tool_says_so_and_writes_every_format(lab):
+    target = lab.obedient(PROGRAMS / "c-jobs", "leak")
+    outputs = "-o", "it's.db", "-o", "a.csv", "-o", "a.folded", "-o", "a.pb.gz"
+    words = "why", "-p", target.pid, "-d", "1500ms", *outputs
+    result = wait_for(lambda: "from remember_request" in (r := perch(*words)).stdout and r)
+    heading = rf"why of pid {target.pid}, c-jobs leak: \S+ s; loaded the heap tool; longest pause "
+    assert re.match(heading, result.stdout)
+    assert re.match(heading, perch("report", "it's.db", "--kind", "why").stdout)
+    assert "self_waiting_ns" in csv_rows("a.csv")[0] and "--kind heap" in result.stderr
+    more = shlex.split(result.stdout.partition("More: perch ")[2].splitlines()[0])
+    assert perch(*more, "-o", "heap.csv").stdout.startswith("heap of pid")
+    assert "self_live_bytes" in csv_rows("heap.csv")[0]
+    assert "it holds why, heap" in perch("report", "it's.db", "--kind", "cpu", status=1).stderr
+
+
+def test_the_help_gives_the_true_default():
+    assert "(default: 10s)" in perch("why", "--help").stdout
+    assert "(default: until Ctrl-C)" in perch("wall", "--help").stdout

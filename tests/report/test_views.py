@@ -115,3 +115,11 @@ def test_call_sites_and_slow_calls(lab):
     ]
     part = perch("report", "a.db", "--from", "2s", "--to", "4s").stdout
     assert "Slow calls (1)" in part and "500 ms" not in part
+
+
+def test_calls_in_flight_show_a_shared_stack_once(lab):
+    made = Composer()
+    for pid in 10, 11:
+        made.process("trace", pid).add("slow", "fsync", 9 * S, S, 0, stack=["main", "save"])
+    text = perch("report", made.save("a.db")).stdout
+    assert re.search(r"in flight:\n.*fsync.*\n +save\n +main\n.*fsync.*; the same stack\n\n", text)

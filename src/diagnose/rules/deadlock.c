@@ -23,6 +23,8 @@ static void report(const struct evidence *evidence, struct findings *findings,
         if (!thread)
             continue;
         finding_involve(finding, thread->process);
+        finding_select_thread(finding, row);
+        finding_offer(finding, "stacks", thread->process);
         say_more(&finding->evidence, "%s%s is in %s, %s.", i ? " " : "",
                  word_thread(thread, true).text, word_place(profile, row->frame).text,
                  word_doing(evidence, row).text);

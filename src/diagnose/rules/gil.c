@@ -35,6 +35,7 @@ void find_gil_queue(const struct evidence *evidence, struct findings *findings)
         for (size_t i = 0; i < queueing.capacity; i++)
             if (queueing.entries[i].key)
                 finding_involve(finding, (const struct process_row *)queueing.entries[i].value);
+        finding_select_thread(finding, top.row);
         say_more(&finding->summary, "%zu thread%s for the GIL, %.0f%% of the time.", count,
                  count == 1 ? " waits" : "s queue", 100 * waited / their_time);
         say_more(&finding->evidence, "For %.0f%% of the time that it is held, its holder is in %s.",

@@ -104,6 +104,7 @@ static void report(const struct evidence *evidence, struct findings *findings,
                                           (held ? held : queue->row)->frame);
     for (size_t i = 0; i < queue->count; i++)
         finding_involve(finding, queue->threads[i]->process);
+    finding_select_thread(finding, queue->row);
     say_more(&finding->summary, "%zu thread%s for a lock in %s, %.0f%% of the time.", queue->count,
              queue->count == 1 ? " waits" : "s queue", word_place(profile, queue->row->frame).text,
              100 * share);
@@ -112,6 +113,7 @@ static void report(const struct evidence *evidence, struct findings *findings,
         return;
     }
     finding_involve(finding, processes_find(evidence->processes, held->process));
+    finding_select_thread(finding, held);
     say_more(&finding->evidence, "%s in %s, %s.",
              is_known ? "Meanwhile its holder is mostly"
                       : "The lock names no holder; its likely holders are mostly",

@@ -126,6 +126,8 @@ static void report(const struct evidence *evidence, struct findings *findings,
         finding_add(findings, "stuck", WEIGHT_OF_STANDSTILL + weight, profile, shown->top->frame);
     finding_select(finding, evidence, shown);
     finding_involve(finding, thread->process);
+    finding_offer(finding, "stacks", shown->process);
+    finding_offer(finding, "stacks", thread->process);
     say_more(&finding->summary, "%s is stuck in %s.", word_thread(shown, true).text,
              word_place(profile, shown->top->frame).text);
     say_more(&finding->evidence, "It was %s for all of the %.1f s.",

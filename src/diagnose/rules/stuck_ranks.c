@@ -1,6 +1,8 @@
 /* Ranks that never left a collective call, and the odd one that they wait for. */
 #include "diagnose/rules.h"
 
+#include <inttypes.h>
+
 /* One sample elsewhere is progress. Time that has no stack shows nothing either way. */
 static bool never_left_its_call(const struct evidence *evidence, const struct thread_facts *rank)
 {
@@ -78,9 +80,13 @@ void find_stuck_ranks(const struct evidence *evidence, struct findings *findings
                  place.text);
         for (size_t i = 0; i < evidence->rank_count; i++)
             finding_involve(finding, evidence->ranks[i]->process);
+        snprintf(finding->selection, sizeof finding->selection, "--rank %" PRId64,
+                 odd->process->rank);
+        finding_offer(finding, "stacks", odd->process);
         return;
     }
     finding_select(finding, evidence, odd);
+    finding_offer(finding, "stacks", odd->process);
     say_more(&finding->summary, "%s is stuck in %s, and the job with it.",
              word_thread(odd, true).text, place.text);
     if (row_activity(evidence, row) == ACTIVITY_SYNC)

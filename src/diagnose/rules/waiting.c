@@ -49,7 +49,8 @@ static void judge(const struct evidence *evidence, struct findings *findings,
     for (const struct profile_row *row = thread->rows; row < thread->rows + thread->row_count;
          row++) {
         enum activity activity = row_activity(evidence, row);
-        if ((activity == ACTIVITY_IO && !awaits_orders(evidence, row)) ||
+        if ((activity == ACTIVITY_IO && !awaits_orders(evidence, row) &&
+             !wait_is_loop_at_rest(row_wait(evidence, row))) ||
             activity == ACTIVITY_TIMER)
             tally_add(&tally, row, row_time(row));
     }

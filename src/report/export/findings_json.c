@@ -9,11 +9,13 @@ static void put_frame(FILE *file, const char *before, const struct finding_frame
     put_number(file, "line", frame ? frame->line : 0, frame && frame->line);
 }
 
-static void put_finding(FILE *file, const struct finding *finding)
+static void put_finding(FILE *file, const struct finding *finding, const char *recording)
 {
+    AUTO_FREE char *next = finding_next_command(finding, recording);
     put_text(file, "{", "kind", finding->kind);
     put_text(file, ", ", "summary", finding->summary);
     put_text(file, ",\n   ", "evidence", finding->evidence);
+    put_text(file, ",\n   ", "next", next);
     put_frame(file, ",\n   ", finding->place);
     put_numbers(file, "pids", finding->pids, finding->pid_count);
     put_numbers(file, "ranks", finding->ranks, finding->rank_count);
@@ -33,7 +35,7 @@ void write_findings_json(struct report *report)
     fputs("{\"findings\": [", report->file);
     for (size_t i = 0; i < findings.count; i++) {
         fputs(i ? ",\n  " : "\n  ", report->file);
-        put_finding(report->file, &findings.items[i]);
+        put_finding(report->file, &findings.items[i], report->recording->name);
     }
     fputs("]}\n", report->file);
     findings_free(&findings);

@@ -31,7 +31,7 @@ void page_write_findings(struct page *page)
 {
     struct report *report = page->report;
     struct findings findings = {0};
-    if (can_diagnose(report->recording))
+    if (can_diagnose(report->recording) && !report->recording->lacks_members)
         diagnose(&findings, report->recording, &report->processes);
     json_text(page->json, "overview", findings.overview ? findings.overview : "");
     json_open_table(page->json, "findings", "kind summary evidence function selection");

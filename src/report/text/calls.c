@@ -136,21 +136,23 @@ static void print_in_flight(struct report *report, const struct profile *profile
 {
     sqlite3_stmt *row = calls_in_flight(report->recording);
     int64_t count = 0, limit = report->limit < 0 ? INT64_MAX : report->limit;
-    for (; db_next(report->recording, row); count++) {
+    for (size_t previous = 0; db_next(report->recording, row); count++) {
         AUTO_FREE char *thread = db_text(row, 2);
         AUTO_FREE char *function = db_text(row, 4);
         if (!count)
             fputs("\nStill in flight:\n", report->file);
-        if (count < limit)
-            fprintf(report->file, "%11s  %*s%s, thread %" PRId64 " %s%s%s\n",
-                    format_time(db_int(row, 5)).text, (int)MIN((uint64_t)db_int(row, 3), 20) * 2,
-                    "", report_name(report, function), db_int(row, 1), thread,
-                    report->processes.count > 1 ? ", " : "",
-                    report->processes.count > 1
-                        ? processes_find(&report->processes, db_int(row, 0))->label
-                        : "");
-        if (count < limit)
-            print_stack(report, profile, profile_frame_index(profile, db_int(row, 7)), 15);
+        if (count >= limit)
+            continue;
+        bool many = report->processes.count > 1;
+        size_t frame = profile_frame_index(profile, db_int(row, 7));
+        fprintf(report->file, "%11s  %*s%s, thread %" PRId64 " %s%s%s%s\n",
+                format_time(db_int(row, 5)).text, (int)MIN((uint64_t)db_int(row, 3), 20) * 2, "",
+                report_name(report, function), db_int(row, 1), thread, many ? ", " : "",
+                many ? processes_find(&report->processes, db_int(row, 0))->label : "",
+                frame && frame == previous ? "; the same stack" : "");
+        if (frame != previous)
+            print_stack(report, profile, frame, 15);
+        previous = frame;
     }
     if (count > limit)
         fprintf(report->file, "%11s  and %" PRId64 " more\n", "", count - limit);

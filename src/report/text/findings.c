@@ -30,9 +30,9 @@ static void print_findings(struct report *report, bool with_commands)
         print_wrapped(report, finding->summary);
         fprintf(report->file, "%*s", INDENT, "");
         print_wrapped(report, finding->evidence ? finding->evidence : "");
+        AUTO_FREE char *next = finding_next_command(finding, report->recording->name);
         if (with_commands)
-            fprintf(report->file, "%*sMore: perch report %s%s%s\n", INDENT, "",
-                    report->recording->name, *finding->selection ? " " : "", finding->selection);
+            fprintf(report->file, "%*sMore: %s\n", INDENT, "", next);
     }
     findings_free(&findings);
 }
@@ -45,10 +45,13 @@ void write_findings_text(struct report *report)
     write_notes(report);
 }
 
-/* While the window is still open, a finding would claim more than has been seen. */
+/*
+ * While the window is still open, a finding would claim more than has been seen. So would one that
+ * was drawn without the threads or the ranks that a thread waits for.
+ */
 void write_why_text(struct report *report, const struct kind *kind, bool brief)
 {
-    if (!brief) {
+    if (!brief && !report->recording->lacks_members) {
         print_findings(report, false);
         putc('\n', report->file);
     }

@@ -37,6 +37,12 @@ bool text_has_only_tables(const struct report *report)
     return true;
 }
 
+static const char *without_folder(const char *command)
+{
+    const char *slash = memrchr(command, '/', strcspn(command, " "));
+    return slash ? slash + 1 : command;
+}
+
 void write_heading(const struct report *report, const struct kind *kind)
 {
     const struct process_row *first = NULL;
@@ -53,12 +59,16 @@ void write_heading(const struct report *report, const struct kind *kind)
     }
     if (!first)
         return;
+    /* The answer of `perch why` is a few lines of words, which its method must not outweigh. */
+    bool is_short = view_of(kind) == write_why_text && !report->full_names;
     if (count == 1)
-        fprintf(report->file, "%s of %s, %.60s: ", kind->name, first->label, first->command);
+        fprintf(report->file, "%s of %s, %.*s: ", kind->name, first->label, is_short ? 30 : 60,
+                is_short ? without_folder(first->command) : first->command);
     else
         fprintf(report->file, "%s of %zu processes: ", kind->name, count);
-    fprintf(report->file, "%s%s", format_time(duration).text, format_method(first, kind).text);
-    if (other_engine)
+    fprintf(report->file, "%s%s", format_time(duration).text,
+            is_short ? "" : format_method(first, kind).text);
+    if (other_engine && !is_short)
         fprintf(report->file, " (%zu by the other engine)", other_engine);
     struct phrase force = format_force(&report->processes, kind);
     fprintf(report->file, "%s%s\n", *force.text ? "; " : "", force.text);

@@ -1,5 +1,7 @@
 /* The demangler gives only text, and format 1 holds only that, so names are cut down as text. */
-#include "report/short_names.h"
+#include "recording/name_skeleton.h"
+
+#include "base/table.h"
 
 #include <ctype.h>
 
