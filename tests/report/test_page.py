@@ -182,6 +182,22 @@ def test_a_finding_leads_to_its_evidence(page):
     assert page.text("#function h3") == first["function"] == page.boxes("callers")[0][0]
 
 
+@pytest.mark.parametrize(
+    "kind, tab, figure",
+    [
+        ("trace", "calls", "41 calls, 281 ms"),
+        ("cpu", "functions", "253 ms, 25 samples"),
+        ("heap", "functions", "3.06 MiB, 49 live blocks"),
+        ("wall", "functions", "2.00 s, 199 samples"),
+        ("stacks", "functions", "2 threads"),
+        ("why", "functions", "4.00 s, 396 samples"),
+    ],
+)
+def test_the_kept_recordings_of_format_2(page, kind, tab, figure):
+    perch("report", SOURCE / f"tests/data/version-2-{kind}.db", "-o", "a.html")
+    assert page.open("a.html", f"tab={tab}").text("#summary b") == figure
+
+
 def test_a_long_wait_is_shared_among_times_and_snapshots_are_grouped(page):
     job = Composer().process("wall")
     job.sample(10 * S, READ, weight=10 * S, state="waiting", wait="/data/x")
