@@ -1,6 +1,6 @@
 // Elements and figures. Names come from the target, so they only ever become text and attributes.
-/* exported make, svg, faint, empty, showTime, showCount, showAmount, showPercent, showChange,
-   plural, sum, largest, groupBy, memo, showRanges, roundTicks */
+/* exported make, svg, refill, faint, empty, showTime, showCount, showAmount, showPercent,
+   showChange, plural, sum, largest, groupBy, memo, showRanges, roundTicks */
 
 function fill(element, attributes, children) {
   for (const [key, value] of Object.entries(attributes)) {
@@ -17,6 +17,15 @@ function make(tag, attributes = {}, ...children) {
 
 function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
+}
+
+// Replaces the children. One that is to stay is not touched, so the browser need not lay it out anew.
+function refill(parent, ...children) {
+  const wanted = children.flat(Infinity).filter(Boolean);
+  for (const child of [...parent.children]) if (!wanted.includes(child)) child.remove();
+  wanted.forEach((child, i) => {
+    if (parent.children[i] !== child) parent.insertBefore(child, parent.children[i] || null);
+  });
 }
 
 const faint = (...children) => make('span', {class: 'faint'}, children);

@@ -2,8 +2,36 @@
 // only when it is wide enough to show them. Nothing here touches the document.
 /* exported Downward, Upward, descend, layOut */
 
-// All null between calls of `group`, for which it is quicker than a map.
-const boxOfLabel = labels.map(() => null);
+// By label, and all 0 between calls of `group`, for which they are quicker than a map.
+const labelCounts = new Int32Array(labels.length), labelWidths = new Float64Array(labels.length);
+
+// Returns the labels that it has met. The root, node 0, is left out.
+function countByLabel(nodes, sources, labelOf, widths) {
+  const met = [];
+  for (let i = 0; i < nodes.length; i++) {
+    if (!nodes[i]) continue;
+    const label = labelOf[nodes[i]];
+    if (!labelCounts[label]++) met.push(label);
+    labelWidths[label] += widths[sources[i]];
+  }
+  return met;
+}
+
+// Each label's count must have become the place of its first node.
+function sortByLabel(nodes, sources, labelOf, sortedNodes, sortedSources) {
+  for (let i = 0; i < nodes.length; i++) {
+    if (!nodes[i]) continue;
+    const at = labelCounts[labelOf[nodes[i]]]++;
+    sortedNodes[at] = nodes[i];
+    sortedSources[at] = sources[i];
+  }
+}
+
+function parentsOf(nodes, parent) {
+  const parents = new Int32Array(nodes.length);
+  for (let i = 0; i < nodes.length; i++) parents[i] = parent[nodes[i]];
+  return parents;
+}
 
 class Boxes {
   constructor(profile) {
@@ -27,23 +55,24 @@ class Boxes {
   }
 
   // Boxes by label, in the order of their names. A box's amount is that of its sources: for
-  // callers, the nodes whose callers they are. The root, node 0, is left out.
+  // callers, the nodes whose callers they are.
   group(nodes, sources) {
-    const boxes = [], {label: labelOf} = this.tree, {widths} = this;
-    for (let i = 0; i < nodes.length; i++) {
-      const label = labelOf[nodes[i]];
-      if (!nodes[i]) continue;
-      if (!boxOfLabel[label]) boxes.push(boxOfLabel[label] = {label, width: 0, nodes: [], sources: []});
-      const box = boxOfLabel[label];
-      box.nodes.push(nodes[i]);
-      box.sources.push(sources[i]);
-      box.width += widths[sources[i]];
-    }
-    for (const {label} of boxes) boxOfLabel[label] = null;
+    const sortedNodes = new Int32Array(nodes.length), sortedSources = new Int32Array(nodes.length);
+    let end = 0;
+    const boxes = countByLabel(nodes, sources, this.tree.label, this.widths).map(label => {
+      const start = end;
+      end += labelCounts[label];
+      labelCounts[label] = start;
+      return {label, width: labelWidths[label], nodes: sortedNodes.subarray(start, end),
+        sources: sortedSources.subarray(start, end)};
+    });
+    sortByLabel(nodes, sources, this.tree.label, sortedNodes, sortedSources);
+    for (const {label} of boxes) labelCounts[label] = labelWidths[label] = 0;
     return boxes.sort((a, b) => labels[a.label].text < labels[b.label].text ? -1 : 1);
   }
 
-  rootOf(shown, nodes) {
+  rootOf(shown, list) {
+    const nodes = new Int32Array(list);
     return {label: labels.findIndex(label => label.function === shown), nodes, sources: nodes,
       width: sum(nodes, node => this.widths[node])};
   }
@@ -68,7 +97,8 @@ class Downward extends Boxes {
     for (const node of box.nodes)
       for (let child = firstChild[node]; child; child = nextSibling[child])
         if (this.widths[child]) nodes.push(child);
-    return this.group(nodes, nodes);
+    const children = new Int32Array(nodes);
+    return this.group(children, children);
   }
 }
 
@@ -86,7 +116,7 @@ class Upward extends Boxes {
 
   childrenOf(box) {
     const {parent} = this.tree;
-    return this.group(box.isAboveLeaves ? box.nodes : box.nodes.map(node => parent[node]), box.sources);
+    return this.group(box.isAboveLeaves ? box.nodes : parentsOf(box.nodes, parent), box.sources);
   }
 }
 

@@ -48,8 +48,7 @@ function sumCalls(rows, keyOf) {
   const sums = new Map();
   for (const row of rows) {
     const key = keyOf(row);
-    if (!sums.has(key)) sums.set(key, newSum(row));
-    addCalls(sums.get(key), row);
+    addCalls(sums.get(key) || sums.set(key, newSum(row)).get(key), row);
   }
   return [...sums.values()];
 }
@@ -80,13 +79,12 @@ function percentile(kind, row, fraction) {
 
 // How one function's total differs between the processes. There must be at least two.
 function spreadOf(row, processes) {
-  const totals = new Map(processes.map(process => [process, 0]));
-  for (const {thread: {process}, total} of row.parts)
-    if (totals.has(process)) totals.set(process, totals.get(process) + total);
-  const sorted = Float64Array.from(totals.values()).sort(), count = sorted.length;
+  const byIndex = new Float64Array(recording.processes.length);
+  for (const part of row.parts) byIndex[part.thread.process.index] += part.total;
+  const totals = new Float64Array(processes.map(process => byIndex[process.index]));
+  const sorted = totals.slice().sort(), count = sorted.length;
   const [least, most] = [sorted[0], sorted[count - 1]];
   return {function: row.function, least, most,
     median: (sorted[(count - 1) >> 1] + sorted[count >> 1]) / 2,
-    leastIn: processes.find(process => totals.get(process) === least),
-    mostIn: processes.find(process => totals.get(process) === most)};
+    leastIn: processes[totals.indexOf(least)], mostIn: processes[totals.indexOf(most)]};
 }

@@ -13,10 +13,9 @@ function nodeAmounts({kind, current, metric}) {
   const amounts = rowAmounts(kind, current.selection, metric);
   return memo(amounts, 'nodes', () => {
     const {parent, function: ids, length} = kind.nodes;
-    const self = sumsBy(kind.rows.node, amounts, length), total = self.slice();
+    const self = sumsBy(kind.rows.node, amounts, length), total = totalsOf(self, parent);
     for (let node = length - 1; node > 0; node--) {
-      total[parent[node]] += total[node];
-      if (functions[ids[node]].language !== 'state') continue;
+      if (!isState[ids[node]]) continue;
       self[parent[node]] += self[node];
       self[node] = 0;
     }
@@ -44,7 +43,8 @@ function linesOf(profile, shown) {
 function functionPanel(profile) {
   const shown = chosenFunction(), {kind, tree, current} = profile;
   if (!shown) return null;
-  const {self, total} = tree.byFunction(current.weights), lines = linesOf(profile, shown);
+  const {self, total} = tree.byFunction(current.weights);
+  const lines = memo(nodeAmounts(profile), shown, () => linesOf(profile, shown));
   const figure = amount => `${profile.show(amount)} (${showPercent(amount, profile.whole)})`;
   const columns = [
     {title: 'line', isText: true, value: ({node}) => showLine(kind, node) || 'not known',
@@ -109,35 +109,43 @@ function functionsView(kind) {
 function linesToBlame(kind) {
   return memo(kind, 'blame', () => {
     const {parent, function: ids, length} = kind.nodes, blamed = new Int32Array(length);
-    const worth = node => 2 * (functions[ids[node]].language === 'python') + !!functions[ids[node]].own;
+    const worths = Uint8Array.from(functions, ({language, own}) => 2 * (language === 'python') + !!own);
     for (let node = 1; node < length; node++) {
-      const above = blamed[parent[node]];
-      const isBetter = worth(node) > worth(above) || (worth(node) && worth(node) === worth(above));
-      blamed[node] = isBetter ? node : above;
+      const above = blamed[parent[node]], worth = worths[ids[node]];
+      blamed[node] = worth && worth >= worths[ids[above]] ? node : above;
     }
     return blamed;
   });
 }
 
-// Sums the rows by their line to blame and by `keys`, a column of the rows, if that is given.
-function sumByLine(profile, keys) {
-  const {kind, current} = profile, blamed = linesToBlame(kind), sums = new Map();
-  const amounts = rowAmounts(kind, current.selection, profile.metric);
-  const counts = rowAmounts(kind, current.selection, profile.countMetric);
-  const places = memo(kind, 'places', () => {
-    const firsts = new Map();
-    return blamed.map(node => {
-      const key = kind.nodes.line[node] * functions.length + kind.nodes.function[node];
-      return (firsts.has(key) ? firsts : firsts.set(key, node)).get(key);
-    });
+// For each node, the first one that has the same line to blame.
+function placesOf(kind) {
+  return memo(kind, 'places', () => {
+    const {line, function: ids, length} = kind.nodes, blamed = linesToBlame(kind);
+    const places = new Int32Array(length), firsts = new Map(), functionCount = functions.length;
+    for (let node = 1; node < length; node++) {
+      if (blamed[node] !== node) {
+        places[node] = places[blamed[node]];
+        continue;
+      }
+      const key = line[node] * functionCount + ids[node];
+      places[node] = firsts.get(key) || firsts.set(key, node).get(key);
+    }
+    return places;
   });
+}
+
+// Sums the rows by their line to blame and by `keys`, a column of the rows, if that is given.
+function sumByLine({kind, current, metric, countMetric: counted}, keys) {
+  const amounts = rowAmounts(kind, current.selection, metric), places = placesOf(kind);
+  const counts = rowAmounts(kind, current.selection, counted), leaves = kind.rows.node, sums = new Map();
   for (let i = 0; i < amounts.length; i++) {
-    const node = places[kind.rows.node[i]], extra = keys ? keys[i] : 0;
+    const node = places[leaves[i]], extra = keys ? keys[i] : 0;
     if (!amounts[i] || !(keys ? extra : node)) continue;
-    const key = extra * kind.nodes.length + node;
-    if (!sums.has(key)) sums.set(key, {node, extra, amount: 0, count: 0});
-    sums.get(key).amount += amounts[i];
-    sums.get(key).count += counts[i];
+    const key = extra * places.length + node;
+    const row = sums.get(key) || sums.set(key, {node, extra, amount: 0, count: 0}).get(key);
+    row.amount += amounts[i];
+    row.count += counts[i];
   }
   return [...sums.values()].map(row => ({...row, shown: functions[kind.nodes.function[row.node]]}));
 }

@@ -28,6 +28,7 @@ const KEYS = '1 to 9 choose a tab, / searches, n and N jump to matches, i invert
   'and callees, Escape zooms out. Arrows move in the graph and in the strip, and Enter zooms in.';
 
 const places = Object.fromEntries(['findings', 'strip', 'tabs', 'view'].map(name => [name, make('div')]));
+places.selection = make('div', {class: earlier ? null : 'controls'});
 
 function tabBar(kinds, kind, tabs, tab) {
   const names = Object.fromEntries(kinds.map(({name}) => [name, name]));
@@ -50,7 +51,10 @@ function draw() {
   const tab = tabs.find(({id}) => id === state.tab) || tabs[0];
   const focused = document.activeElement;
   replace(places.findings, findings());
-  if (!earlier) replace(places.strip, selectionBar(kind), strip(kind));
+  if (!earlier) {
+    refill(places.selection, selectionBar(kind));
+    replace(places.strip, strip(kind));
+  }
   replace(places.tabs, tabBar(kinds, kind, tabs, tab));
   replace(places.view, baseSelection() && !tab.compares && make('p', {class: 'note'},
     `This tab shows ${currentSelection()} alone. Graphs, functions and calls compare.`), tab.view(kind));
@@ -74,7 +78,7 @@ function takeShortcut(event) {
   target[event.key === '/' ? 'focus' : 'click']();
 }
 
-document.body.append(heading(), places.findings, notes(), places.strip, places.tabs,
+document.body.append(heading(), places.findings, notes(), places.selection, places.strip, places.tabs,
   make('main', {}, places.view), make('footer', {class: 'faint'}, `Keys: ${KEYS}`));
 addEventListener('popstate', draw);
 addEventListener('keydown', takeShortcut);

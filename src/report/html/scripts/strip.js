@@ -143,6 +143,7 @@ function timeInput(key, slot) {
     onchange: event => go({[key]: event.target.value})}), ' s');
 }
 
+// The lists may have thousands of entries, so they are kept from one drawing to the next.
 function selectionBar(kind) {
   const selection = currentSelection(), base = baseSelection();
   const chosen = kind.processes.filter(process => selection.processes.has(process));
@@ -150,14 +151,15 @@ function selectionBar(kind) {
     {label: `All ${showCount(kind.processes.length)} processes`,
       changes: {rank: '', pid: '', host: '', thread: ''}},
     ...kind.processes.map(process => ({label: process.label, changes: pickProcess(process)}))]));
-  return make('div', {class: 'controls'},
-    kind.processes.length > 1 && processes.refresh(),
-    picker('thread', 'Thread', threadOptions(chosen)).refresh(),
+  const threads = memo(processes, [selection.rank, selection.pid, selection.host].join(' '),
+    () => picker('thread', 'Thread', threadOptions(chosen)));
+  return [
+    kind.processes.length > 1 && processes.refresh(), threads.refresh(),
     kind.hasTimes && [timeInput('from', selection.firstSlot), timeInput('to', selection.endSlot)],
     selection.key && make('button', {id: 'everything', onclick: () => go(NO_SELECTION)}, 'Show everything'),
     make('button', {id: 'compare', 'aria-pressed': Boolean(base),
       onclick: () => go({base: base ? '' : selection.key || 'all'})},
     base ? 'Stop comparing' : 'Compare with…'),
     base && faint(base.key === selection.key
-      ? `Kept ${base} as “before”. Now select something else.` : `“Before” is ${base}.`));
+      ? `Kept ${base} as “before”. Now select something else.` : `“Before” is ${base}.`)];
 }

@@ -61,7 +61,8 @@ function table(id, columns, allRows, {sortBy, searchText, first = FIRST_ROWS} = 
   const [sortKey, rowsKey] = [`${id}.sort`, `${id}.rows`];
   const order = state[sortKey] || `-${sortBy}`, descending = order.startsWith('-');
   const sorted = columns.find(column => column.title === order.replace(/^-/, ''));
-  const rows = searchText ? allRows.filter(row => matchesSearch(searchText(row))) : allRows;
+  const rows = searchText && state.search
+    ? allRows.filter(row => matchesSearch(searchText(row))) : allRows;
   if (!rows.length && state.search)
     return empty(`None of ${plural(allRows.length, 'row')} matches “${state.search}”. `,
       link({search: ''}, {}, 'Clear the search'));

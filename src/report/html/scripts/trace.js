@@ -56,6 +56,8 @@ function comparedCalls(kind) {
     {sortBy: 'change', searchText: searchCalls})];
 }
 
+const sumsByFunction = parts => memo(parts, 'function', () => sumCalls(parts, row => row.function));
+
 function callsView(kind) {
   const selection = currentSelection(), parts = callsIn(kind, selection);
   if (baseSelection()) return [make('div', {class: 'controls'}, searchBox()), comparedCalls(kind)];
@@ -67,12 +69,12 @@ function callsView(kind) {
     thread: {keyOf: row => row, columns: threadColumns()}};
   const by = Object.keys(groupings).includes(state.by) ? state.by : 'function';
   const rows = memo(parts, by, () => sumCalls(parts, groupings[by].keyOf));
-  const [chosen] = sumCalls(parts.filter(row => row.function === chosenFunction()), () => 0);
+  const all = sumsByFunction(parts), chosen = all.find(row => row.function === chosenFunction());
   return [
     make('div', {class: 'controls'}, choice('by', 'Group',
       {function: 'By function', process: 'By process', thread: 'By thread'}, by), searchBox()),
     make('p', {id: 'summary'}, `In ${selection}: `, make('b', {},
-      `${plural(sum(parts, row => row.calls), 'call')}, ${showTime(sum(parts, row => row.self))}`)),
+      `${plural(sum(all, row => row.calls), 'call')}, ${showTime(sum(all, row => row.self))}`)),
     chosen && callPanel(kind, chosen),
     table('calls', [functionColumn, ...groupings[by].columns, ...callColumns(kind, rows)], rows,
       {sortBy: 'total', searchText: searchCalls})];
@@ -85,8 +87,7 @@ function spreadView(kind) {
   if (processes.length < 2)
     return empty('A spread needs at least two processes. ', link(NO_SELECTION, {}, 'Show everything'));
   if (!parts.length) return whyEmpty(kind, selection, 'calls', NO_CALLS);
-  const rows = memo(parts, 'spread',
-    () => sumCalls(parts, row => row.function).map(row => spreadOf(row, processes)));
+  const rows = memo(parts, 'spread', () => sumsByFunction(parts).map(row => spreadOf(row, processes)));
   const time = (title, value = row => row[title]) => ({title, value, show: showTime});
   return [make('div', {class: 'controls'}, searchBox()),
     make('p', {}, faint('Each process’s total in a function. Where ranks wait for each other, the ' +

@@ -1,5 +1,5 @@
 // The call tree that the graphs and tables show. Node 0 is the root, and parents come first.
-/* exported treeOf, labels, showLine */
+/* exported treeOf, labels, showLine, isState, totalsOf */
 
 // A label is what one box stands for: a function, and for Python also its line.
 const labels = functions.map(shown => ({function: shown, text: shown.shortName}));
@@ -33,6 +33,15 @@ const missingLabels = Object.fromEntries(['python', 'native'].map(language => {
   functions.push(shown);
   return [language, labels.push({function: shown, text: name}) - 1];
 }));
+
+// By function. Loops over all nodes ask this, and an array answers far sooner than the objects.
+const isState = Uint8Array.from(functions, shown => shown.language === 'state');
+
+function totalsOf(self, parent) {
+  const total = self.slice();
+  for (let node = total.length - 1; node > 0; node--) total[parent[node]] += total[node];
+  return total;
+}
 
 function isShown({language}, frames) {
   if (frames === 'all' || language === 'state' || language === 'none') return true;
@@ -95,9 +104,8 @@ class Tree {
   weigh(kind, selection, metric) {
     const amounts = rowAmounts(kind, selection, metric);
     return memo(amounts, this, () => {
-      const self = sumsBy(this.nodesOfRows.get(kind), amounts, this.length), total = self.slice();
-      for (let node = this.length - 1; node > 0; node--) total[this.parent[node]] += total[node];
-      return {self, total};
+      const self = sumsBy(this.nodesOfRows.get(kind), amounts, this.length);
+      return {self, total: totalsOf(self, this.parent)};
     });
   }
 
@@ -105,11 +113,11 @@ class Tree {
   byFunction(weights) {
     return memo(weights, 'functions', () => {
       const self = new Float64Array(functions.length), total = self.slice();
-      for (let node = 1; node < this.length; node++) {
-        if (!weights.total[node]) continue;
-        const id = this.function[node], isState = functions[id].language === 'state';
-        self[isState ? this.function[this.parent[node]] : id] += weights.self[node];
-        if (this.isOutermost[node]) total[id] += weights.total[node];
+      const {function: ids, parent, isOutermost, length} = this, {self: own, total: all} = weights;
+      for (let node = 1; node < length; node++) {
+        const id = ids[node];
+        self[isState[id] ? ids[parent[node]] : id] += own[node];
+        if (isOutermost[node]) total[id] += all[node];
       }
       return {self, total};
     });
