@@ -4,7 +4,7 @@
 
 /* Events go to the writer many at a time. */
 struct batch {
-    struct collector *collector;
+    const struct ring_reader *reader;
     struct heap_stacks *stacks;
     writer_job *write;
     pid_t inner_tid, tid; /* the latest thread, as the target and as we see it; 0 for an agent's */
@@ -15,7 +15,7 @@ struct batch {
 static void post_batch(struct batch *batch)
 {
     if (batch->count)
-        collector_post(batch->collector, batch->write, batch->events,
+        collector_post(batch->reader->collector, batch->write, batch->events,
                        batch->count * sizeof *batch->events);
     batch->count = 0;
 }
@@ -40,8 +40,8 @@ static pid_t thread_of(struct batch *batch, pid_t inner_tid)
 {
     if (inner_tid != batch->inner_tid) {
         batch->inner_tid = inner_tid;
-        batch->tid = collector_thread(batch->collector, inner_tid, true);
-        if (collector_is_agent(batch->collector, batch->tid))
+        batch->tid = collector_thread(batch->reader->collector, inner_tid, true);
+        if (collector_is_agent(batch->reader->collector, batch->tid))
             batch->tid = 0;
     }
     return batch->tid;
@@ -62,7 +62,7 @@ static void take_record(void *context, const struct record *record, uint64_t tim
         (event.kind == RECORD_SAMPLE && !(event.tid = thread_of(batch, event.tid))))
         return;
     if (record->kind == RECORD_SAMPLE)
-        event.stack = heap_stacks_unwind(batch->stacks, batch->collector, sample);
+        event.stack = heap_stacks_unwind(batch->stacks, batch->reader, sample);
     if (record->kind == RECORD_REPEAT &&
         !(event.stack = heap_stacks_key(batch->stacks, record->stack_size)))
         return;
@@ -74,9 +74,8 @@ static void take_record(void *context, const struct record *record, uint64_t tim
 
 bool heap_events_read(struct ring_reader *reader, struct heap_stacks *stacks, writer_job *write)
 {
-    struct batch batch = {.collector = reader->collector, .stacks = stacks, .write = write};
+    struct batch batch = {.reader = reader, .stacks = stacks, .write = write};
     bool behind = ring_read(reader, take_record, &batch);
     post_batch(&batch);
-    heap_stacks_review(stacks, reader->collector->space);
     return behind;
 }

@@ -124,6 +124,15 @@ void replay_arrive(struct loader_replay *replay)
     replay->view = VIEW_LISTED;
 }
 
+bool replay_is_permanent(const struct loader_replay *replay, uint64_t address)
+{
+    const struct module_list *list = &replay->listed;
+    for (size_t i = 0; i < list->count && list->items[i].permanent; i++)
+        if (range_has(list->items[i].object.extent, address))
+            return true;
+    return false;
+}
+
 bool replay_is_unchanged(const struct loader_replay *replay, uint32_t opens)
 {
     const struct mark *mark = &replay->listed.mark;

@@ -48,4 +48,7 @@ bool replay_find_code(void *replay, uint64_t address);
 
 void replay_free(struct loader_replay *replay);
 
+/* Whether the address is in a module that came with the program. */
+bool replay_is_permanent(const struct loader_replay *replay, uint64_t address);
+
 #endif

@@ -111,9 +111,8 @@ static void describe_sample(struct ring_reader *reader, const struct record *rec
                             const struct sample *shared, size_t size, struct raw_sample *sample)
 {
     bool has_marks = !reader->collector->origin;
-    sample->opens = shared->opens;
     if (has_marks)
-        replay_prepare(&reader->replay, sample->opens,
+        replay_prepare(&reader->replay, shared->opens,
                        MIN(sample->time + DRAIN_INTERVAL, reader->scanned_at));
     sample->tid = collector_thread(reader->collector, record->tid, true);
     sample->snapshot.stack = shared->stack;

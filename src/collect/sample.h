@@ -18,7 +18,6 @@ struct raw_sample {
     /* The interpreter's frames, as the target wrote them. NULL if it was not asked to. */
     const void *python;
     size_t python_size;
-    uint32_t opens; /* as in a ring's sample */
     /* For a source that hears of no mapping: tries to add the code at an address to the space. */
     bool (*find_code)(void *source, uint64_t address);
     void *source;

@@ -121,6 +121,11 @@ uint64_t collector_unwind(struct collector *collector, const struct raw_sample *
     return collector_keep_stack(collector, stack);
 }
 
+const struct native_stack *collector_latest_stack(const struct collector *collector)
+{
+    return &collector->setup->code->scratch;
+}
+
 int64_t collector_frame(const struct collector *collector, uint64_t stack)
 {
     return naming_find(collector->setup->code->naming, stack);

@@ -33,4 +33,7 @@ void collector_count(struct collector *collector, uint64_t stack, const struct r
 /* On the writer's thread: the recording's frame for a stack that was kept. */
 int64_t collector_frame(const struct collector *collector, uint64_t stack);
 
+/* The frames that collector_unwind has just found. */
+const struct native_stack *collector_latest_stack(const struct collector *collector);
+
 #endif

@@ -38,7 +38,6 @@ void address_space_free(struct address_space *space)
 
 static void forget_recent(struct address_space *space, struct range range)
 {
-    space->changes++;
     for (size_t i = 0; i < COUNT_OF(space->recent); i++)
         if (range_has(range, space->recent[i].address))
             space->recent[i] = (struct recent_location){0};
@@ -80,11 +79,6 @@ void address_space_forget(struct address_space *space, struct range range)
 {
     regions_cut(&space->regions, range);
     forget_recent(space, range);
-}
-
-uint64_t address_space_changes(const struct address_space *space)
-{
-    return space->changes;
 }
 
 void address_space_poll_jit(struct address_space *space, uint64_t now_ns)

@@ -57,7 +57,4 @@ const struct location *address_space_locate(struct address_space *space, uint64_
  */
 const char *address_space_advice(const struct address_space *space);
 
-/* Goes up whenever code has come or gone. */
-uint64_t address_space_changes(const struct address_space *space);
-
 #endif

@@ -19,7 +19,6 @@ struct address_space {
     struct jit_code jit;
     struct table trace_sites;             /* entries of the trace tool's table, by their address */
     uint64_t stack_count, nameless_count; /* the latter counts those that have nameless code */
-    uint64_t changes;
     struct recent_location recent[1 << RECENT_BITS]; /* in files only */
 };
 

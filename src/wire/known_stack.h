@@ -1,7 +1,7 @@
 /*
  * Stacks that the attacher has unwound, and told back to the heap tool. An unwind depends on a few
  * words only: the return addresses, and any frame pointers. Where those recur, so does the stack,
- * and the tool sends its number instead of a copy.
+ * and the tool sends its number instead of a copy. That holds only in code that cannot be replaced.
  */
 #ifndef PERCH_WIRE_KNOWN_STACK_H
 #define PERCH_WIRE_KNOWN_STACK_H
@@ -20,7 +20,6 @@ union known_stack_cell {
     struct {
         uint32_t older; /* the set's previous stack, or 0 */
         uint32_t word_count;
-        uint32_t opens; /* it holds until the next dlopen begins */
     } head;
     struct {
         uint64_t place; /* a register's number, or MACHINE_REGISTERS plus an offset in the stack */

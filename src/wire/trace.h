@@ -57,10 +57,13 @@ struct trace_cell {
 struct trace_site_cell {
     uint64_t return_address; /* 0 once another module has been loaded there */
     uint32_t cell;
-    uint32_t announced; /* the ring has had its address */
+    uint16_t announced; /* the ring has had its address */
+    uint16_t thunk;
     uint64_t calls, timed, total, longest;
-    uint64_t caller; /* the tool's: the thread and function that may take the short way here */
-    uint64_t thunk;  /* and its number for them */
+    /* For the tool: who may take the short way here. An id can recur, so the record is named too.
+     */
+    uint64_t caller;
+    const struct trace_thread *thread;
 };
 
 /*

@@ -9,6 +9,7 @@
 
 static const char *folder;
 static volatile long uses;
+static void *(*unseen_dlopen)(const char *, int);
 
 static void use(const char *colour, size_t size, long spins)
 {
@@ -31,13 +32,34 @@ __attribute__((noinline)) static void use_blue(long spins)
     uses++;
 }
 
+/* The plug-in is swapped through a pointer from before the attach, which no hook sees. */
+static int obey_unseen(const char *action, size_t size)
+{
+    static void *plugin;
+    char path[4096];
+    if (strcmp(action, "use") == 0) {
+        ((void (*)(size_t, long))dlsym(plugin, "work"))(size, 0);
+    } else if (strcmp(action, "hold") == 0 || strcmp(action, "swap") == 0) {
+        snprintf(path, sizeof path, "%s/libplugin-%s.so", folder, plugin ? "blue" : "red");
+        if (plugin)
+            dlclose(plugin);
+        plugin = unseen_dlopen(path, RTLD_NOW);
+    } else {
+        return 0;
+    }
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
     char action[32];
     long count = 0;
     folder = argv[argc - 1];
+    unseen_dlopen = (void *(*)(const char *, int))dlsym(RTLD_DEFAULT, "dlopen");
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     while (write(STDOUT_FILENO, "done\n", 5) == 5 && scanf("%31s %ld", action, &count) == 2) {
+        if (obey_unseen(action, (size_t)count))
+            continue;
         long spins = strcmp(action, "slowly") == 0 ? 300000000 : 3000000;
         while (count--) {
             use_red(spins);

@@ -89,6 +89,29 @@ def test_plugins_that_take_turns_keep_their_own_leaks(lab):
     assert dict(leaks) == {"work_red": 20000, "work_blue": 140}
 
 
+def use_for_some_ticks(target, size):
+    for _ in range(10):
+        target.do("use", size)
+        time.sleep(0.01)
+
+
+def test_a_plugin_from_an_unseen_dlopen_never_gets_its_forerunners_stack(lab):
+    target = plugin_host(lab)
+    with lab.recording("heap", target, "--exact", "-o", "p.db", "-o", "p.folded") as recorder:
+        target.do("hold")
+        named = "SELECT name FROM functions"
+        wait_for(lambda: target.do("use", 1000) or ("work_red",) in query("p.db", named))
+        use_for_some_ticks(target, 1000)
+        target.do("use", 10**6)
+        wait_for(lambda: query("p.db", "SELECT sum(weight) > 1e6 FROM samples") == [(1,)])
+        recorder.signal(signal.SIGSTOP)
+        target.do("swap")
+        use_for_some_ticks(target, 1)
+        recorder.signal(signal.SIGCONT)
+        wait_for(lambda: target.do("use", 1) or ("work_blue",) in query("p.db", named))
+    assert amount_in(folded("p.folded"), "work_red") % 1000 == 0
+
+
 @pytest.mark.parametrize("pace, turns", [("slowly", 2), ("quickly", 200)])
 def test_plugins_that_take_turns_never_swap_their_time(lab, engine, pace, turns):
     profile(lab, "cpu", plugin_host(lab), [(pace, turns)], "--engine", engine, "-F", 999)

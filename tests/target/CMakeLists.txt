@@ -42,6 +42,8 @@ add_plugin(many MANY)
 
 add_executable(families programs/families.c)
 target_compile_options(families PRIVATE -fno-builtin)
+add_executable(heirs programs/heirs.c)
+target_link_libraries(heirs Threads::Threads)
 add_executable(paths programs/paths.c)
 add_executable(mapper programs/mapper.c)
 target_compile_options(mapper PRIVATE -fno-optimize-sibling-calls)

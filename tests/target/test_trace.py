@@ -18,6 +18,8 @@ from harness import (
     csv_rows,
     footprint,
     need,
+    need_to_run,
+    needs_root,
     perch,
     query,
     run,
@@ -345,3 +347,13 @@ def test_a_terminal_gets_a_live_table(lab):
     command = f"{PERCH} trace -p {target.pid} -e callee_plain -d 1500ms"
     screen = run("env", "TERM=xterm", need("script"), "-qec", command, "/dev/null").stdout
     assert "s left" in screen and screen.count("callee_plain") > 1 and "paused one thread" in screen
+
+
+@needs_root
+def test_a_thread_with_a_dead_threads_id_has_its_own_counts(lab):
+    need_to_run("unshare", "--pid", "true")
+    launcher = lab.obedient("unshare", "--pid", "--fork", PROGRAMS / "heirs")
+    [pid] = children_of(launcher.pid)
+    with lab.recording("trace", types.SimpleNamespace(pid=pid), "-e", "getppid", "-o", "p.db"):
+        launcher.do("go")
+    assert query("p.db", "SELECT sum(calls), sum(calls = 1001) FROM calls") == [(14002, 1)]

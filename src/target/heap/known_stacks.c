@@ -1,7 +1,6 @@
 #include "target/heap/known_stacks.h"
 
 #include "target/common/sampling.h"
-#include "target/hooks/loader_calls.h"
 
 enum { MOST_TRIES = 16 };
 
@@ -32,7 +31,7 @@ uint32_t known_stack_find(const struct known_stacks *known,
     for (int tries = 0; tries < MOST_TRIES && number && number < KNOWN_STACK_CELLS; tries++) {
         const union known_stack_cell *cell = &known->cells[number];
         uint32_t count = *(const volatile uint32_t *)&cell->head.word_count;
-        if (cell->head.opens != loader_opens || !count || count >= KNOWN_STACK_CELLS - number)
+        if (!count || count >= KNOWN_STACK_CELLS - number)
             return 0;
         if (has_words(registers, stack_size, cell + 1, cell + 1 + count))
             return number;

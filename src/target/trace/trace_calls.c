@@ -24,7 +24,7 @@ struct trace_view trace_view;
 
 /* A guess at a call's site cell, which saves three searches. The cell says if it is right. */
 static uint16_t shortcuts[1 << SHORTCUT_BITS];
-_Static_assert(TRACE_SITE_CELLS <= UINT16_MAX + 1, "");
+_Static_assert(TRACE_SITE_CELLS <= UINT16_MAX + 1 && TRACE_SITES <= UINT16_MAX + 1, "");
 
 static inline size_t site_of(uintptr_t address)
 {
@@ -222,7 +222,8 @@ static uint64_t count_site(const struct trace_thread *thread, uint32_t function,
     if (!site->announced)
         announce_site(thread, site_cell, return_address);
     if (site->announced && thunk) {
-        site->thunk = site_of((uintptr_t)thunk);
+        site->thunk = (uint16_t)site_of((uintptr_t)thunk);
+        site->thread = thread;
         site->caller = caller_of(thread, function);
         *shortcut_of(site->caller, return_address) = (uint16_t)site_cell;
     }
@@ -255,7 +256,8 @@ INLINED void *open_known_frame(struct trace_thread *thread, uint32_t function, u
     size_t thunk = site->thunk % TRACE_SITES;
     uint32_t cell = site->cell;
     /* The way back is checked against private memory, since the stream can be taken away. */
-    if (UNLIKELY(site->caller != caller || site->return_address != return_address ||
+    if (UNLIKELY(site->caller != caller || site->thread != thread ||
+                 site->return_address != return_address ||
                  atomic_load_explicit(&trace_sites[thunk].return_address, RELAXED) !=
                      return_address))
         return NULL;
