@@ -39,6 +39,19 @@ bool catalog_read(const struct trace_view *view, size_t *offset, struct catalog_
     return true;
 }
 
+/* Moves on to the next entry with this verdict, and reads only that. */
+static bool read_next_with(const struct trace_view *view, size_t *offset, char verdict,
+                           struct catalog_entry *entry)
+{
+    size_t claimed = view->stream->catalog_size, end = MIN(claimed, view->catalog_limit);
+    while (*offset < end && view->catalog[*offset] != verdict) {
+        ++*offset;
+        for (int string = 0; string < 2 && *offset < end; string++)
+            *offset += strnlen(view->catalog + *offset, end - *offset) + 1;
+    }
+    return catalog_read(view, offset, entry);
+}
+
 /* Modules may have bound one name to several libraries. */
 static bool is_new(struct table *seen, const struct catalog_entry *entry)
 {
@@ -180,9 +193,8 @@ void catalog_write_notes(const struct trace_view *view, struct collector *collec
         struct catalog_entry entry;
         char names[MOST_NAMED * 104 + 32] = "";
         size_t used = 0;
-        for (size_t at = 0; catalog_read(view, &at, &entry);)
-            if (entry.verdict == reasons[i].verdict && is_new(&seen, &entry) &&
-                seen.count <= MOST_NAMED)
+        for (size_t at = 0; read_next_with(view, &at, reasons[i].verdict, &entry);)
+            if (is_new(&seen, &entry) && seen.count <= MOST_NAMED)
                 used += (size_t)snprintf(names + used, sizeof names - used, "%s%.100s",
                                          used ? ", " : "", entry.name);
         if (seen.count > MOST_NAMED)
