@@ -11,6 +11,12 @@ static _Atomic uint32_t loads, installed;
 static _Atomic long loading_thread, forking_thread;
 static void (*forget_parent)(void);
 
+/* The handlers stay for good, and a later seccomp filter may forbid any system call. */
+static long this_thread(void)
+{
+    return (long)LIBC->errno_location();
+}
+
 static void leave(_Atomic uint32_t *counter, const _Atomic uint32_t *others)
 {
     /* musl can run the handler after a fork that began before it was registered. */
@@ -32,10 +38,10 @@ static bool await_zero(_Atomic uint32_t *counter, uint64_t deadline)
 static void before_fork(void)
 {
     uint64_t deadline = 0;
-    forking_thread = SYSTEM_CALL(SYS_gettid);
+    forking_thread = this_thread();
     for (bool patient = true;;) {
         atomic_fetch_add(&gate_forks, 1);
-        if (!patient || !atomic_load(&loads) || loading_thread == SYSTEM_CALL(SYS_gettid))
+        if (!patient || !atomic_load(&loads) || loading_thread == this_thread())
             return;
         leave(&gate_forks, &loads);
         deadline = deadline ? deadline : deadline_in(LONGEST_WAIT_MS);
@@ -71,7 +77,7 @@ void gate_install(void (*in_child)(void))
 
 void gate_hold_forks(void)
 {
-    long self = SYSTEM_CALL(SYS_gettid);
+    long self = this_thread();
     loading_thread = self;
     atomic_fetch_add(&loads, 1);
     /* A fork handler of the program's may come here through a hook. */
