@@ -120,6 +120,24 @@ static void report_unfollowed(const struct course *course,
     note(context, text);
 }
 
+static void report_forks(const struct family *family, void (*note)(void *context, const char *text),
+                         void *context)
+{
+    char text[256];
+    snprintf(text, sizeof text,
+             "forked children that inherited no buffer (%" PRIu64
+             ") count only from their attach, up to 0.5 s after the fork",
+             family->forks_begun_late);
+    if (family->forks_begun_late)
+        note(context, text);
+    snprintf(text, sizeof text,
+             "libraries that forked children load are not hooked (%" PRIu64
+             " called dlopen); their calls, and any frees among those, are missing",
+             family->forks_that_loaded);
+    if (family->forks_that_loaded)
+        note(context, text);
+}
+
 static bool any_target_was_open(const struct targets *targets)
 {
     for (size_t i = 0; i < targets->count; i++)
@@ -154,6 +172,7 @@ perch_error *following_report(const struct course *course,
             missed + following->family.programs_recorded);
         note(context, text);
     }
+    report_forks(&following->family, note, context);
     if (following->family.follows && !exact)
         note(context, "perf_event_open is forbidden here, so a process that lived for less than "
                       "10 ms may have gone uncounted, and its orphans with it");

@@ -4,6 +4,7 @@
 #include "collect/nursery.h"
 #include "collect/unwinding.h"
 #include "collect/writer.h"
+#include "process/environment.h"
 #include "process/job.h"
 #include "wire/stream.h"
 
@@ -233,6 +234,11 @@ static void note_late_hooks(struct collector *collector)
                        "libraries that were loaded with no dlsym after them (%u) were hooked up to "
                        "20 ms late; their first calls, and any frees among those, are missing",
                        count);
+    if (head && head->left_unbound)
+        collector_note(
+            collector,
+            "some imports of malloc or free could be hooked only 0.1 s after their first call, as "
+            "under LD_AUDIT; calls until then, and any frees among those, are missing");
 }
 
 void collector_close(struct run *run, struct member *member)
@@ -298,6 +304,16 @@ void collector_free(struct collector *collector)
     free(collector);
 }
 
+/* These variables change where the loader binds a lazy import. */
+static const char *loader_option(const struct collector *collector)
+{
+    struct environment environment = environment_read(collector->pid);
+    bool is_plain = environment.block && !environment_get(&environment, "LD_AUDIT") &&
+                    !environment_get(&environment, "LD_DYNAMIC_WEAK");
+    free(environment.block);
+    return is_plain ? "plain-loader=1" : "plain-loader=0";
+}
+
 perch_error *collector_attach(struct collector *collector, const char *tool, size_t stream_size,
                               const char *const *tool_options)
 {
@@ -315,13 +331,15 @@ perch_error *collector_attach(struct collector *collector, const char *tool, siz
     };
     size_t call_count = COUNT_OF(calls) - (strcmp(tool, "cpu") == 0 ? 0 : TIMER_CALLS);
     struct perch_attach_options options = collector->options;
-    size_t nursery_size = collector->nursery_size = nursery_size_for(collector), count = 0;
+    size_t nursery_size = collector->nursery_size = nursery_size_for(collector, stream_size);
+    size_t count = 0;
     char nursery_option[48], slot_option[48];
     snprintf(nursery_option, sizeof nursery_option, "nursery=%zu", nursery_size);
     snprintf(slot_option, sizeof slot_option, "slot=%zu", collector->slot_size);
     AUTO_FREE const char **all_options = NULL;
     *MUST_APPEND(all_options, count) = nursery_option;
     *MUST_APPEND(all_options, count) = slot_option;
+    *MUST_APPEND(all_options, count) = loader_option(collector);
     while ((*MUST_APPEND(all_options, count) = *tool_options++))
         continue;
     options.tool_options = all_options;

@@ -44,6 +44,8 @@ struct family {
     bool has_had_children;
     uint64_t programs_seen;     /* in /proc, apart from the targets' first */
     uint64_t programs_recorded; /* of those; the sources count them */
+    uint64_t forks_begun_late;  /* children that found no slot in a nursery, and were attached */
+    uint64_t forks_that_loaded; /* children in a nursery that called dlopen */
 };
 
 /* Before the targets are listed, so that no process is born unseen in between. */

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #define SCAN_INTERVAL (4 * MILLISECOND)
 #define LONGEST_POLL_INTERVAL (40 * MILLISECOND)
@@ -16,7 +17,7 @@
 /* Only addresses: a page takes memory once a child writes to it. */
 #define LARGEST_NURSERY (2048 * MIB)
 
-enum { SLOTS_IF_LOCKED = 4 };
+enum { SLOTS_IF_LOCKED = 4, CLAIM_OF_NOBODY = 1 };
 
 _Static_assert(offsetof(struct nursery_head, owner) == offsetof(struct control, head.owner), "");
 
@@ -45,12 +46,21 @@ static bool locks_memory(pid_t pid)
     return line && strtoull(line + strlen("\nVmLck:"), NULL, 10);
 }
 
-size_t nursery_size_for(const struct collector *collector)
+/* The shared memory is a file, which also holds the stream, the control block and the tool. */
+static size_t room_in_file(pid_t pid, size_t stream_size)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    prlimit(pid, RLIMIT_FSIZE, NULL, &limit);
+    return (limit.rlim_cur - MIN(limit.rlim_cur, stream_size)) / 2;
+}
+
+size_t nursery_size_for(const struct collector *collector, size_t stream_size)
 {
     size_t slot = collector->slot_size, room = 0;
     if (!collector->setup->nurseries || !slot ||
         !error_discard(buffer_size_for(collector->pid, 0, LARGEST_NURSERY, &room)))
         return 0;
+    room = MIN(room, room_in_file(collector->pid, stream_size));
     size_t count = MIN(room / slot, locks_memory(collector->pid) ? SLOTS_IF_LOCKED : NURSERY_SLOTS);
     return count ? NURSERY_HEAD_BYTES + count * slot : 0;
 }
@@ -163,6 +173,27 @@ static pid_t find_child(const struct nursery *nursery, pid_t inner_id,
     return found;
 }
 
+static void start_as_copy(struct collector *child, const struct collector *model, pid_t parent)
+{
+    collector_free_space(child);
+    free(child->program);
+    collector_copy_parent(child, model);
+    child->parent = parent;
+}
+
+/* False if it has exec'd meanwhile, so that what was read may be of its next program. */
+static bool describe_if_forked(struct collector *child)
+{
+    struct task_stat stat;
+    if (!procfs_stat(child->pid, &stat) || !stat.forked_without_exec ||
+        (stat.exiting && !procfs_live_thread(child->pid)))
+        return true;
+    collector_describe(child);
+    address_space_read(child->space);
+    return procfs_stat(child->pid, &stat) && stat.forked_without_exec &&
+           procfs_live_thread(child->pid);
+}
+
 static void admit(struct nursery *nursery, size_t index, uint64_t claim)
 {
     struct collector *origin = nursery->origin;
@@ -171,14 +202,10 @@ static void admit(struct nursery *nursery, size_t index, uint64_t claim)
     const struct collector *parent = find_parent(nursery, inner_parent);
     pid_t pid = find_child(nursery, inner_id, parent);
     struct collector *child = collector_new(origin->setup, origin->kind, pid ? pid : inner_id);
-    collector_copy_parent(child, parent ? parent : origin);
-    if (!parent)
-        child->parent = nursery->inner_id == origin->pid ? inner_parent : 0;
-    struct task_stat stat;
-    if (pid && procfs_stat(pid, &stat) && !stat.exiting && stat.forked_without_exec) {
-        collector_describe(child);
-        address_space_read(child->space);
-    }
+    pid_t parent_pid = parent ? parent->pid : nursery->inner_id == origin->pid ? inner_parent : 0;
+    start_as_copy(child, parent ? parent : origin, parent_pid);
+    if (pid && !describe_if_forked(child))
+        start_as_copy(child, parent ? parent : origin, child->parent);
     child->origin = origin;
     child->stream = stream_of(nursery, index);
     child->force = FORCE_LOAD;
@@ -231,6 +258,9 @@ static void dismiss(struct nursery *nursery, size_t index)
     if (entry)
         table_remove(children, entry);
     child->setup->family->programs_recorded += child->end != END_EXEC;
+    child->setup->family->forks_that_loaded +=
+        ((struct stream_head *)child->stream)->hooked_late != 0;
+    nursery->head->claims[index] = CLAIM_OF_NOBODY;
     if (child->end == END_NONE)
         error_discard(process_open(&child->image, child->pid));
     collector_close(NULL, &slot->member);
@@ -318,7 +348,9 @@ enum response nurseries_consider(const struct collector_setup *setup,
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i]->scanned_at < relative->found_at + 2 * SCAN_INTERVAL)
             return RESPONSE_LATER;
-    return collector_await_settling(setup, relative);
+    enum response response = collector_await_settling(setup, relative);
+    setup->family->forks_begun_late += response == RESPONSE_START;
+    return response;
 }
 
 void nurseries_close(const struct collector_setup *setup)

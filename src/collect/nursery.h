@@ -13,7 +13,7 @@ struct nurseries {
 };
 
 /* How much to add to the collector's stream for a nursery with its `slot_size`. It may be 0. */
-size_t nursery_size_for(const struct collector *collector);
+size_t nursery_size_for(const struct collector *collector, size_t stream_size);
 
 /* Lets children in. The nursery keeps its origin from being freed, until they have all gone. */
 void nursery_open(struct collector *origin);

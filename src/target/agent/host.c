@@ -93,7 +93,6 @@ void tool_connect(struct tool *tool, struct control *control, size_t shared_size
     tool->host.stream_size = stream_at ? shared_size - stream_at : 0;
     tool->host.agent_futex = &control->head.owner;
     tool->host.tick = NULL;
-    tool->host.in_forked_child = NULL;
     atomic_store(&tool->control, control);
 }
 

@@ -7,6 +7,8 @@
 static struct nursery_head *_Atomic head;
 static size_t whole_size, slot_size, slot_count;
 static nursery_mover *_Atomic move_tool;
+static _Atomic bool has_slots; /* whoever clears this unmaps them, all but `own_slot` */
+static char *own_slot;
 static uint32_t own_id;
 
 static struct nursery_head *withdraw(void)
@@ -16,13 +18,49 @@ static struct nursery_head *withdraw(void)
     return atomic_exchange(&head, NULL);
 }
 
-void nursery_leave_inherited(void)
+/* The program may map anything into a hole, so each part is unmapped only once. */
+static void unmap_slots(struct nursery_head *nursery, bool with_contents)
 {
+    char *start = (char *)nursery + NURSERY_HEAD_BYTES, *end = (char *)nursery + whole_size;
+    char *own_start = own_slot ? own_slot : end, *own_end = own_slot ? own_slot + slot_size : end;
+    if (!atomic_exchange(&has_slots, false))
+        return;
+    move_tool = NULL;
+    if (with_contents)
+        SYSTEM_CALL(SYS_madvise, start, end - start, MADV_REMOVE);
+    if (start < own_start)
+        system_unmap(start, (size_t)(own_start - start));
+    if (own_end < end)
+        system_unmap(own_end, (size_t)(end - own_end));
+}
+
+void nursery_fit_into(uint32_t pid, uint64_t room)
+{
+    enum { LARGEST_SHARE = 8 };
+    struct nursery_head *nursery = head;
+    if (nursery && move_tool && (!pid || pid == own_id) && whole_size > room / LARGEST_SHARE)
+        unmap_slots(nursery, false);
+}
+
+bool nursery_leave_inherited(void)
+{
+    bool has_slot = stream_unshared && stream_is_published();
+    if (has_slot && !stream_lease_is_over())
+        return false;
+    /* A child that ran no fork handler may have come before the mapping could be inherited. */
+    if (!move_tool && has_slots)
+        head = NULL;
     struct nursery_head *old = withdraw();
-    if (stream_unshared && stream_is_published())
+    if (has_slot)
         stream_retire();
-    if (old && !stream_is_left_behind())
-        system_unmap(old, whole_size);
+    else
+        own_slot = NULL;
+    if (old) {
+        unmap_slots(old, false);
+        system_unmap(old, NURSERY_HEAD_BYTES);
+    }
+    own_slot = NULL;
+    return true;
 }
 
 void nursery_split_off(void)
@@ -35,6 +73,7 @@ void nursery_split_off(void)
     slot_count = (size - NURSERY_HEAD_BYTES) / slot_size;
     slot_count = slot_count < NURSERY_SLOTS ? slot_count : NURSERY_SLOTS;
     tool_host->stream_size -= size;
+    has_slots = true;
     head = (void *)((char *)tool_host->stream + tool_host->stream_size);
 }
 
@@ -53,18 +92,19 @@ void nursery_end(void)
     struct nursery_head *old = withdraw();
     if (!old)
         return;
-    /* Nobody will read what the children have written, and their mappings would keep it. */
-    if (old->owner & OWNER_DIED)
-        SYSTEM_CALL(SYS_madvise, old, whole_size, MADV_REMOVE);
     /* The agent unmaps the rest of the shared memory, by the size that it gave us. */
     tool_host->stream_size += whole_size;
-    if (!tool_host->stream)
-        system_unmap(old, whole_size);
+    if (tool_host->stream)
+        return;
+    /* If perch has died, nobody will read what the children wrote, and they would keep it. */
+    unmap_slots(old, old->owner & OWNER_DIED);
+    system_unmap(old, NURSERY_HEAD_BYTES);
 }
 
 void nursery_enter(void)
 {
-    /* Without this, the child has not inherited the mapping. */
+    own_slot = NULL;
+    /* Without this, the child may not have inherited the whole mapping. */
     if (!move_tool)
         head = NULL;
     /* Private memory may now lie over the parent's slot. */
@@ -82,9 +122,9 @@ void nursery_enter(void)
         if (nursery->claims[slot] ||
             !atomic_compare_exchange_strong(&nursery->claims[slot], &unclaimed, claim))
             continue;
-        void *stream = (char *)nursery + NURSERY_HEAD_BYTES + slot * slot_size;
-        move_tool(stream, slot_size, nursery);
-        stream_publish_lease(stream, slot_size,
+        own_slot = (char *)nursery + NURSERY_HEAD_BYTES + slot * slot_size;
+        move_tool(own_slot, slot_size, nursery);
+        stream_publish_lease(own_slot, slot_size,
                              (struct stream_lease){&nursery->owner, &nursery->claims[slot], claim});
         return;
     }

@@ -11,10 +11,16 @@
 typedef void nursery_mover(void *stream, size_t size, const struct nursery_head *head);
 
 /* On the agent's thread. The first two go before tool_open adopts the stream. */
-void nursery_leave_inherited(void);
+bool nursery_leave_inherited(void); /* false if this child is being recorded through it */
 void nursery_split_off(void);
 void nursery_begin(nursery_mover *move);
 void nursery_end(void);
+
+/*
+ * On any thread, before a process is limited to so much room; 0 is the pid of this one. Its later
+ * children may then find no slot.
+ */
+void nursery_fit_into(uint32_t pid, uint64_t room);
 
 /* In the fork handler, after stream_forget_parent. */
 void nursery_enter(void);

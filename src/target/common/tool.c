@@ -52,7 +52,11 @@ void *tool_open(const struct perch_tool_host *host, size_t least_size,
 {
     tool_host = (struct agent_host *)host;
     void *stream = NULL;
-    nursery_leave_inherited();
+    if (!nursery_leave_inherited()) {
+        tool_fail("another perch records this process with the same tool, under --follow; wait "
+                  "for that to end");
+        return NULL;
+    }
     nursery_split_off();
     if (tool_host->stream_size < least_size)
         tool_fail("this tool belongs to a command of perch's; run that, of the same release");

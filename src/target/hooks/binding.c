@@ -1,6 +1,5 @@
 #include "target/hooks/binding.h"
 
-#include <stdlib.h>
 #include <sys/auxv.h>
 
 enum { INLINE_SCOPES = 4, LINK_MAP_WORDS = 140 };
@@ -34,8 +33,8 @@ static size_t find_scopes_word(void)
 
 void binding_open(void)
 {
-    __typeof__(&getenv) variable = LIBC(getenv);
-    environment_is_plain = !variable("LD_AUDIT") && !variable("LD_DYNAMIC_WEAK");
+    /* getenv would crash if the program changed its environment just then. */
+    environment_is_plain = tool_number_option("plain-loader");
     hardware.size = sizeof hardware;
     hardware.words[0] = LIBC(getauxval)(AT_HWCAP);
     hardware.words[1] = LIBC(getauxval)(AT_HWCAP2);
