@@ -1,4 +1,5 @@
 /* Has children in various ways. It reads "ACTION COUNT" lines, and answers each with "done". */
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -118,6 +120,7 @@ static void enter_sandbox(void)
         KILL_ON(madvise),
         KILL_ON(process_vm_readv),
         KILL_ON(memfd_create),
+        KILL_ON(gettid),
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
     for (int fd = 0; fd < 1024; fd++)
@@ -127,8 +130,33 @@ static void enter_sandbox(void)
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) != 0)
         _exit(1);
     work();
+    reap(start(work));
     execl(spinner[0], spinner[0], "exit", NULL);
     _exit(2);
+}
+
+/* As `ulimit -v` does in a script. */
+static void limit_addresses(void)
+{
+    const struct rlimit limit = {1 << 30, 1 << 30};
+    if (setrlimit(RLIMIT_AS, &limit) != 0 || !(kept = malloc(200 << 20)))
+        _exit(1);
+    work();
+}
+
+static void lock_memory(void)
+{
+    struct rusage usage;
+    mlockall(MCL_CURRENT);
+    if (getrusage(RUSAGE_SELF, &usage) != 0 || usage.ru_maxrss > 200 << 10)
+        _exit(1);
+    work();
+}
+
+static void load_library(void)
+{
+    if (!dlopen("libm.so.6", RTLD_NOW))
+        _exit(1);
 }
 
 static void enter_pid_namespace(void)
@@ -153,7 +181,9 @@ static void act(const char *action)
     } children[] = {{"nothing", nothing},       {"work", work},
                     {"nest", two_generations},  {"spin", brief_spin},
                     {"orphan", leave_orphan},   {"exec", exec_spinner},
-                    {"sandbox", enter_sandbox}, {"namespace", enter_pid_namespace}};
+                    {"sandbox", enter_sandbox}, {"namespace", enter_pid_namespace},
+                    {"limit", limit_addresses}, {"lock", lock_memory},
+                    {"load", load_library}};
     for (size_t i = 0; i < sizeof children / sizeof *children; i++)
         if (strcmp(action, children[i].name) == 0)
             reap(start(children[i].body));
@@ -161,6 +191,8 @@ static void act(const char *action)
         spawn_spinner();
     else if (strcmp(action, "linger") == 0)
         start(linger);
+    else if (strcmp(action, "limit-self") == 0)
+        limit_addresses();
     else if (strcmp(action, "reap") == 0)
         reap(-1);
 }

@@ -181,6 +181,48 @@ def test_a_child_can_sandbox_itself(lab, source):
     job.wait()
 
 
+@pytest.mark.core
+def test_a_child_can_limit_or_lock_its_memory(lab):
+    follow(lab, (*TRACE, "-e", "setrlimit*"), ("limit", 2), ("lock", 1))
+    assert calls_by_row() == [CALLS + 1, CALLS + 1, CALLS]
+
+
+@pytest.mark.parametrize("source", [TRACE, ("heap",)], ids=lambda s: s[0])
+def test_a_target_can_limit_its_memory_and_its_children_then_count_late(lab, source):
+    target = lab.obedient(FORKER)
+    before = footprint(target.pid)
+    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db") as job:
+        target.do("limit-self", 1)
+        target.do("linger", 1)
+        wait_for(lambda: query("r.db", "SELECT count(*) FROM processes") == [(2,)])
+    assert "inherited no buffer (1)" in job.output()
+    assert footprint(target.pid) == before
+    Path("end").touch()
+    target.do("reap", 1)
+
+
+def test_the_nursery_fits_a_limit_on_file_size(lab):
+    target = lab.obedient("prlimit", f"--fsize={500 << 20}", FORKER)
+    with lab.recording("trace", target, *TRACE[1:], "-f", "-o", "r.db"):
+        target.do("work", 2)
+    assert calls_by_row() == [CALLS] * 2
+
+
+def test_a_library_that_a_child_loads_is_owned_up_to(lab):
+    _, report = follow(lab, TRACE, ("load", 2), ("work", 1))
+    assert "(2 called dlopen)" in report
+
+
+def test_a_second_perch_does_not_take_a_followed_child_away(lab):
+    target = lab.obedient(FORKER)
+    with lab.recording("trace", target, *TRACE[1:], "-f", "-o", "r.db"):
+        target.do("linger", 1)
+        second = perch(*TRACE, "-p", *children_of(target.pid), "-d", 0, "-o", "a.db", status=1)
+        assert "under --follow" in second.stderr
+    Path("end").touch()
+    target.do("reap", 1)
+
+
 @needs_root
 @each_source
 def test_a_setuid_child_keeps_its_rights_and_nobody_gets_a_variable(lab, source):

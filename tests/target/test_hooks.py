@@ -20,6 +20,7 @@ from harness import (
     run,
     status_of,
     system_library,
+    threads_of,
     wait_for,
 )
 
@@ -157,6 +158,93 @@ def test_a_global_definition_wins_until_the_first_call(lab, calls_before, answer
     assert re.findall(r"gave (\d+)", target.output())[1:] == [str(answer)] * 2
 
 
+@pytest.mark.parametrize("way", ["dlmopen", "child", "later child"])
+def test_a_global_definition_wins_however_it_comes(lab, way):
+    target = host(lab)
+    target.do("open libasker1.so", os.RTLD_LAZY)
+    verb = "open-in-base" if way == "dlmopen" else "open"
+    with recording(lab, "trace", target):
+        if way != "dlmopen":
+            target.do("become-child")
+        if way == "later child":
+            perch("trace", "-p", *children_of(target.pid), "-e", "*", "-d", 0, "-o", "a.db")
+        target.do(f"{verb} libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+        target.do("call libasker1.so ask", 1)
+    assert "gave 20" in target.output()
+
+
+def test_calls_are_counted_after_a_global_open_that_loads_nothing(lab):
+    target = host(lab)
+    target.do("open libasker1.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("open libhelper.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+        target.do("call libasker1.so ask", 5)
+    assert calls_in("trace.db")["rival"] == 5
+
+
+def test_an_import_that_the_program_has_redirected_stays_so(lab):
+    target = host(lab)
+    target.do("open libmocker.so", os.RTLD_LAZY)
+    target.do("call libmocker.so install_mock", 1)
+    with recording(lab, "trace", target):
+        target.do("call libmocker.so call_mock", 1)
+    target.do("call libmocker.so call_mock", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["42"] * 3
+
+
+@pytest.mark.parametrize(
+    "plugin, function, answer",
+    [
+        pytest.param("taker1", "compare", 2, marks=pytest.mark.core),
+        ("taker2", "compare", 2),
+        ("caller-of-ocaml", "is_own_caller", 1),
+    ],
+)
+def test_an_address_that_the_program_looks_at_stays_the_same(lab, plugin, function, answer):
+    target = host(lab)
+    target.do(f"open lib{plugin}.so", os.RTLD_NOW)
+    with recording(lab, "trace", target):
+        target.do(f"call lib{plugin}.so {function}", 1)
+    assert f"gave {answer}" in target.output()
+
+
+def test_an_allocators_import_that_is_left_to_the_loader_is_owned_up_to(lab):
+    target = host(lab, env={"LD_DYNAMIC_WEAK": "1"})
+    target.do("open libprefixed-allocator.so", os.RTLD_LAZY)
+    assert "after their first call" in perch("heap", "-p", target.pid, "-d", 0, "-o", "a.db").stdout
+
+
+def test_a_module_with_a_second_allocator_is_seen_to_free(lab):
+    target = host(lab)
+    target.do("open libprefixed-allocator.so", os.RTLD_NOW)
+    with recording(lab, "heap", target):
+        target.do("call libprefixed-allocator.so free_a_copy", 100)
+    copies = "SELECT sum(count), sum(live_count) FROM samples WHERE weight = 15 * count"
+    assert query("heap.db", copies) == [(100, 0)]
+
+
+@hooking_tools
+def test_the_environment_is_not_searched_while_it_may_change(lab, tool):
+    target = host(lab)
+    target.do("spoil-environment")
+    with recording(lab, tool, target):
+        target.do("churn", 1)
+
+
+@pytest.mark.parametrize("first, second", [("trace", "heap"), ("heap", "trace")])
+def test_a_child_with_one_tools_idle_hooks_takes_the_other(lab, first, second):
+    parent = host(lab)
+    with recording(lab, first, parent):
+        parent.do("become-child")
+    [child] = children_of(parent.pid)
+    with recording(lab, second, types.SimpleNamespace(pid=child)):
+        parent.do("churn", 100)
+    if second == "trace":
+        assert calls_in("trace.db")["malloc"] == 100
+    else:
+        assert query("heap.db", "SELECT sum(count), sum(live_count) FROM samples") == [(100, 0)]
+
+
 def test_a_call_that_jumps_to_the_loader_after_the_detach(lab):
     target = host(lab)
     with recording(lab, "trace", target):
@@ -227,6 +315,24 @@ def test_a_child_forked_by_a_handler_in_the_middle_of_a_hook(lab, tool):
     target = host(lab)
     with recording(lab, tool, target, status=None):
         target.do("fork-in-handler", 40)
+
+
+def test_a_child_does_not_keep_the_file_that_the_agent_is_reading(lab):
+    def has_file(pid):
+        return "liblarge" in run("ls", "-l", f"/proc/{pid}/fd", status=None).stdout
+
+    target = host(lab)
+    with recording(lab, "trace", target):
+        [agent] = [t["Pid"] for t in threads_of(target.pid) if t["Name"] == "perch-agent"]
+        brake = lab.start(
+            *(need("strace"), "-o", "/dev/null", "-p", agent, "-e", "trace=pread64"),
+            *("-e", "inject=pread64:delay_enter=100s"),
+        ).expect("attached")
+        target.do("open liblarge.so", os.RTLD_NOW)
+        wait_for(lambda: has_file(target.pid))
+        target.do("become-child")
+        assert not has_file(*children_of(target.pid))
+        brake.end()
 
 
 def test_more_imports_than_pytorch_has_trace_after_trace(lab):

@@ -50,7 +50,11 @@ static bool is_allocators_own_call(const struct import *import)
     size_t index = index_of(import->name);
     if (is_musl(import->importer))
         return index != INDEX_realloc && index != INDEX_free;
-    return is_allocator(import->importer) && !is_glibc(import->importer);
+    if (library_defines(import->importer, "malloc"))
+        return !is_glibc(import->importer);
+    /* A module with an allocator under other names may use the program's as any module does. */
+    return is_allocator(import->importer) &&
+           (import->definer == import->importer || index >= INDEX_mmap);
 }
 
 /* These go through libc's own imports of the basic functions, and are counted there. */
@@ -102,6 +106,9 @@ static void *hook_for(const struct import *import)
 
 static void passed_over(const struct import *import, enum verdict why)
 {
+    if (!import->target &&
+        (index_of(import->name) == INDEX_malloc || index_of(import->name) == INDEX_free))
+        stream->head.left_unbound = 1;
     if (why != VERDICT_OTHER_TOOL && why != VERDICT_SEALED)
         return;
     if (is_for_mappings(import->name))
@@ -110,10 +117,11 @@ static void passed_over(const struct import *import, enum verdict why)
         conflict = true;
 }
 
+/* The hooks lie between the tool's header and its data. */
 static void *original_of(void *value)
 {
-    const struct library *owner = libraries_at(value);
-    if (!owner || !owner->is_perch_tool)
+    extern __attribute__((visibility("hidden"))) const char __ehdr_start[]; /* NOLINT */
+    if ((uintptr_t)value < (uintptr_t)__ehdr_start || (uintptr_t)value > (uintptr_t)heap_originals)
         return NULL;
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         if (value == heap_hooks[i].hook)

@@ -6,6 +6,12 @@
 #include <sys/stat.h>
 
 enum { LARGE_CODE = 2 << 20, PIECE = 128 << 10, FIRST_BYTES = 4096 };
+enum { CALLED = 1, LOADED = 2 };
+
+static struct {
+    long fd;
+    _Atomic uint64_t inode; /* 0 if none is open */
+} open_file;
 
 static size_t index_of(const struct address_loads *loads, uintptr_t address)
 {
@@ -18,17 +24,34 @@ static void scan_code(struct address_loads *loads, struct machine_scanner *scann
 {
     const size_t stride = MACHINE_CODE_STRIDE * MACHINE_CODE_STEP;
     uintptr_t shift = (uintptr_t)code - address;
+    scanner->table = loads->table + shift;
+    uintptr_t low = loads->low + shift, high = loads->high + shift;
     for (size_t at = 0; at < starts; at += stride) {
-        if (at + stride + MACHINE_CODE_WINDOW <= size &&
-            !machine_may_load_address(code + at, loads->low + shift, loads->high + shift))
-            continue;
-        for (size_t step = at; step < at + stride && step + MACHINE_CODE_WINDOW <= size;
-             step += MACHINE_CODE_STEP) {
-            uintptr_t read = machine_address_load(scanner, code + step) - shift;
-            if (read >= loads->low && read <= loads->high && read % sizeof(void *) == 0)
-                loads->loaded[index_of(loads, read)] = 1;
+        uint64_t steps = at + stride + MACHINE_CODE_WINDOW <= size
+                             ? machine_possible_uses(code + at, low, high)
+                             : UINT64_MAX >> (64 - MACHINE_CODE_STRIDE);
+        for (; steps; steps &= steps - 1) {
+            size_t step = at + (size_t)__builtin_ctzll(steps) * MACHINE_CODE_STEP;
+            if (step + MACHINE_CODE_WINDOW > size)
+                break;
+            bool calls = false;
+            uintptr_t slot = machine_slot_use(scanner, code + step, size - step, &calls);
+            if (slot >= low && slot <= high && (slot - low) % sizeof(void *) == 0)
+                loads->uses[(slot - low) / sizeof(void *)] |= calls ? CALLED : LOADED;
         }
     }
+}
+
+/* A program that closes what it does not own may have reused the number meanwhile. */
+bool address_loads_close_file(void)
+{
+    struct stat now = {0};
+    bool ours = open_file.inode && SYSTEM_CALL(SYS_fstat, open_file.fd, &now) == 0 &&
+                now.st_ino == open_file.inode;
+    if (ours)
+        SYSTEM_CALL(SYS_close, open_file.fd);
+    open_file.inode = 0;
+    return ours;
 }
 
 /* The first page has the headers and the build ID, by which a replaced file is told apart. */
@@ -48,8 +71,10 @@ static bool scan_file(struct address_loads *loads, const struct library *library
     unsigned char *buffer = system_map(NULL, capacity);
     const char *path = library->is_program ? "/proc/thread-self/exe" : library->path;
     long fd = buffer ? SYSTEM_CALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
-    struct stat opened = {0}, now = {0};
-    bool whole = SYSTEM_CALL(SYS_fstat, fd, &opened) == 0 && is_same_file(library, fd, buffer);
+    struct stat opened = {0};
+    open_file.fd = fd;
+    open_file.inode = SYSTEM_CALL(SYS_fstat, fd, &opened) == 0 ? opened.st_ino : 0;
+    bool whole = open_file.inode && is_same_file(library, fd, buffer);
     /* aarch64 counts in pages, so the copy starts on one, as the code does. */
     size_t lead = segment->p_vaddr % FIRST_BYTES, total = lead + segment->p_filesz;
     struct machine_scanner scanner = {0};
@@ -60,10 +85,7 @@ static bool scan_file(struct address_loads *loads, const struct library *library
         scan_code(loads, &scanner, buffer, library->bias + segment->p_vaddr - lead + done, PIECE,
                   size);
     }
-    /* A program that closes what it does not own may have reused the number meanwhile. */
-    bool ours = SYSTEM_CALL(SYS_fstat, fd, &now) == 0 && now.st_ino == opened.st_ino;
-    if (ours)
-        SYSTEM_CALL(SYS_close, fd);
+    bool ours = address_loads_close_file();
     system_unmap(buffer, capacity);
     return whole && ours;
 }
@@ -79,12 +101,13 @@ static void scan_segment(struct address_loads *loads, const struct library *libr
         scan_code(loads, &(struct machine_scanner){0}, (const unsigned char *)start, start,
                   segment->p_filesz, segment->p_filesz);
     else /* Code that cannot be read may load any slot. */
-        memset(loads->loaded, 1, index_of(loads, loads->high) + 1);
+        memset(loads->uses, LOADED, index_of(loads, loads->high) + 1);
 }
 
 static bool scan(struct address_loads *loads, const struct library *library)
 {
     struct slot slot;
+    loads->table = (uintptr_t)dynamic_address(library, DT_PLTGOT);
     loads->low = UINTPTR_MAX;
     for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
         uintptr_t address = (uintptr_t)slot.address;
@@ -92,21 +115,22 @@ static bool scan(struct address_loads *loads, const struct library *library)
         loads->high = address > loads->high ? address : loads->high;
     }
     if (loads->low > loads->high ||
-        !(loads->loaded = system_map(NULL, index_of(loads, loads->high) + 1)))
+        !(loads->uses = system_map(NULL, index_of(loads, loads->high) + 1)))
         return false;
     for (size_t i = 0; i < library->segment_count; i++)
         scan_segment(loads, library, &library->segments[i]);
     return true;
 }
 
+/* A slot with no use in sight is reached in a way that the scan does not know. */
 bool address_loads_has(struct address_loads *loads, const struct library *library,
                        const struct slot *slot)
 {
-    return (!loads->loaded && !scan(loads, library)) ||
-           loads->loaded[index_of(loads, (uintptr_t)slot->address)];
+    return (!loads->uses && !scan(loads, library)) ||
+           loads->uses[index_of(loads, (uintptr_t)slot->address)] != CALLED;
 }
 
 void address_loads_free(struct address_loads *loads)
 {
-    system_unmap(loads->loaded, index_of(loads, loads->high) + 1);
+    system_unmap(loads->uses, index_of(loads, loads->high) + 1);
 }

@@ -8,14 +8,18 @@
 
 /* Starts zeroed. */
 struct address_loads {
-    unsigned char *loaded; /* a byte for each slot from `low` to `high` */
+    unsigned char *uses; /* a byte for each slot from `low` to `high` */
     uintptr_t low, high;
+    uintptr_t table; /* the module's global offset table */
 };
 
 /* The first call scans the module's code. In doubt, the answer is yes. */
 bool address_loads_has(struct address_loads *loads, const struct library *library,
                        const struct slot *slot);
 void address_loads_free(struct address_loads *loads);
+
+/* Closes the file that is being scanned, if any, as a forked child must. False if there is none. */
+bool address_loads_close_file(void);
 
 #pragma GCC visibility pop
 

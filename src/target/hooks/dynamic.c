@@ -13,7 +13,7 @@ uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag)
 }
 
 /* glibc relocates some of these entries in place, and musl none. */
-static const void *dynamic_address(const struct library *library, ElfW(Sxword) tag)
+const void *dynamic_address(const struct library *library, ElfW(Sxword) tag)
 {
     uintptr_t value = dynamic_value(library, tag);
     bool relocated = !value || (value >= library->start && value < library->end);

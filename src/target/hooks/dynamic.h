@@ -7,6 +7,7 @@
 #pragma GCC visibility push(hidden)
 
 uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag);
+const void *dynamic_address(const struct library *library, ElfW(Sxword) tag);
 struct dynamic_tables dynamic_tables_of(const struct library *library);
 
 /* The name of the version that a symbol asks for or has, or NULL. */

@@ -1,5 +1,7 @@
 #include "target/hooks/imports.h"
 
+#include "machine_imports.h"
+#include "target/common/nursery.h"
 #include "target/common/stream_use.h"
 #include "target/hooks/address_loads.h"
 #include "target/hooks/binding.h"
@@ -7,6 +9,9 @@
 #include "target/hooks/loader_lock.h"
 #include "target/hooks/slot_writer.h"
 #include "target/hooks/word_map.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 enum { TICK_MS = 20, TICKS_PER_LOOK_AT_SLOTS = 5 };
 
@@ -17,13 +22,16 @@ static uint32_t unconfirmed; /* modules that the last tick hooked, for which no 
 
 /* What each slot held that we bound ahead of the loader. A detach gives that choice back to it. */
 static struct word_map lazy_values;
+#define IS_GUESS (UINT64_C(1) << 63)
+
+/* A forked child has no agent to take them back. */
+static _Atomic bool has_inherited_guesses;
 
 /* One pass over one module's slots. */
 struct visit {
     struct library *library;
     struct binder binder;
     struct address_loads loads;
-    struct slot_writer writer;
 };
 
 static void *behind_any_loader_stub(const void *value)
@@ -35,6 +43,29 @@ static void *behind_any_loader_stub(const void *value)
     return target;
 }
 
+/* A forked child keeps the hooks of a tool that has long gone, and another may replace them. */
+static void *behind_any_idle_hook(void *value)
+{
+    const struct hooking_tool *tool;
+    void *target = NULL;
+    for (size_t cursor = 0; !target && (tool = registry_next(&cursor));)
+        target = tool->behind_idle_hook(value);
+    return target ? behind_any_loader_stub(target) ?: target : value;
+}
+
+static void *behind_idle_hook(void *value)
+{
+    struct stream_use use = stream_begin_use();
+    if (use.stream)
+        stream_end_use(use);
+    return use.stream || self.active ? NULL : client->original_of(value);
+}
+
+static void *lazy_value_of(const struct slot *slot)
+{
+    return (void *)(word_map_get(&lazy_values, (uintptr_t)slot->address) & ~IS_GUESS);
+}
+
 static bool another_tool_claims(const char *name)
 {
     const struct hooking_tool *tool;
@@ -44,13 +75,22 @@ static bool another_tool_claims(const char *name)
     return false;
 }
 
-static bool is_unbound(const struct library *library, const struct slot *slot, const void *value)
+/* Whether a PLT's slot leads into its own module, but not to the symbol: as if it were lazy. */
+static bool may_be_lazy(const struct library *library, const struct slot *slot, const void *value)
 {
     const ElfW(Sym) *symbol = slot->symbol;
     bool own =
         symbol->st_shndx != SHN_UNDEF && library->bias + symbol->st_value == (uintptr_t)value;
     return slot->is_call && !own && (uintptr_t)value >= library->start &&
            (uintptr_t)value < library->end;
+}
+
+/* The program may have pointed the slot at a function of its own, which must go on being called. */
+static bool is_lazy_entry(const struct library *library, const void *value)
+{
+    return (uintptr_t)value >= library->code_start && !library->has_hidden_code &&
+           (uintptr_t)value + MACHINE_LAZY_ENTRY_BYTES <= library->code_end &&
+           machine_is_lazy_entry(value);
 }
 
 /* Not data, and not the PLT entry of a program that is not PIE, whose own slot is hooked. */
@@ -70,16 +110,17 @@ static bool is_address_taken(struct visit *visit, const struct slot *slot)
 }
 
 /* False if the slot cannot be written. */
-static bool install(struct visit *visit, const struct slot *slot, void *value, void *hook)
+static bool install(const struct import *import, void *value, void *hook)
 {
-    bool lazy = is_unbound(visit->library, slot, value);
+    const struct slot *slot = import->slot;
+    bool lazy = import->is_predicted;
     /* An entry may be left from a module that has gone. */
-    if (lazy || word_map_get(&lazy_values, (uintptr_t)slot->address)) {
+    if (lazy || lazy_value_of(slot)) {
         uint64_t *kept = word_map_at(&lazy_values, (uintptr_t)slot->address);
         if (kept)
-            *kept = lazy ? (uintptr_t)value : 0;
+            *kept = lazy ? (uintptr_t)value | (import->is_guess ? IS_GUESS : 0) : 0;
     }
-    return slot_write(&visit->writer, slot->address, value, hook);
+    return slot_write(import->importer, slot->address, value, hook);
 }
 
 static enum verdict judge(struct visit *visit, const struct slot *slot, const struct import *import)
@@ -88,7 +129,7 @@ static enum verdict judge(struct visit *visit, const struct slot *slot, const st
         return VERDICT_OTHER_TOOL;
     if (!client->wants(import))
         return VERDICT_UNSELECTED;
-    if (loader_is_call(slot->name))
+    if (call_is_to_loader(loader_call_kind(slot->name)))
         return VERDICT_UNSAFE;
     if (another_tool_claims(slot->name))
         return VERDICT_OTHER_TOOL;
@@ -98,17 +139,54 @@ static enum verdict judge(struct visit *visit, const struct slot *slot, const st
                                                                       : VERDICT_TRACED;
 }
 
-static void offer(struct visit *visit, const struct slot *slot, const struct import *import,
-                  void *value)
+/* The hook of a watched function leads to its stub. False if the slot got no hook. */
+static bool offer(struct visit *visit, struct import import, void *value, void *stub)
 {
-    enum verdict verdict = judge(visit, slot, import);
-    void *hook = verdict == VERDICT_TRACED ? client->hook_for(import) : NULL;
-    if (hook && import->is_guess)
+    enum verdict verdict = judge(visit, import.slot, &import);
+    import.target = stub ? stub : import.target;
+    void *hook = verdict == VERDICT_TRACED ? client->hook_for(&import) : NULL;
+    if (hook && import.is_guess)
         loader_has_guesses = visit->library->has_guesses = true;
-    if (hook && !install(visit, slot, value, hook) && !slot->is_data)
+    if (hook && !install(&import, value, hook) && !import.slot->is_data)
         verdict = VERDICT_SEALED;
     if (verdict != VERDICT_TRACED)
-        client->passed_over(import, verdict);
+        client->passed_over(&import, verdict);
+    return hook;
+}
+
+static void find_target(struct visit *visit, struct import *import)
+{
+    const struct slot *slot = import->slot;
+    if (may_be_lazy(visit->library, slot, import->target)) {
+        /* Even if we bind it, a thread that is in the loader now may yet overwrite it. */
+        visit->library->watched = true;
+        bool is_lazy = is_lazy_entry(visit->library, import->target);
+        bool is_own_choice = slot->symbol->st_shndx != SHN_UNDEF &&
+                             ELF64_ST_TYPE(slot->symbol->st_info) == STT_GNU_IFUNC;
+        void *binding = is_lazy || is_own_choice ? binding_predict(&visit->binder, slot) : NULL;
+        import->target = is_lazy || binding == import->target ? binding : NULL;
+        import->is_predicted = is_lazy && binding;
+        import->is_guess = import->is_predicted && !binding_is_permanent(libraries_at(binding));
+    }
+    import->definer = libraries_at(import->target);
+    if (import->definer && import->definer->is_perch_tool) {
+        import->target = behind_any_idle_hook(import->target);
+        import->definer = libraries_at(import->target);
+    }
+}
+
+/*
+ * A tool under another agent has a registry of its own. Our stub goes over its stub for the loader,
+ * but only once, or each would answer the other without end. Any other slot that it has changed may
+ * hold a hook, which it must be able to take out again.
+ */
+static void *stub_for(struct visit *visit, const struct import *import, enum call_kind kind)
+{
+    bool may_cover = call_is_to_loader(kind) && !visit->library->visited;
+    if (!kind || !import->definer || (import->definer->is_perch_tool && !may_cover) ||
+        is_address_taken(visit, import->slot))
+        return NULL;
+    return loader_stub_for(kind, import->target);
 }
 
 static void visit_slot(struct visit *visit, const struct slot *slot)
@@ -117,31 +195,19 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
     if (!value || client->original_of(value))
         return;
     bool wanted = client->wants_name(slot->name);
-    bool for_loader = !slot->is_data && loader_is_call(slot->name);
-    struct import import = {slot->name, value, visit->library, .slot = slot};
+    enum call_kind kind = slot->is_data ? CALL_UNWATCHED : loader_call_kind(slot->name);
+    void *behind_stub = kind ? behind_any_loader_stub(value) : NULL;
+    struct import import = {slot->name, behind_stub ?: value, visit->library, .slot = slot};
     if (!wanted)
         client->passed_over(&import, VERDICT_UNSELECTED);
-    if (!wanted && !for_loader)
+    if (!wanted && !kind)
         return;
-    void *behind_stub = for_loader ? behind_any_loader_stub(value) : NULL;
-    if (behind_stub) {
-        import.target = behind_stub;
-    } else if (is_unbound(visit->library, slot, value)) {
-        /* Even if we bind it, a thread that is in the loader now may yet overwrite it. */
-        visit->library->watched = true;
-        import.target = binding_predict(&visit->binder, slot);
-        import.is_guess = import.target && !binding_is_permanent(libraries_at(import.target));
-    }
-    import.definer = libraries_at(import.target);
+    find_target(visit, &import);
     if (import.target && !leads_to_code(slot, &import))
         return;
-    if (wanted)
-        offer(visit, slot, &import, value);
-    if (!for_loader || behind_stub || !import.target || is_address_taken(visit, slot))
-        return;
-    void *stub = loader_stub_for(slot->name, import.target);
-    if (stub)
-        install(visit, slot, value, stub);
+    void *stub = behind_stub ? value : stub_for(visit, &import, kind);
+    if (!(wanted && offer(visit, import, value, stub)) && stub && stub != value)
+        install(&import, value, stub);
 }
 
 static struct slot_cursor client_slots(const struct library *library)
@@ -163,7 +229,7 @@ static void visit_library(void *argument)
     struct library *library = argument;
     if (!library->present)
         return;
-    struct visit visit = {library, .binder.importer = library, .writer.library = library};
+    struct visit visit = {library, .binder.importer = library};
     struct slot slot;
     library->watched = false;
     if (!library->visited && client->before_new_library)
@@ -171,7 +237,7 @@ static void visit_library(void *argument)
     for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);)
         if (!library->visited || slot.is_call)
             visit_slot(&visit, &slot);
-    slot_writer_finish(&visit.writer);
+    slot_writes_finish();
     address_loads_free(&visit.loads);
     /* The loader may have bound a slot since we passed it, so a first checksum is never trusted. */
     library->slot_check = slots_checksum(library) + !library->visited;
@@ -182,36 +248,45 @@ static void visit_library(void *argument)
 static void *unhooked_value(const struct slot *slot, void *hook)
 {
     void *original = client->original_of(hook);
-    void *lazy = original ? (void *)word_map_get(&lazy_values, (uintptr_t)slot->address) : NULL;
+    void *lazy = original ? lazy_value_of(slot) : NULL;
     return lazy && !(client->was_called && client->was_called(hook)) ? lazy : original;
 }
 
 /* The module that is about to be opened may come first in the search for a lazy slot. */
+static void make_guesses_lazy(const struct library *library)
+{
+    struct slot slot;
+    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
+        void *hook = *slot.address, *value = slot.is_call ? unhooked_value(&slot, hook) : NULL;
+        if (value && word_map_get(&lazy_values, (uintptr_t)slot.address) & IS_GUESS &&
+            value == lazy_value_of(&slot))
+            slot_write_lazy(slot.address, hook, value);
+    }
+}
+
 static void take_back_guesses(void *argument)
 {
     struct library *library = argument;
     if (!library->present)
         return;
-    struct slot_writer writer = {.library = library};
-    struct slot slot;
-    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
-        void *hook = *slot.address, *value = unhooked_value(&slot, hook);
-        const struct library *definer = value ? libraries_at(client->original_of(hook)) : NULL;
-        if (definer && !binding_is_permanent(definer) && is_unbound(library, &slot, value))
-            slot_write(&writer, slot.address, hook, value);
-    }
-    slot_writer_finish(&writer);
+    make_guesses_lazy(library);
     library->has_guesses = false;
     library->looks_to_wait = 2;
 }
 
-/* A module that waits for a dlopen is visited once that has loaded something, or seems to be over.
- */
-static bool is_due(struct library *library, bool any_loaded, bool look_at_slots)
+/* An agent that comes meanwhile clears the flag, and then waits for the loader's list. */
+static void take_back_inherited_guesses(const struct library *library)
+{
+    if (has_inherited_guesses)
+        make_guesses_lazy(library);
+}
+
+/* A module that waits for a dlopen is visited once that is over, or seems to be. */
+static bool is_due(struct library *library, bool open_is_over, bool look_at_slots)
 {
     if (!library->looks_to_wait || !library->visited)
         return !library->visited || library->changed;
-    library->looks_to_wait = any_loaded ? 0 : library->looks_to_wait - look_at_slots;
+    library->looks_to_wait = open_is_over ? 0 : library->looks_to_wait - look_at_slots;
     return !library->looks_to_wait;
 }
 
@@ -230,11 +305,14 @@ static bool refresh(bool look_at_slots)
     uint32_t requests = loader_requests(), found = 0;
     uint64_t loads = libraries.loads;
     bool scope_will_grow = atomic_exchange(&loader_scope_will_grow, false);
+    bool open_is_over = atomic_exchange(&loader_scope_has_grown, false);
     bool listed = libraries_update(look_at_slots);
+    open_is_over |= loads != libraries.loads;
     for (size_t i = 0; i < libraries.count; i++) {
         struct library *library = &libraries.items[i];
-        if (is_hookable(library) && is_due(library, loads != libraries.loads, look_at_slots)) {
-            found += !library->visited;
+        bool lacks_hooks = !library->visited || library->looks_to_wait;
+        if (is_hookable(library) && is_due(library, open_is_over, look_at_slots)) {
+            found += lacks_hooks;
             libraries_hold(visit_library, library);
         }
         if (scope_will_grow && library->has_guesses)
@@ -253,10 +331,41 @@ static void tick(void)
     refresh(!loader_is_awaited() && ++ticks % TICKS_PER_LOOK_AT_SLOTS == 0);
 }
 
+/* The nursery's addresses would count against a new limit, and locking would fill them. */
+static void before_memory_call(const struct loader_call *call)
+{
+    bool has_pid = call->kind == CALL_SET_PROCESS_LIMIT;
+    const uintptr_t *arguments = call->arguments + has_pid;
+    const struct rlimit *limit = (const struct rlimit *)arguments[1];
+    if (call->kind == CALL_LOCK_MEMORY && arguments[0] & MCL_CURRENT)
+        nursery_fit_into(0, 0);
+    else if (call->kind != CALL_LOCK_MEMORY && (int)arguments[0] == RLIMIT_AS && limit)
+        nursery_fit_into(has_pid ? (uint32_t)call->arguments[0] : 0, limit->rlim_cur);
+}
+
+static void before_open_without_agent(const struct loader_call *call)
+{
+    struct stream_use use = stream_begin_use();
+    if (use.stream) {
+        ((struct stream_head *)use.stream)->hooked_late = 1;
+        stream_end_use(use);
+    }
+    if (has_inherited_guesses && loader_call_widens_scope(call)) {
+        libraries_walk(take_back_inherited_guesses);
+        has_inherited_guesses = false;
+    }
+}
+
 static void before_loader_call(const struct loader_call *call)
 {
+    if (!call_is_to_loader(call->kind)) {
+        before_memory_call(call);
+        return;
+    }
     if (client->before_loader_call)
         client->before_loader_call(call);
+    if (call->kind != CALL_LOOKUP && !stream_has_agent())
+        before_open_without_agent(call);
     loader_await_hooks(call);
 }
 
@@ -269,8 +378,8 @@ static void prepare_client(void *problem)
 const char *imports_hook(const struct import_client *new_client)
 {
     static const char no_memory[] = "the target is out of memory";
-    /* A forked child still has its parent's hooks, and a copy of its tables that may be torn. */
-    lazy_values = (struct word_map){0};
+    /* A forked child still has its parent's hooks, and a copy of its list that may be torn. */
+    has_inherited_guesses = false;
     libraries_open();
     if (has_hooks)
         imports_unhook();
@@ -279,6 +388,7 @@ const char *imports_hook(const struct import_client *new_client)
     client = new_client;
     self.layout = HOOKING_TOOL_LAYOUT;
     self.behind_loader_stub = loader_behind_stub;
+    self.behind_idle_hook = behind_idle_hook;
     self.claims = client->needs_every_call ? client->wants_name : NULL;
     self.needs_loader_stubs = client->needs_loader_stubs;
     self.before_loader_call = before_loader_call;
@@ -313,17 +423,18 @@ static void restore_library(void *argument)
     const struct library *library = argument;
     if (!library->present)
         return;
-    struct slot_writer writer = {.library = library};
     struct slot slot;
     bool keeps_stubs = keeps_loader_stubs(library);
     for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);) {
         void *hook = *slot.address, *value = unhooked_value(&slot, hook);
-        if (!value && !keeps_stubs && !slot.is_data && (value = behind_any_loader_stub(hook)))
-            value = (void *)word_map_get(&lazy_values, (uintptr_t)slot.address) ?: value;
+        void *behind_stub =
+            keeps_stubs || slot.is_data ? NULL : behind_any_loader_stub(value ?: hook);
+        if (behind_stub)
+            value = lazy_value_of(&slot) ?: behind_stub;
         if (value)
-            slot_write(&writer, slot.address, hook, value);
+            slot_write(library, slot.address, hook, value);
     }
-    slot_writer_finish(&writer);
+    slot_writes_finish();
 }
 
 void imports_unhook(void)
@@ -342,5 +453,9 @@ void imports_unhook(void)
 
 void imports_forget_parent(void)
 {
+    if (has_hooks && atomic_exchange(&loader_has_guesses, false))
+        has_inherited_guesses = true;
     self.active = false;
+    address_loads_close_file();
+    slot_writes_finish();
 }

@@ -17,7 +17,8 @@ struct import {
     const struct library *importer;
     const struct library *definer; /* NULL if unknown */
     const struct slot *slot;
-    bool is_guess; /* the slot is lazy, and its binding could still change before the first call */
+    bool is_predicted; /* the slot is lazy */
+    bool is_guess;     /* and its binding could still change before the first call */
 };
 
 /* Unless it says otherwise, a function here runs on the agent's thread, inside libraries_hold. */

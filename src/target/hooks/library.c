@@ -35,6 +35,7 @@ static void take_segment(struct library *library, const ElfW(Phdr) * segment)
     if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
         library->code_start = library->code_end ? library->code_start : start;
         library->code_end = end;
+        library->has_hidden_code |= !(segment->p_flags & PF_R);
     }
     if (segment->p_type == PT_DYNAMIC)
         library->dynamic = (const ElfW(Dyn) *)start;
@@ -178,8 +179,10 @@ void libraries_close(void)
  */
 static void find_present(const struct link_map *map)
 {
-    for (size_t i = 0; i < libraries.count; i++)
+    for (size_t i = 0; i < libraries.count; i++) {
         libraries.items[i].present = !map;
+        libraries.items[i].name = NULL;
+    }
     for (size_t next = 0; map; map = map->l_next) {
         for (size_t i = next; i < libraries.count; i++) {
             struct library *library = &libraries.items[i];
@@ -215,6 +218,19 @@ void libraries_hold(void (*work)(void *argument), void *argument)
     loader_lock_run(run_held, &(struct held_work){work, argument});
 }
 
+static int walk_to(struct dl_phdr_info *info, size_t size, void *work)
+{
+    (void)size;
+    struct library library = describe(info);
+    (*(void (**)(const struct library *))work)(&library);
+    return 0;
+}
+
+void libraries_walk(void (*work)(const struct library *library))
+{
+    libc_iterate(walk_to, (void *)&work);
+}
+
 static bool holds(const struct library *library, const void *address)
 {
     return (uintptr_t)address >= library->start && (uintptr_t)address < library->end &&
@@ -234,10 +250,13 @@ struct library *libraries_at(const void *address)
 
 const char *library_name(const struct library *library)
 {
+    if (library->name)
+        return library->name;
     const char *path = library->is_program ? program_path : library->path;
     const char *name = path ? path : "";
     for (const char *next = name; *next; next++)
         if (*next == '/')
             name = next + 1;
-    return starts_with(name, "ld-musl-") ? "libc.so" : name;
+    return libraries.items[library - libraries.items].name =
+               starts_with(name, "ld-musl-") ? "libc.so" : name;
 }

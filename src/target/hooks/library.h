@@ -28,8 +28,10 @@ struct library {
     size_t segment_count;
     const ElfW(Dyn) * dynamic;
     const char *path;
+    const char *name;           /* library_name's answer, for one hold */
     const struct link_map *map; /* glibc's */
     bool is_program, is_perch_tool, present;
+    bool has_hidden_code; /* which can be run, but not read */
 
     /* These outlast an update of the list. */
     bool visited;          /* cleared if it may have been loaded anew */
@@ -64,6 +66,12 @@ bool libraries_update(bool look_at_slots);
 
 /* Runs `work` while no module is being loaded or unloaded, and no other tool changes any. */
 void libraries_hold(void (*work)(void *argument), void *argument);
+
+/*
+ * Needs no list, and works on any thread: runs `work` on each module that the loader has now, which
+ * cannot be unloaded meanwhile, but may not be relocated yet.
+ */
+void libraries_walk(void (*work)(const struct library *library));
 
 struct library *libraries_at(const void *address);
 const char *library_name(const struct library *library);

@@ -13,12 +13,13 @@ enum { LONGEST_BLOCKED_MS = 50, LONGEST_WAIT_MS = 2000, LOOKUP_BITS = 10 };
 extern __attribute__((visibility("hidden"))) char loader_stubs[];
 
 _Atomic uint32_t loader_opens;
-_Atomic bool loader_has_guesses, loader_scope_will_grow;
+_Atomic bool loader_has_guesses, loader_scope_will_grow, loader_scope_has_grown;
+static _Atomic uintptr_t widening_thread;
 
 /* A stub belongs for good to one function. There are several where the program wraps the loader. */
 static struct {
     void *target;
-    bool is_lookup;
+    enum call_kind kind;
 } stubs[LOADER_STUBS];
 
 static _Atomic uint32_t requests, answered;
@@ -27,22 +28,38 @@ static _Atomic uint32_t requests, answered;
  */
 static _Atomic uint64_t served[1 << LOOKUP_BITS];
 
-static bool is_lookup(const char *name)
+enum call_kind loader_call_kind(const char *name)
 {
-    return strcmp(name, "dlsym") == 0 || strcmp(name, "dlvsym") == 0;
+    static const struct {
+        char name[12];
+        enum call_kind kind;
+    } calls[] = {{"dlopen", CALL_OPEN},
+                 {"dlmopen", CALL_OPEN_IN_NAMESPACE},
+                 {"dlsym", CALL_LOOKUP},
+                 {"dlvsym", CALL_LOOKUP},
+                 {"setrlimit", CALL_SET_LIMIT},
+                 {"setrlimit64", CALL_SET_LIMIT},
+                 {"prlimit", CALL_SET_PROCESS_LIMIT},
+                 {"prlimit64", CALL_SET_PROCESS_LIMIT},
+                 {"mlockall", CALL_LOCK_MEMORY}};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (*name == *calls[i].name && strcmp(name, calls[i].name) == 0)
+            return calls[i].kind;
+    return CALL_UNWATCHED;
 }
 
-bool loader_is_call(const char *name)
+bool loader_call_widens_scope(const struct loader_call *call)
 {
-    return name[0] == 'd' &&
-           (is_lookup(name) || strcmp(name, "dlopen") == 0 || strcmp(name, "dlmopen") == 0);
+    size_t flags = call->kind == CALL_OPEN_IN_NAMESPACE ? 2 : 1;
+    return call->kind != CALL_LOOKUP && call->arguments[flags - 1] &&
+           call->arguments[flags] & RTLD_GLOBAL;
 }
 
-void *loader_stub_for(const char *name, void *target)
+void *loader_stub_for(enum call_kind kind, void *target)
 {
     for (size_t i = 0; i < LOADER_STUBS; i++) {
         if (!stubs[i].target) {
-            stubs[i].is_lookup = is_lookup(name);
+            stubs[i].kind = kind;
             stubs[i].target = target;
         }
         if (stubs[i].target == target)
@@ -78,15 +95,21 @@ void loader_await_hooks(const struct loader_call *call)
 {
     if (!stream_has_agent())
         return;
-    loader_opens += !call->is_lookup;
+    loader_opens += call->kind != CALL_LOOKUP;
     if (loader_lock_holder() == HELD_BY_CALLER)
         return;
-    if (!call->is_lookup) {
-        if (call->arguments[1] & RTLD_GLOBAL && loader_has_guesses) {
-            loader_scope_will_grow = true;
-            await_answer();
-        }
+    if (loader_call_widens_scope(call) && loader_has_guesses) {
+        loader_scope_has_grown = false;
+        loader_scope_will_grow = true;
+        await_answer();
+        widening_thread = machine_thread_pointer();
+    }
+    if (call->kind != CALL_LOOKUP)
         return;
+    /* A wrapper of dlopen looks the real one up before it has loaded anything. */
+    if (widening_thread == machine_thread_pointer() && (void *)call->arguments[0] != RTLD_NEXT) {
+        widening_thread = 0;
+        loader_scope_has_grown = true;
     }
     uint64_t caller = spread_bits(machine_thread_pointer(), 64) ^ call->arguments[0];
     uint64_t fingerprint = caller + loader_opens;
@@ -115,10 +138,10 @@ bool loader_answer(uint32_t latest)
     return any;
 }
 
-void *loader_call_enter(uint32_t stub, const uintptr_t arguments[2], uintptr_t *return_address,
+void *loader_call_enter(uint32_t stub, const uintptr_t arguments[4], uintptr_t *return_address,
                         uint64_t place)
 {
-    struct loader_call call = {stubs[stub].is_lookup, arguments, return_address, place};
+    struct loader_call call = {stubs[stub].kind, arguments, return_address, place};
     const struct hooking_tool *tool;
     for (size_t cursor = 0; (tool = registry_next(&cursor));)
         tool->before_loader_call(&call);

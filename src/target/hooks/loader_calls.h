@@ -15,14 +15,20 @@
 /* How many calls of dlopen have begun, in the modules that are hooked. */
 extern _Atomic uint32_t loader_opens;
 
-/* With the first set, a dlopen with RTLD_GLOBAL sets the second, and waits for an answer too. */
-extern _Atomic bool loader_has_guesses, loader_scope_will_grow;
+/*
+ * With the first set, a dlopen with RTLD_GLOBAL sets the second, and waits for an answer too. That
+ * thread's next dlsym sets the third.
+ */
+extern _Atomic bool loader_has_guesses, loader_scope_will_grow, loader_scope_has_grown;
 
-/* Whether the function goes by its caller's address, and so gets a stub that only jumps to it. */
-bool loader_is_call(const char *name);
+/* A watched function gets a stub that only jumps to it, as the loader's go by their caller. */
+enum call_kind loader_call_kind(const char *name);
+
+/* Whether a call to the loader may add modules to the search order of all. */
+bool loader_call_widens_scope(const struct loader_call *call);
 
 /* NULL if all are taken. */
-void *loader_stub_for(const char *name, void *target);
+void *loader_stub_for(enum call_kind kind, void *target);
 void *loader_behind_stub(const void *value);
 
 /* On the program's thread. */
@@ -34,7 +40,7 @@ bool loader_answer(uint32_t requests); /* false if none had */
 bool loader_is_awaited(void);
 
 /* Called by the stubs. Returns the function to jump to. */
-void *loader_call_enter(uint32_t stub, const uintptr_t arguments[2], uintptr_t *return_address,
+void *loader_call_enter(uint32_t stub, const uintptr_t arguments[4], uintptr_t *return_address,
                         uint64_t place);
 
 #pragma GCC visibility pop

@@ -6,16 +6,14 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Starts zeroed but for the module. */
-struct slot_writer {
-    const struct library *library;
-    uintptr_t page;
-    bool writable, unprotected;
-};
-
 /* False if the page cannot be written. A slot that no longer holds `expected` is left alone. */
-bool slot_write(struct slot_writer *writer, void **slot, void *expected, void *value);
-void slot_writer_finish(struct slot_writer *writer);
+bool slot_write(const struct library *library, void **slot, void *expected, void *value);
+
+/* The same on any thread, for a slot that the loader may bind later, and so keeps writable. */
+void slot_write_lazy(void **slot, void *expected, void *value);
+
+/* Before libraries_hold ends, and in a child that may have been forked before that. */
+void slot_writes_finish(void);
 
 #pragma GCC visibility pop
 

@@ -15,6 +15,7 @@ static struct word_pair *place_for(const struct word_map *map, uint64_t key)
     return &map->pairs[at];
 }
 
+/* A child that is forked at any point of this or of word_map_free can still search its copy. */
 static bool grow(struct word_map *map)
 {
     struct word_map grown = {NULL, map->count, map->pairs ? map->bits + 1 : FIRST_BITS};
@@ -24,8 +25,11 @@ static bool grow(struct word_map *map)
     for (size_t i = 0; map->pairs && i < capacity_of(map); i++)
         if (map->pairs[i].key)
             *place_for(&grown, map->pairs[i].key) = map->pairs[i];
-    word_map_free(map);
-    *map = grown;
+    struct word_map old = *map;
+    map->pairs = grown.pairs;
+    atomic_thread_fence(memory_order_release);
+    map->bits = grown.bits;
+    word_map_free(&old);
     return true;
 }
 
@@ -41,11 +45,14 @@ uint64_t *word_map_at(struct word_map *map, uint64_t key)
 
 uint64_t word_map_get(const struct word_map *map, uint64_t key)
 {
-    return map->pairs ? place_for(map, key)->value : 0;
+    return map->pairs && map->bits ? place_for(map, key)->value : 0;
 }
 
 void word_map_free(struct word_map *map)
 {
-    system_unmap(map->pairs, capacity_of(map) * sizeof *map->pairs);
+    struct word_map old = *map;
+    map->pairs = NULL;
+    atomic_thread_fence(memory_order_release);
     *map = (struct word_map){0};
+    system_unmap(old.pairs, capacity_of(&old) * sizeof *old.pairs);
 }

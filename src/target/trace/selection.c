@@ -20,10 +20,10 @@ static bool has_demangled_matches;
 static __typeof__(&fnmatch) libc_fnmatch;
 
 /* The lists here are tried on every import, and need only a star at either end. */
-static bool matches_simple(const char *glob, const char *text)
+static bool matches_simple(const char *glob, const char *text, size_t length)
 {
     if (*glob == '*') {
-        size_t length = strlen(text), tail = strlen(++glob);
+        size_t tail = strlen(++glob);
         return length >= tail && strcmp(text + length - tail, glob) == 0;
     }
     while (*glob && *glob == *text)
@@ -33,7 +33,8 @@ static bool matches_simple(const char *glob, const char *text)
 
 static bool matches_any(const char *const *globs, const char *text)
 {
-    while (*globs && !matches_simple(*globs, text))
+    size_t length = strlen(text);
+    while (*globs && !matches_simple(*globs, text, length))
         globs++;
     return *globs;
 }
@@ -61,7 +62,7 @@ static bool matches_fortran_binding(const char *glob, const char *name)
     const char *const *ending = endings;
     if (!starts_with(glob, "MPI") || !starts_with(name, "mpi") || strlen(name) >= sizeof plain)
         return false;
-    while (*ending && !matches_simple(*ending, name))
+    while (*ending && !matches_simple(*ending, name, strlen(name)))
         ending++;
     if (!*ending)
         return false;

@@ -31,6 +31,17 @@ void *helper_find_next(const char *name)
     return dlsym(RTLD_NEXT, name);
 }
 
+void *helper_address(void)
+{
+    return (void *)helper_step;
+}
+
+/* Named as OCaml names its functions. Its collector could not get past a thunk. */
+__attribute__((noinline)) void *camlHelper_caller(void)
+{
+    return __builtin_return_address(0);
+}
+
 int helper_has(const char *name)
 {
     return dlsym(RTLD_DEFAULT, name) != 0;

@@ -1,6 +1,7 @@
 /*
  * A program with plugins. It obeys one line at a time, prints what it saw, and answers "done":
- *   open PATH FLAGS, call PATH FUNCTION COUNT, or one of the actions below.
+ *   open PATH FLAGS, open-in-base PATH FLAGS, call PATH FUNCTION COUNT, or one of the actions
+ * below.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -198,6 +199,23 @@ static void read_filled(long unused)
         expect(*filled[i] == 0, "the child's memory");
 }
 
+/* The child takes over, and ends with the input. */
+static void become_child(long unused)
+{
+    (void)unused;
+    if (fork())
+        _exit(wait(NULL) < 0);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+}
+
+/* To another thread's getenv, this is how the environment can look during a setenv. */
+static void spoil_environment(long unused)
+{
+    static char *freed[] = {(char *)1, NULL};
+    (void)unused;
+    environ = freed;
+}
+
 static int unprotect(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
@@ -247,6 +265,8 @@ static void obey(char *line)
                    {"jump-from-handler", jump_from_handler},
                    {"jump-and-spin", jump_and_spin},
                    {"become-raw-child", become_raw_child},
+                   {"become-child", become_child},
+                   {"spoil-environment", spoil_environment},
                    {"read-filled", read_filled},
                    {"unprotect", make_imports_writable},
                    {"allocate", allocate},
@@ -255,6 +275,10 @@ static void obey(char *line)
     const char *verb = strsep(&line, " "), *path = strsep(&line, " ");
     if (strcmp(verb, "open") == 0)
         open_plugin(path, (int)number);
+    /* No flag is to be read from the address of the name. */
+    static _Alignas(512) char name[256];
+    if (strcmp(verb, "open-in-base") == 0)
+        expect(dlmopen(LM_ID_BASE, strcpy(name, path), (int)number) != NULL, "dlmopen");
     if (strcmp(verb, "call") == 0)
         call(path, strsep(&line, " "), number);
     for (size_t i = 0; i < sizeof actions / sizeof *actions; i++)

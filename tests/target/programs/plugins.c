@@ -1,6 +1,8 @@
 /* The plugins of host.c. The build picks one by its macro. */
 #include <dlfcn.h>
+#include <link.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 int helper_step(int value);
@@ -88,6 +90,91 @@ int use_pool(void)
     free(early);
     early = malloc(32);
     return pool_calls;
+}
+#endif
+
+/* Each also calls the function, so the linker gives both uses one slot. */
+#ifdef ADDRESS_TAKER
+void *helper_address(void);
+
+int compare(void)
+{
+    void *volatile address = (void *)helper_step;
+    return helper_step(address == helper_address());
+}
+#endif
+
+/* So much code that perch reads it from the file. */
+#ifdef LARGE
+__asm__(".pushsection .text; .skip 3 << 20; .popsection");
+#endif
+
+#ifdef VECTOR_TAKER
+void *helper_address(void);
+
+int compare(void)
+{
+    void *address;
+    __asm__("pinsrq $0, helper_step@GOTPCREL(%%rip), %%xmm0; movq %%xmm0, %0"
+            : "=r"(address)
+            :
+            : "xmm0");
+    return helper_step(address == helper_address());
+}
+#endif
+
+#ifdef CALLER_OF_OCAML
+void *camlHelper_caller(void);
+
+int is_own_caller(void)
+{
+    Dl_info caller, self;
+    return dladdr(camlHelper_caller(), &caller) && dladdr((void *)is_own_caller, &self) &&
+           caller.dli_fbase == self.dli_fbase;
+}
+#endif
+
+/* Points its own import at a mock, as some test frameworks do. */
+#ifdef MOCKER
+static int mock(int value)
+{
+    return value + 41;
+}
+
+int call_mock(void)
+{
+    return helper_step(1);
+}
+
+int install_mock(void)
+{
+    struct link_map *self = NULL;
+    Dl_info info;
+    helper_step(1);
+    dladdr1((void *)mock, &info, (void **)&self, RTLD_DL_LINKMAP);
+    const ElfW(Dyn) *entry = self->l_ld;
+    while (entry->d_tag != DT_PLTGOT)
+        entry++;
+    void **slot = (void **)entry->d_un.d_ptr, *real = dlsym(RTLD_DEFAULT, "helper_step");
+    while (*slot != real)
+        slot++;
+    *slot = (void *)mock;
+    return call_mock();
+}
+#endif
+
+/* It has an allocator under another name, and frees a block of the program's allocator. */
+#ifdef PREFIXED_ALLOCATOR
+void *mi_malloc(size_t size)
+{
+    (void)size;
+    return NULL;
+}
+
+int free_a_copy(void)
+{
+    free(strdup("copied by libc"));
+    return 1;
 }
 #endif
 

@@ -15,18 +15,20 @@ loader_stubs:
     .set stub, stub + 1
     .endr
 .Lenter:
-    stp x30, x0, [sp, #-32]!
-    .cfi_def_cfa_offset 32
-    .cfi_offset x30, -32
+    stp x30, x0, [sp, #-48]!
+    .cfi_def_cfa_offset 48
+    .cfi_offset x30, -48
     stp x1, x2, [sp, #16]
+    str x3, [sp, #32]
     add x1, sp, #8
     mov w0, w16
     mov x2, sp
-    add x3, sp, #32
+    add x3, sp, #48
     bl loader_call_enter
     mov x16, x0
     ldp x1, x2, [sp, #16]
-    ldp x30, x0, [sp], #32
+    ldr x3, [sp, #32]
+    ldp x30, x0, [sp], #48
     .cfi_def_cfa_offset 0
     .cfi_restore x30
     br x16

@@ -36,13 +36,15 @@ static inline bool machine_only_calls(const uint32_t *code, uint32_t loaded)
 }
 
 struct machine_scanner {
+    uintptr_t table;     /* unused */
     uintptr_t pages[32]; /* from the latest adrp into each register */
 };
 
-/* The slot that the code at `at` may load for some purpose other than calling it, or 0. */
-static inline uintptr_t machine_address_load(struct machine_scanner *scanner,
-                                             const unsigned char *at)
+/* The slot that the code at `at` may use, or 0. `*calls` tells whether it only goes there. */
+static inline uintptr_t machine_slot_use(struct machine_scanner *scanner, const unsigned char *at,
+                                         size_t room, bool *calls)
 {
+    (void)room;
     const uint32_t *code = (const uint32_t *)(const void *)at;
     uint32_t written = *code & 31;
     uintptr_t page = scanner->pages[*code >> 5 & 31];
@@ -54,16 +56,24 @@ static inline uintptr_t machine_address_load(struct machine_scanner *scanner,
     if ((*code & 0xffc00000) != 0xf9400000)
         return 0;
     scanner->pages[written] = 0;
-    return page && !machine_only_calls(code, written) ? page + (uintptr_t)(*code >> 10 & 0xfff) * 8
-                                                      : 0;
+    *calls = page && machine_only_calls(code, written);
+    return page ? page + (uintptr_t)(*code >> 10 & 0xfff) * 8 : 0;
 }
 
 /* The scanner must see every instruction, so none is passed over. */
 enum { MACHINE_CODE_STRIDE = 1 };
-static inline bool machine_may_load_address(const unsigned char *at, uintptr_t low, uintptr_t high)
+static inline uint64_t machine_possible_uses(const unsigned char *at, uintptr_t low, uintptr_t high)
 {
     (void)at, (void)low, (void)high;
-    return true;
+    return 1;
+}
+
+/* Whether the code is a PLT's way into the loader: `stp x16, x30`, perhaps after a `bti c`. */
+enum { MACHINE_LAZY_ENTRY_BYTES = 8 };
+static inline bool machine_is_lazy_entry(const unsigned char *at)
+{
+    const uint32_t *code = (const uint32_t *)(const void *)at;
+    return code[code[0] == 0xd503245f] == 0xa9bf7bf0;
 }
 
 #endif

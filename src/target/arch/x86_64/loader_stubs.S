@@ -15,21 +15,23 @@ loader_stubs:
     .set stub, stub + 1
     .endr
 .Lenter:
-    sub $24, %rsp
-    .cfi_adjust_cfa_offset 24
+    sub $40, %rsp
+    .cfi_adjust_cfa_offset 40
     mov %rdi, (%rsp)
     mov %rsi, 8(%rsp)
     mov %rdx, 16(%rsp)
+    mov %rcx, 24(%rsp)
     mov %rsp, %rsi
     mov %r11d, %edi
-    lea 24(%rsp), %rdx
-    lea 32(%rsp), %rcx
+    lea 40(%rsp), %rdx
+    lea 48(%rsp), %rcx
     call loader_call_enter
     mov (%rsp), %rdi
     mov 8(%rsp), %rsi
     mov 16(%rsp), %rdx
-    add $24, %rsp
-    .cfi_adjust_cfa_offset -24
+    mov 24(%rsp), %rcx
+    add $40, %rsp
+    .cfi_adjust_cfa_offset -40
     jmp *%rax
     .cfi_endproc
 
