@@ -266,7 +266,7 @@ def test_each_yama_scope(lab):
     perch("trace", "-p", allowed.pid, "-e", "nanosleep", "-d", "500ms", under=as_nobody)
     perch("attach", "--tool", PROBE, "--", "true", under=as_nobody)
     demo = run(*as_nobody, SOURCE / "scripts/demo", shutil.copy(PERCH, "."))
-    assert "sqlite3_step" in demo.stdout
+    assert "orders_of (slow_job.py:" in demo.stdout, demo.stdout
     setting.write_text("2")
     verdict(allowed, "ptrace_scope is 2", under=as_nobody)
     attach(sibling)

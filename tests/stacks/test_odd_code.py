@@ -10,6 +10,8 @@ from harness import PERCH, PROGRAMS, as_nobody, folded, needs_root, perch, query
 from profiling import profile
 
 HOT = ["main", "work", "grind", "folded_in"]
+# Under emulation, taking an order costs as much as a short stretch of work.
+WORK_MS = 2000 if "PERCH_GUEST" in os.environ else 200
 
 
 def is_whole(stack):
@@ -25,7 +27,7 @@ def start(lab, *orders, program="odd-code", under=()):
 
 
 def sample(lab, target, engine, *orders, **options):
-    orders = [*[(order, 0) for order in orders], ("work", 200)]
+    orders = [*[(order, 0) for order in orders], ("work", WORK_MS)]
     return profile(lab, "cpu", target, orders, "--engine", engine, "-F", 500, **options)[0]
 
 
@@ -119,7 +121,8 @@ def test_nameless_code_gets_advice(lab, generated):
 def test_a_stack_passes_through_a_traced_call(lab, engine):
     target = lab.obedient(PROGRAMS / "odd-code-linked")
     with lab.recording("trace", target, "-e", "grind", "-o", "t.db"):
-        with lab.recording("cpu", target, "--engine", engine, "-F", 500, "-o", "p.folded"):
-            target.do("work", 200)
+        with lab.recording("cpu", target, "--engine", engine, "-F", 500, "-o", "p.db"):
+            target.do("work", WORK_MS)
     assert query("t.db", "SELECT sum(calls) FROM calls")[0][0] > 0
+    perch("report", "p.db", "--thread", target.pid, "-o", "p.folded")
     assert share(folded("p.folded"), is_whole) > 0.9

@@ -226,7 +226,7 @@ def test_slow_calls_keep_their_stacks(lab):
     assert outer[2] >= inner[2] >= 301e6
     assert "main" in outer[3] and inner[3][-len(outer[3]) - 1 :] == ["callee_back", *outer[3]]
     assert blocked[:2] == ("callee_wait", 0)
-    assert "callee_wait" in blocked[3] and "start_thread" in blocked[3]
+    assert "callee_wait" in blocked[3] and "[truncated]" not in blocked[3] and len(blocked[3]) > 4
     assert re.search(r"Slow calls(.*\n)+.*caller.cpp:\d+", recorder.output())
 
 

@@ -32,8 +32,11 @@ static void keep(void *block, size_t size)
     kept += size;
 }
 
-/* Growing a block this much moves it, so its old address would look live. */
-static void use_standard(void)
+/*
+ * Growing a block this much moves it, so its old address would look live. Inlined, this could load
+ * the address of free before the attach.
+ */
+__attribute__((noinline)) static void use_standard(void)
 {
     free(reallocarray(malloc(SIZE), 100, SIZE));
     keep(reallocarray(malloc(SIZE), 200, SIZE), 200 * SIZE);
