@@ -148,6 +148,13 @@ def test_wall_has_frames_whether_a_thread_runs_or_waits(lab):
     assert "GIL" in output and "perch-agent" not in Path(f"/proc/{target.pid}/maps").read_text()
 
 
+def test_the_hog_of_the_gil_comes_before_its_victim(lab):
+    target = lab.obedient(PYTHON, JOB)
+    target.do("start_rivals")
+    output = perch("wall", "-p", target.pid, "-d", "500ms").stdout
+    assert output.index("(hog): running") < output.index("(victim)")
+
+
 def test_a_deadlock_of_the_gil_and_a_mutex(lab):
     target = lab.obedient(PYTHON, JOB)
     target.send("deadlock_with_the_gil 0")

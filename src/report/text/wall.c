@@ -118,8 +118,10 @@ static void add_thread(const struct thread_view *view, struct team *team,
         add_row(view, &team->lines, row);
         team->time = add_or_saturate(team->time, time_of(row));
         team->by_state[row->state] = add_or_saturate(team->by_state[row->state], time_of(row));
+        /* A wait for the GIL counts half, so that the thread which hogs it comes first. */
         if (!wait_is_idle(row, &view->profile.waits[row->wait]))
-            team->busy = add_or_saturate(team->busy, time_of(row));
+            team->busy =
+                add_or_saturate(team->busy, time_of(row) / (1 + (row->state == STATE_GIL)));
     }
 }
 

@@ -146,8 +146,7 @@ static void hook_tables(void)
     bool is_pymalloc = python_originals[PYTHON_MEMORY][PYTHON_MALLOC] ==
                        python_originals[PYTHON_OBJECTS][PYTHON_MALLOC];
     python_hooks_prepare(is_pymalloc);
-    /* The debug hooks put a header before a block from malloc, so free would see another address.
-     */
+    /* The debug hooks put a header before malloc's block, so free would see another address. */
     chosen = is_pymalloc && has_one_gil() && !has_debug_hooks && allows_light_hooks ? LIGHT_HOOKS
                                                                                     : FULL_HOOKS;
     search_data(sizeof(struct allocator), set_functions);

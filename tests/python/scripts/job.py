@@ -150,6 +150,17 @@ def hog_the_gil(count):
     burn(count)
 
 
+def start_rivals(_):
+    """Neither ever rests. One gives the GIL up at once, and the other hardly ever."""
+
+    def repeat(function, argument):
+        while True:
+            function(argument)
+
+    for name, work in ("victim", [libc.abs, 0]), ("hog", [sum, range(1000000)]):
+        threading.Thread(target=repeat, args=work, name=name, daemon=True).start()
+
+
 def deadlock_with_the_gil(_):
     """One thread has a mutex and wants the GIL, and the other the reverse."""
     mutex = ctypes.create_string_buffer(64)
