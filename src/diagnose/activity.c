@@ -15,11 +15,13 @@ static const char *find_in_name(const char *name, const char *word)
     return found && found < name + strcspn(name + 1, "(<") + 1 ? found : NULL;
 }
 
+/* Neither "block", "clock" and "unlock" take one, nor does what is "locked" already. */
 static bool names_a_lock(const char *name)
 {
     const char *lock = find_in_name(name, "lock");
     bool inside_a_word = lock && lock > name && *lock == 'l' && strchr("bBcCn", lock[-1]);
-    return (lock && !inside_a_word) || find_in_name(name, "mutex");
+    return (lock && !inside_a_word && strncasecmp(lock, "locked", 6) != 0) ||
+           find_in_name(name, "mutex");
 }
 
 /* Rust, Python and databases build their own locks, which the kernel sees as any other wait. */

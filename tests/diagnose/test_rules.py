@@ -141,6 +141,13 @@ def test_stuck_only_if_nobody_could_wake_it(job, sleeper, found):
     assert job.findings() == found
 
 
+@pytest.mark.parametrize("name, found", [("lib.lock", ["stuck"]), ("lib.startlockedm", [])])
+def test_a_lock_is_known_by_its_name(job, name, found):
+    job.thread(1, (1, "main wait", SLEEP))
+    job.thread(2, (1, f"work {name} wait", {"call": "futex", "kind": "futex", "address": 8}))
+    assert [kind for kind, _ in job.findings()] == found
+
+
 def test_the_odd_rank(job):
     for rank in range(4):
         part = (1, "main retry", "running") if rank == 2 else (1, "main MPI_Allreduce", "running")
