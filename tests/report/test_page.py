@@ -259,3 +259,13 @@ def test_names_and_urls_stay_text(page):
         for values in [f"{key}={HOSTILE}" for key in keys[1:8]], [f"{key}=-1" for key in keys[1:]]:
             page.open("a.html", "&".join([f"tab={tab}", *values]))
             assert page.all("nav") and not page.all("img")
+
+
+def test_a_large_page_opens_with_the_view_of_its_url_and_keeps_its_lists(page):
+    job = Composer().process("cpu").add("random", 12000, 16).process("cpu", 11).sample(0, SOLVE)
+    show(page, job, "tab=functions")
+    assert page.text("#summary b").endswith("12,001 samples") and not page.all("#function")
+    processes = page.find("#process")
+    page.click(".names a", "pid 11")
+    assert processes.get_property("value") == "pid 11"
+    assert samples_by_function(page) == dict.fromkeys(SOLVE, 1)

@@ -57,16 +57,19 @@ class Boxes {
   // Boxes by label, in the order of their names. A box's amount is that of its sources: for
   // callers, the nodes whose callers they are.
   group(nodes, sources) {
-    const sortedNodes = new Int32Array(nodes.length), sortedSources = new Int32Array(nodes.length);
+    const met = countByLabel(nodes, sources, this.tree.label, this.widths);
+    const isSorted = labelCounts[met[0]] === nodes.length;
+    const sortedNodes = isSorted ? nodes : new Int32Array(nodes.length);
+    const sortedSources = isSorted ? sources : new Int32Array(nodes.length);
     let end = 0;
-    const boxes = countByLabel(nodes, sources, this.tree.label, this.widths).map(label => {
+    const boxes = met.map(label => {
       const start = end;
       end += labelCounts[label];
       labelCounts[label] = start;
       return {label, width: labelWidths[label], nodes: sortedNodes.subarray(start, end),
         sources: sortedSources.subarray(start, end)};
     });
-    sortByLabel(nodes, sources, this.tree.label, sortedNodes, sortedSources);
+    if (!isSorted) sortByLabel(nodes, sources, this.tree.label, sortedNodes, sortedSources);
     for (const {label} of boxes) labelCounts[label] = labelWidths[label] = 0;
     return boxes.sort((a, b) => labels[a.label].text < labels[b.label].text ? -1 : 1);
   }

@@ -41,10 +41,11 @@ function neighbour(placed, from, key) {
 // Of the callers of a zoomed box, only the root and the nearest few take up room.
 function placeAll(boxes, chain) {
   const top = chain[chain.length - 1], callers = chain.slice(0, -1);
+  const most = state.graph === 'around' ? MOST_BOXES / 2 : MOST_BOXES; // that view has two graphs
   const above = callers.length > 6 ? [callers[0], ...callers.slice(-5)] : callers;
   return [
     ...above.map((box, depth) => ({box, depth, left: 0, width: 1, isAbove: true})),
-    ...layOut(boxes, top, MOST_BOXES).map(({box, depth, left}) => ({
+    ...layOut(boxes, top, most).map(({box, depth, left}) => ({
       box, depth: depth + above.length, left: left / top.width, width: box.width / top.width})),
   ];
 }

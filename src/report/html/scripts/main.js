@@ -24,6 +24,10 @@ const TABS = [
   {id: 'threads', title: 'Threads', suits: () => !earlier, view: threadsView},
 ];
 
+const MANY_ROWS = 10000;
+const REHEARSALS = [{tab: 'flame', graph: 'inverted'}, {tab: 'flame', graph: 'around'}, {tab: 'own'},
+  {tab: 'processes'}, {tab: 'calls', by: 'process'}, {tab: 'spread'}];
+
 const KEYS = '1 to 9 choose a tab, / searches, n and N jump to matches, i inverts, c shows callers ' +
   'and callees, Escape zooms out. Arrows move in the graph and in the strip, and Enter zooms in.';
 
@@ -63,6 +67,17 @@ function draw() {
       .focus({preventScroll: true});
 }
 
+// Draws a large recording's views once, unseen. The first click on each then finds its sums made and
+// its loops compiled, for a little more time to open.
+function rehearse(kind) {
+  if (!kind || earlier || (kind.rows || (kind.trace ? kind.trace.calls : [])).length < MANY_ROWS) return;
+  for (const values of REHEARSALS) {
+    const tab = TABS.find(({id}) => id === values.tab);
+    readState({...values, function: kind.nodes.function[1] || 1});
+    if (tab.suits(kind)) tab.view(kind);
+  }
+}
+
 function takeShortcut(event) {
   const isTyping = event.target.matches('input, select');
   if (event.ctrlKey || event.metaKey || event.altKey || (isTyping && event.key !== 'Escape')) return;
@@ -82,4 +97,5 @@ document.body.append(heading(), places.findings, notes(), places.selection, plac
   make('main', {}, places.view), make('footer', {class: 'faint'}, `Keys: ${KEYS}`));
 addEventListener('popstate', draw);
 addEventListener('keydown', takeShortcut);
+rehearse(firstKind(recording.kinds));
 draw();

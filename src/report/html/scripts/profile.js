@@ -40,7 +40,9 @@ class Profile {
     this.tree = treeOf([...new Set(this.sides.map(side => side.kind))], this.frames);
     for (const side of this.sides) {
       side.weights = this.tree.weigh(side.kind, side.selection, this.metric);
-      side.counts = this.tree.weigh(side.kind, side.selection, this.countMetric);
+      // Most drawings show no count but the total, so the others wait until they are asked for.
+      Object.defineProperty(side, 'counts',
+        {get: () => this.tree.weigh(side.kind, side.selection, this.countMetric)});
       side.scale = this.isComparison && !kind.groups && side.seconds ? 1 / side.seconds : 1;
       side.grain = side.scale * (this.metric.unit === 'count'
         ? Number(!kind.groups) : largest(side.kind.processes, process => process.interval));
@@ -71,7 +73,8 @@ class Profile {
 
   summary() {
     const describe = side => {
-      const samples = showSamples(side.counts.total[0], this.countMetric);
+      const samples = showSamples(
+        totalOf(rowAmounts(side.kind, side.selection, this.countMetric)), this.countMetric);
       return this.metric.unit === 'count'
         ? samples : `${this.show(side.weights.total[0])}, ${samples}`;
     };

@@ -1,5 +1,5 @@
 // Sums of a kind's samples within a selection.
-/* exported currentMetric, countMetric, rowAmounts, sumsBy, showSamples */
+/* exported currentMetric, countMetric, rowAmounts, totalOf, sumsBy, showSamples */
 
 const currentMetric = kind =>
   kind.metrics.find(metric => metric.name === state.metric) || kind.metrics[kind.main];
@@ -23,16 +23,24 @@ function amountsInTime(kind, selection, field) {
 
 // What each row has of a metric.
 function rowAmounts(kind, selection, metric) {
-  return memo(kind.rows, `${selection.key} ${metric.field} ${metric.state}`, () => {
+  const key = selection.hasAllThreads && !selection.hasTimes ? '' : selection.key;
+  return memo(kind.rows, `${key} ${metric.field} ${metric.state}`, () => {
     const {thread, state: rowStates, length} = kind.rows, wanted = selection.threads;
     const amounts = selection.hasTimes
       ? amountsInTime(kind, selection, metric.field) : kind.rows[metric.field].slice();
-    for (let i = 0; i < length; i++) if (!wanted[thread[i]]) amounts[i] = 0;
+    for (let i = selection.hasAllThreads ? length : 0; i < length; i++)
+      if (!wanted[thread[i]]) amounts[i] = 0;
     for (let i = 0; metric.state && i < length; i++)
       if (!rowStates || rowStates[i] !== metric.state) amounts[i] = 0;
     return amounts;
   });
 }
+
+const totalOf = amounts => memo(amounts, 'total', () => {
+  let total = 0;
+  for (let i = 0; i < amounts.length; i++) total += amounts[i];
+  return total;
+});
 
 // Adds each amount to the sum at its key.
 function sumsBy(keys, amounts, count) {

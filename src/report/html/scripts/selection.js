@@ -31,6 +31,7 @@ class Part {
       inRanges(this.pid, process.pid) && (!this.host || this.host === process.host)));
     this.threads = Uint8Array.from(source.threads, thread => this.processes.has(thread.process) &&
       (!this.thread || this.thread === thread.name || this.thread === String(thread.tid)));
+    this.hasAllThreads = !this.threads.includes(0);
   }
 
   has(thread) {

@@ -3,8 +3,8 @@
 
 let state = {};
 
-function readState() {
-  state = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+function readState(values = location.hash.slice(1)) {
+  state = Object.fromEntries(new URLSearchParams(values));
 }
 
 function fragmentWith(changes) {
