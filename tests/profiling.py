@@ -11,6 +11,10 @@ def perf_is_allowed():
     return "forbidden" not in result.stderr
 
 
+def lesser_perf(kind):
+    return ["env", f"LESSER_PERF={kind}", f"LD_PRELOAD={PROGRAMS / 'liblesser-perf.so'}"]
+
+
 def workload(lab, preload="", program=PROGRAMS / "workload"):
     return lab.obedient(program, env={"LD_PRELOAD": preload and str(system_library(preload))})
 

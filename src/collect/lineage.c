@@ -19,8 +19,7 @@ struct descendant {
     uint64_t dead_since; /* as /proc has shown */
 
     /* For the whole process, if all its time has been under the events. */
-    bool is_whole;
-    uint64_t counted_ns, sampled_before_ns;
+    uint64_t born_at, counted_ns, sampled_before_ns;
 };
 
 static void release(struct collector *collector)
@@ -76,47 +75,20 @@ static void take_sample(void *context, struct raw_sample *sample)
     collector_take_sample(&((struct descendant *)context)->base, sample);
 }
 
-static void write_unsampled(struct collector *collector, const void *bytes, size_t size)
-{
-    (void)size;
-    int64_t weight = *(const int64_t *)bytes;
-    uint32_t place = recording_place(collector->recording,
-                                     &(struct code_place){.symbol = "[unsampled]", .library = ""});
-    recording_add_sample(
-        collector->recording,
-        &(struct new_sample){.process = collector->process,
-                             .tid = collector->pid,
-                             .frame = recording_stack(collector->recording, &place, 1, false),
-                             .time_ns = collector_unix_time(collector, collector->closed_at),
-                             .count = (double)weight / (double)collector->interval,
-                             .weight = (double)weight});
-}
-
 static uint64_t sampled_ns(const struct descendant *self)
 {
     return self->sampled_before_ns +
            (self->perf.received + perf_source_dropped(&self->perf)) * self->perf.period_ns;
 }
 
-/*
- * A new process starts a new period, so one that is briefer than that gets no sample. The kernel
- * gives its exact time as it exits. Relatives may swap their half-done periods, hence one balance.
- */
 static void book_unsampled(struct lineage *lineage, struct descendant *self)
 {
-    if (!self->is_whole || !self->counted_ns)
-        return;
-    int64_t weight = lineage->unsampled_ns += (int64_t)(self->counted_ns - sampled_ns(self));
-    if (weight <= 0)
-        return;
-    lineage->unsampled_ns = 0;
-    collector_post(&self->base, write_unsampled, &weight, sizeof weight);
-    if (!lineage->any_unsampled)
-        collector_note(&self->base,
-                       "[unsampled] is CPU time that new processes used after their last sample%s; "
-                       "a higher -F leaves less",
-                       lineage->rings->includes_kernel ? "" : ", or in the kernel");
-    lineage->any_unsampled = true;
+    if (self->born_at)
+        unsampled_book(&lineage->unsampled, lineage->rings, lineage->events, lineage->event_count,
+                       (struct ended_process){.collector = &self->base,
+                                              .lifetime_ns = self->base.closed_at - self->born_at,
+                                              .sampled_ns = sampled_ns(self),
+                                              .counted_ns = self->counted_ns});
 }
 
 static void remove_row(struct lineage *lineage, struct descendant *self)
@@ -184,7 +156,8 @@ static void see_birth(struct lineage *lineage, const struct perf_task_record *ta
     const struct descendant *parent = find(lineage, task->parent);
     if (parent)
         memcpy(self->name, parent->name, sizeof self->name);
-    self->is_forked = self->is_whole = true;
+    self->is_forked = true;
+    self->born_at = time;
     add_row(lineage, self);
 }
 
@@ -204,7 +177,7 @@ static void see_exec(struct lineage *lineage, const struct perf_record *record)
     address_space_forget(self->base.space, (struct range){0, UINT64_MAX});
     self->perf.maps_are_stale = false;
     if (earlier) {
-        self->is_whole = earlier->is_whole;
+        self->born_at = earlier->born_at;
         self->counted_ns = earlier->counted_ns;
         self->sampled_before_ns = sampled_ns(earlier);
         end_row(lineage, earlier, END_EXEC, record->origin.time);
@@ -257,6 +230,7 @@ bool lineage_see(struct lineage *lineage, const struct perf_record *record)
 {
     if (lineage->is_closed)
         return false;
+    unsampled_see(&lineage->unsampled, record);
     if (perf_record_is_exec(record)) {
         see_exec(lineage, record);
         return true;

@@ -6,7 +6,7 @@
 #ifndef PERCH_COLLECT_LINEAGE_H
 #define PERCH_COLLECT_LINEAGE_H
 
-#include "collect/perf_source.h"
+#include "collect/unsampled.h"
 
 /* All zeroes is a valid, empty one. */
 struct lineage {
@@ -18,8 +18,7 @@ struct lineage {
     size_t event_count;
     struct table rows; /* from a pid to its descendant */
     uint64_t swept_at;
-    int64_t unsampled_ns; /* not booked yet; below 0 where samples have paid for others' time */
-    bool any_unsampled;
+    struct unsampled unsampled;
 };
 
 /* As a source opens. Returns true if the events reach its process already. */

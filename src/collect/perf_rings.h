@@ -81,6 +81,11 @@ struct perf_mapping_record {
     char path[];
 };
 
+struct perf_lost_record {
+    struct perf_event_header header;
+    uint64_t id, count;
+};
+
 struct perf_name_record {
     struct perf_event_header header;
     uint32_t pid, tid;

@@ -87,19 +87,20 @@ void perf_source_release(struct perf_source *perf)
 
 /* ---- Counting what is missing ---- */
 
-struct event_totals {
-    uint64_t running_ns, lost;
-};
-
-static struct event_totals read_totals(const struct perf_source *perf)
+struct event_totals perf_events_total(const int *events, size_t count)
 {
     struct event_totals sum = {0};
-    for (size_t i = 0; i < perf->event_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct event_totals one = {0};
-        if (read(perf->events[i], &one, sizeof one) > 0)
+        if (read(events[i], &one, sizeof one) > 0)
             sum = (struct event_totals){sum.running_ns + one.running_ns, sum.lost + one.lost};
     }
     return sum;
+}
+
+static struct event_totals read_totals(const struct perf_source *perf)
+{
+    return perf_events_total(perf->events, perf->event_count);
 }
 
 uint64_t perf_source_dropped(const struct perf_source *perf)
@@ -107,13 +108,9 @@ uint64_t perf_source_dropped(const struct perf_source *perf)
     return perf->lost + perf->unplaced + perf->throttled_ns / perf->period_ns;
 }
 
-struct lost_record {
-    struct perf_event_header header;
-    uint64_t id, count;
-};
-
 /* A ring's count covers all its processes. A kernel since 6.0 also keeps one for each event. */
-static void take_loss(struct perf_source *perf, const struct lost_record *record, uint64_t time)
+static void take_loss(struct perf_source *perf, const struct perf_lost_record *record,
+                      uint64_t time)
 {
     if (!perf->rings->counts_losses || !perf->event_count) {
         perf->lost += record->count;

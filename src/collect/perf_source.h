@@ -37,6 +37,13 @@ uint64_t perf_source_dropped(const struct perf_source *perf);
 
 struct perf_source *perf_source_of(const struct perf_rings *rings, uint32_t pid);
 
+struct event_totals {
+    uint64_t running_ns, lost;
+};
+
+/* With all that have inherited them, living or dead. */
+struct event_totals perf_events_total(const int *events, size_t count);
+
 /* It gets no more records. */
 void perf_source_withdraw(struct perf_source *perf);
 

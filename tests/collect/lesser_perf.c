@@ -1,4 +1,5 @@
-/* Preloaded into perch, makes perf_event_open act as under gVisor, or as before Linux 6.0. */
+/* Preloaded into perch, makes perf_event_open act as under gVisor, as before Linux 6.0, or as where
+ * an exit gives no count. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -15,7 +16,9 @@ long syscall(long number, long a, long b, long c, long d, long e, long f)
         errno = ENODEV;
         return -1;
     }
-    if (kind && ((const struct perf_event_attr *)a)->read_format) {
+    if (kind && strcmp(kind, "silent") == 0) {
+        ((struct perf_event_attr *)a)->inherit_stat = 0;
+    } else if (kind && ((const struct perf_event_attr *)a)->read_format) {
         errno = EINVAL;
         return -1;
     }

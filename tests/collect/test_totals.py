@@ -8,18 +8,13 @@ from pathlib import Path
 import pytest
 
 from harness import PERCH, PROGRAMS, as_nobody, folded, perch, query, share, status_of, wait_for
-from profiling import perf_is_allowed, profile, workload
+from profiling import lesser_perf, perf_is_allowed, profile, workload
 
 
 @pytest.fixture
 def perf(lab):
     if not perf_is_allowed():
         pytest.skip("perf_event_open is forbidden here")
-
-
-def lesser_perf(kind):
-    library = PROGRAMS / "liblesser-perf.so"
-    return ["env", f"LESSER_PERF={kind}", f"LD_PRELOAD={library}"]
 
 
 @pytest.mark.parametrize("kernel", ["this", "old"])

@@ -26,7 +26,7 @@ from harness import (
     share,
     wait_for,
 )
-from profiling import perf_is_allowed
+from profiling import lesser_perf, perf_is_allowed
 
 FORKER = PROGRAMS / "forker"
 CALLS, BLOCKS, BLOCK_SIZE = 100, 10, 1000
@@ -41,11 +41,11 @@ def perf(lab):
         pytest.skip("perf_event_open is forbidden here")
 
 
-def follow(lab, source, *orders):
+def follow(lab, source, *orders, under=()):
     """Returns the target, and what perch has printed."""
     target = lab.obedient(FORKER)
     before = footprint(target.pid)
-    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db") as job:
+    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db", under=under) as job:
         for order in orders:
             target.do(*order)
             if order[0] == "orphan":
@@ -95,8 +95,10 @@ def test_a_child_in_a_new_pid_namespace_has_the_pid_that_we_see(lab):
 
 
 @pytest.mark.core
-def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf):
-    target, report = follow(lab, ("cpu", "-o", "r.folded"), ("spin", 30))
+@pytest.mark.parametrize("kernel", ["this", "silent"])
+def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
+    under = lesser_perf(kernel) if kernel == "silent" else ()
+    target, report = follow(lab, ("cpu", "-o", "r.folded"), ("spin", 30), under=under)
     used = float(re.findall(r"children used ([\d.]+)", target.output())[-1])
     ((recorded,),) = query(
         "r.db",
@@ -191,7 +193,7 @@ def test_a_child_can_limit_or_lock_its_memory(lab):
 def test_a_target_can_limit_its_memory_and_its_children_then_count_late(lab, source):
     target = lab.obedient(FORKER)
     before = footprint(target.pid)
-    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db") as job:
+    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db", under=under) as job:
         target.do("limit-self", 1)
         target.do("linger", 1)
         wait_for(lambda: query("r.db", "SELECT count(*) FROM processes") == [(2,)])

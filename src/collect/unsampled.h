@@ -1,0 +1,31 @@
+/*
+ * The CPU time that a process used after its last sample. Each new process starts a new period, so
+ * one that is briefer than that gets no sample at all.
+ */
+#ifndef PERCH_COLLECT_UNSAMPLED_H
+#define PERCH_COLLECT_UNSAMPLED_H
+
+#include "collect/perf_source.h"
+
+/* All zeroes is a valid, empty one. */
+struct unsampled {
+    int64_t balance_ns; /* not booked yet; below 0 where samples have paid for others' time */
+    uint64_t periods;   /* of all processes: sampled, or lost */
+    uint64_t booked_ns;
+    uint64_t total_ns, total_read_at; /* the events' own count */
+    bool is_noted;
+};
+
+struct ended_process {
+    struct collector *collector;
+    uint64_t lifetime_ns, sampled_ns;
+    uint64_t counted_ns; /* from the kernel, or 0 */
+};
+
+void unsampled_see(struct unsampled *unsampled, const struct perf_record *record);
+
+/* `events` are all those that the run's processes have, or have inherited. */
+void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings, const int *events,
+                    size_t event_count, struct ended_process process);
+
+#endif
