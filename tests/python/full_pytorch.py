@@ -1,5 +1,7 @@
 """On PyTorch, the first screen names the line of each planted fault."""
 
+import re
+
 import conda
 import pytest
 from harness import PERCH, perch, threads_of, wait_for
@@ -34,8 +36,15 @@ def test_the_guilty_line_comes_first(lab, fault, command, comment):
 
 def test_a_thread_that_hogs_the_gil(lab):
     target = start(lab, "hog").expect("training")
-    for words in (["wall", "-d", "2s"], ["stacks"]):
-        screen = first_screen(*words, "-p", target.pid)
+
+    def look_while_it_holds():
+        """A single look may come at a moment when the GIL changes hands."""
+        output = perch("stacks", "-p", target.pid).stdout
+        hog_holds = re.search(r"\(metrics\) in .*\n.*holds the GIL", output)
+        has_victim = re.search(r"the GIL, held by thread \d+ \(metrics\)", output)
+        return hog_holds and has_victim and "\n".join(output.splitlines()[:24])
+
+    for screen in first_screen("wall", "-d", "2s", "-p", target.pid), wait_for(look_while_it_holds):
         assert line("hogs") in screen and "metrics" in screen and "GIL" in screen
 
 
