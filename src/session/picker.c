@@ -157,6 +157,11 @@ static perch_error *look_at(struct search *search, struct candidate *candidate)
 {
     struct borrow *borrow = search->borrow;
     bool held = borrow_tracee(borrow)->state != TRACEE_FREE, try_later = false;
+    struct task_stat stat;
+    if (procfs_stat(candidate->tid, &stat) && stat.kernel_worker) {
+        candidate->rejected = true;
+        return NULL;
+    }
     perch_error *error = stop(search, candidate, &try_later);
     if (error) {
         borrow_abandon(borrow);

@@ -4,7 +4,11 @@
 #include "session/syscalls.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -81,6 +85,39 @@ static void undo_interruption(struct tracee *tracee)
         error_discard(tracee_set_registers(tracee, &registers));
 }
 
+/* /dev/zero, /dev/random and /dev/urandom. */
+static bool is_endless_device(pid_t tid, int fd)
+{
+    char path[64];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    /* A stat of the file itself could wait for a hung file system. */
+    char name[16] = "";
+    return readlink(path, name, sizeof name - 1) > 0 && starts_with(name, "/dev/") &&
+           stat(path, &file) == 0 && S_ISCHR(file.st_mode) &&
+           (file.st_rdev == makedev(1, 5) || file.st_rdev == makedev(1, 8) ||
+            file.st_rdev == makedev(1, 9));
+}
+
+/* A stop ends a large read of zeros or of random bytes early. Reading them again loses nothing. */
+static void undo_short_read(struct tracee *tracee)
+{
+    const struct space *space = &tracee->process->space;
+    struct user_regs_struct registers = tracee->registers;
+    long number = arch_traced_call(&registers);
+    if ((number != SYS_read && number != SYS_getrandom) || arch_result(&registers) <= 0)
+        return;
+    struct syscall_site site = arch_syscall_site(space, &registers);
+    if (site.phase != CALL_FINISHED ||
+        (uint64_t)site.result >= site.arguments[number == SYS_read ? 2 : 1] ||
+        !arch_repeat_call(tracee->tid, space, &registers))
+        return;
+    /* On aarch64 the first argument is known only now. */
+    int fd = (int)arch_syscall_site(space, &registers).arguments[0];
+    if (number == SYS_getrandom || is_endless_device(tracee->tid, fd))
+        tracee->repeats_read = error_discard(tracee_set_registers(tracee, &registers));
+}
+
 static void detach(struct tracee *tracee)
 {
     if (ptrace(PTRACE_DETACH, tracee->tid, 0, tracee->signal) != 0)
@@ -115,6 +152,8 @@ static bool enter_stop(struct tracee *tracee, int status)
     if (tracee->state == TRACEE_AT_EVENT || tracee->state == TRACEE_AT_GROUP_STOP ||
         tracee->state == TRACEE_AT_SIGNAL)
         undo_interruption(tracee);
+    if (tracee->state == TRACEE_AT_EVENT)
+        undo_short_read(tracee);
     watch_end(&tracee->watch);
     if (event == PTRACE_EVENT_EXEC)
         detach(tracee);

@@ -31,6 +31,7 @@ struct tracee {
     int signal;                        /* at a signal: the one that resuming will deliver */
     struct user_regs_struct registers; /* at any stop */
     struct watch watch;
+    bool repeats_read; /* a stop has cut a large read short, which therefore starts again */
 };
 
 /* PERCH_ERROR_BUSY if it has a tracer, which `*tracer` then names. */

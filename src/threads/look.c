@@ -223,6 +223,8 @@ static void read_paused(void *context, const struct tracee *tracee)
     capture->look->cut_transfer = site.phase == CALL_FINISHED && site.result > 0 &&
                                   (site.number == SYS_write || site.number == SYS_sendto) &&
                                   (uint64_t)site.result < site.arguments[2];
+    /* With a stop in each try, that read would never end. */
+    capture->look->cut_transfer |= tracee->repeats_read;
 }
 
 /* Ctrl-Z must not suspend us with the thread in our hold. */

@@ -47,7 +47,7 @@ struct look {
     struct wait_cause cause;
     const char *remark; /* why the answer is partial, or NULL */
     uint64_t pause_ns;
-    bool cut_transfer; /* the stop came in the middle of a large write */
+    bool cut_transfer; /* the stop came in the middle of a large read or write */
     struct native_stack stack;
 };
 

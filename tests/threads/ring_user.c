@@ -1,6 +1,7 @@
 /*
  * Keeps two of io_uring's workers occupied: one waits for a pipe, and one reads zeros. It aborts if
- * a request fails or comes back short. It prints "done" after each read.
+ * a request fails or comes back short. It prints "done" after each read. With an argument, it only
+ * has the first.
  */
 #include <fcntl.h>
 #include <linux/io_uring.h>
@@ -52,7 +53,7 @@ static void *rest(void *unused)
     return unused;
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     static char bytes[LONG_READ];
     int from[2], to[2], zeros = open("/dev/zero", O_RDONLY);
@@ -61,7 +62,9 @@ int main(void)
     ring = (int)syscall(SYS_io_uring_setup, ENTRIES, &layout);
     if (ring < 0 || pipe(from) || pipe(to))
         return puts("no io_uring\ndone") && pause();
-    pthread_create(&(pthread_t){0}, NULL, rest, NULL);
+    (void)arguments;
+    if (count == 1)
+        pthread_create(&(pthread_t){0}, NULL, rest, NULL);
     queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
     requests = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
     submit((struct io_uring_sqe){.opcode = IORING_OP_SPLICE,
@@ -70,6 +73,10 @@ int main(void)
                                  .fd = to[1],
                                  .off = -1ULL,
                                  .len = 1});
+    /* Then an attach likes the worker better than this thread, which is in a large write. */
+    if (count > 1 && pipe(to) == 0 && puts("done"))
+        while (*counter(layout.cq_off.tail) == 0 && write(to[1], bytes, sizeof bytes) > 0)
+            continue;
     for (;;) {
         submit((struct io_uring_sqe){
             .opcode = IORING_OP_READ, .fd = zeros, .addr = (size_t)bytes, .len = LONG_READ});

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from harness import (
     PERCH,
     PROGRAMS,
     X86,
+    attach,
     folded,
     footprint,
     perch,
@@ -16,8 +18,9 @@ from harness import (
     run_without,
     share,
     status_of,
+    threads_of,
 )
-from looking import announced, line_of, ptrace_requests, waiter
+from looking import announced, line_of, ptrace_requests, settle, waiter
 from profiling import perf_is_allowed
 
 
@@ -149,3 +152,31 @@ def test_the_workers_of_io_uring_are_never_stopped(lab):
     if X86:
         perch("trace", "-p", target.pid, "--patch", "-e", "await_whole_read", "-d", 0)
     target.expect("done", target.output().count("done") + 2)
+
+
+def test_an_attach_passes_over_the_workers_of_io_uring(lab):
+    target = lab.obedient(PROGRAMS / "ring-user", "writes")
+    if "no io_uring" in target.output():
+        pytest.skip("io_uring is forbidden here")
+
+    def waits_of_worker():
+        workers = [t for t in threads_of(settle(target).pid) if t["Name"].startswith("iou-")]
+        return [worker["voluntary_ctxt_switches"] for worker in workers]
+
+    before = target.while_alive(waits_of_worker, "the worker")
+    attach(target)
+    assert waits_of_worker() == before
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("device", ["zero", "urandom"])
+def test_a_stop_cuts_no_read_of_a_device_short(lab, device):
+    words = f"if=/dev/{device}", "of=/dev/null", "bs=8M"
+    target = lab.start(PERCH, "allow", "dd", *words, env={"LC_ALL": "C"})
+    target.while_alive(lambda: status_of(target.pid)["Name"] == "dd", "dd")
+    perch("wall", "-p", target.pid, "--engine", "ptrace", "-d", "100ms")
+    perch("stacks", "-p", target.pid)
+    attach(target)
+    # The signal for the count cuts one read short itself.
+    target.signal(signal.SIGINT)
+    assert re.search(r"\+[01] records in", target.wait(None))

@@ -51,7 +51,8 @@ static void note_name(struct follower *follower, const struct thread_label *labe
 static void forbid_pauses(struct follower *follower)
 {
     follower->must_not_pause = true;
-    follower->refusal = "a stop could cut short its large writes or its calls to a driver";
+    follower->refusal =
+        "a stop could cut short its large reads or writes, or its calls to a driver";
 }
 
 static void note_wait(struct follower *follower, const struct look *look, uint64_t now)

@@ -13,7 +13,12 @@
 #include "cpu.h"
 
 /* The kernel's private errors, with which an interrupted call asks to be started again. */
-enum { RESTART_FIRST = -512, RESTART_UNLESS_HANDLED = -514, RESTART_FROM_BLOCK = -516 };
+enum {
+    RESTART_FIRST = -512,
+    RESTART_ALWAYS = -513,
+    RESTART_UNLESS_HANDLED = -514,
+    RESTART_FROM_BLOCK = -516
+};
 
 static inline bool asks_for_restart(int64_t result)
 {
@@ -81,6 +86,9 @@ void arch_set_pc(struct user_regs_struct *registers, uint64_t pc);
 
 /* Makes a call that has failed with EINTR start again, unless a signal handler runs first. */
 bool arch_undo_failure(pid_t tid, const struct space *space, struct user_regs_struct *registers);
+
+/* Makes a call that has finished start again, whether or not a signal handler runs first. */
+bool arch_repeat_call(pid_t tid, const struct space *space, struct user_regs_struct *registers);
 
 /* Makes an interrupted call start from its beginning as call `number`, unless that is -1. */
 void arch_forget_progress(struct user_regs_struct *registers, long number);

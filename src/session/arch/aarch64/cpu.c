@@ -166,6 +166,11 @@ bool arch_undo_failure(pid_t tid, const struct space *space, struct user_regs_st
     return true;
 }
 
+bool arch_repeat_call(pid_t tid, const struct space *space, struct user_regs_struct *registers)
+{
+    return arch_undo_failure(tid, space, registers);
+}
+
 void arch_set_pc(struct user_regs_struct *registers, uint64_t pc)
 {
     registers->pc = pc;

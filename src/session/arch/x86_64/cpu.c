@@ -153,6 +153,13 @@ bool arch_undo_failure(pid_t tid, const struct space *space, struct user_regs_st
     return true;
 }
 
+bool arch_repeat_call(pid_t tid, const struct space *space, struct user_regs_struct *registers)
+{
+    (void)tid, (void)space;
+    registers->rax = (uint64_t)RESTART_ALWAYS;
+    return true;
+}
+
 void arch_forget_progress(struct user_regs_struct *registers, long number)
 {
     if (number < 0 || arch_result(registers) != RESTART_FROM_BLOCK)
