@@ -47,7 +47,8 @@ static void run_one(void *context, size_t index)
     member->error = round->step(round->targets, member);
 }
 
-void targets_run(struct targets *targets, member_step *step)
+/* Runs a step for all members concurrently, and keeps each one's error. */
+static void targets_run(struct targets *targets, member_step *step)
 {
     run_unsuspended(targets->count, run_one, &(struct round){targets, step});
 }

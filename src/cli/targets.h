@@ -19,9 +19,6 @@ MUST_CHECK perch_error *targets_find(struct targets *targets, const struct argum
 /* Frees each member's state with free. */
 void targets_free(struct targets *targets);
 
-/* Runs a step for all members concurrently, and keeps each one's error. */
-void targets_run(struct targets *targets, member_step *step);
-
 /* Prints those errors, and returns their exit status: one success is enough, unless --strict. */
 int targets_report(const struct targets *targets);
 

@@ -77,7 +77,8 @@ void module_code_close(struct module_code *code)
     free(code->symbols);
 }
 
-size_t module_code_next_symbol(const struct module_code *code, uint64_t address)
+/* The index of the first symbol that starts behind `address`. */
+static size_t module_code_next_symbol(const struct module_code *code, uint64_t address)
 {
     size_t low = 0;
     for (size_t high = code->symbol_count; low < high;) {

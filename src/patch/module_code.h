@@ -31,9 +31,6 @@ void module_code_close(struct module_code *code);
 
 const char *module_short_name(const struct module *module);
 
-/* The index of the first symbol that starts behind `address`. */
-size_t module_code_next_symbol(const struct module_code *code, uint64_t address);
-
 /* NULL if no symbol covers the address. */
 const struct code_symbol *module_code_function_at(const struct module_code *code, uint64_t address);
 

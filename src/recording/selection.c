@@ -15,7 +15,7 @@ void numbers_add(struct numbers *numbers, int64_t first, int64_t last)
     *MUST_APPEND(numbers->items, numbers->count) = (struct number_range){first, last};
 }
 
-bool numbers_have(const struct numbers *numbers, int64_t number)
+static bool numbers_have(const struct numbers *numbers, int64_t number)
 {
     for (size_t i = 0; i < numbers->count; i++)
         if (number >= numbers->items[i].first && number <= numbers->items[i].last)

@@ -26,7 +26,6 @@ struct selection {
 };
 
 void numbers_add(struct numbers *numbers, int64_t first, int64_t last);
-bool numbers_have(const struct numbers *numbers, int64_t number);
 
 bool selection_has_times(const struct selection *selection);
 bool selection_is_everything(const struct selection *selection);

@@ -78,7 +78,8 @@ static perch_error *checked_syscall(struct borrow *borrow, const char *action, l
     return error;
 }
 
-perch_error *remote_map(struct borrow *borrow, size_t length, int protection, uint64_t *address)
+static perch_error *remote_map(struct borrow *borrow, size_t length, int protection,
+                               uint64_t *address)
 {
     uint64_t arguments[6] = {0, length, (uint64_t)protection, ANONYMOUS, UINT64_MAX, 0};
     return checked_syscall(borrow, protection & PROT_EXEC ? "map executable memory" : "map memory",

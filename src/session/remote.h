@@ -12,8 +12,6 @@ enum { LOWEST_ERRNO = -4095 };
 MUST_CHECK perch_error *remote_syscall(struct borrow *borrow, long number,
                                        const uint64_t arguments[6], int64_t *result);
 
-MUST_CHECK perch_error *remote_map(struct borrow *borrow, size_t length, int protection,
-                                   uint64_t *address);
 MUST_CHECK perch_error *remote_unmap(struct borrow *borrow, uint64_t address, size_t length);
 
 /* Maps executable memory, and fills its start. No page is ever writable and executable at once. */

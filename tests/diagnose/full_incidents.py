@@ -47,6 +47,8 @@ def test_an_incident(lab, name):
     assert is_free_of_perch(target.pid)
     loaded = query("why.db", "SELECT kind FROM processes WHERE force = 'load' ORDER BY 1")
     assert loaded == [("heap",), ("why",)] * (kind == "memory"), "only if memory grows"
+    sampled = "SELECT name FROM samples JOIN threads USING (process, tid)"
+    assert ("perch-agent",) not in query("why.db", sampled)
 
 
 @pytest.mark.parametrize("name", HEALTHY)

@@ -41,6 +41,8 @@ static struct wall_settings *settings_of(const struct wall_collector *self)
 static void take_running_sample(void *context, struct raw_sample *sample)
 {
     struct wall_collector *self = context;
+    if (collector_is_agent(&self->base, sample->tid))
+        return;
     const struct entry *known = table_find(&self->by_tid, (uint64_t)sample->tid);
     const struct follower *follower = known ? (struct follower *)known->value : NULL;
     if (follower && follower->ledger.awaits_stops &&
