@@ -9,7 +9,8 @@ import pytest
 pytest.register_assert_rewrite("harness", "on_each_python", "profiling")
 pytest_plugins = ["skips"]
 
-# Under nohup, every perch that a test starts would ignore SIGHUP too.
+# Under nohup, or in a script's background, every program that a test starts would ignore these too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # `make test` has three minutes, with its build. It runs what is marked `core`, and these suites
