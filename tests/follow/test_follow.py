@@ -193,7 +193,7 @@ def test_a_child_can_limit_or_lock_its_memory(lab):
 def test_a_target_can_limit_its_memory_and_its_children_then_count_late(lab, source):
     target = lab.obedient(FORKER)
     before = footprint(target.pid)
-    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db", under=under) as job:
+    with lab.recording(source[0], target, *source[1:], "-f", "-o", "r.db") as job:
         target.do("limit-self", 1)
         target.do("linger", 1)
         wait_for(lambda: query("r.db", "SELECT count(*) FROM processes") == [(2,)])
