@@ -1,6 +1,8 @@
 """Recording a profile of the workload program."""
 
 import functools
+import os
+from pathlib import Path
 
 from harness import PROGRAMS, folded, footprint, perch, system_library
 
@@ -9,6 +11,17 @@ from harness import PROGRAMS, folded, footprint, perch, system_library
 def perf_is_allowed():
     result = perch("cpu", "--engine", "perf", "-o", "probe.db", "--", "true", status=None)
     return "forbidden" not in result.stderr
+
+
+def stolen_seconds():
+    """What a hypervisor has taken. perf counts that time, and a process's account does not."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def assert_within_5_percent(recorded, used, stolen_before):
+    stolen = stolen_seconds() - stolen_before
+    print(f"recorded {recorded:.3f} s of {used:.3f}; {stolen:.3f} were stolen")
+    assert 0.95 * used <= recorded <= 1.05 * used + stolen
 
 
 def lesser_perf(kind):

@@ -83,12 +83,17 @@ static uint64_t sampled_ns(const struct descendant *self)
 
 static void book_unsampled(struct lineage *lineage, struct descendant *self)
 {
-    if (self->born_at)
-        unsampled_book(&lineage->unsampled, lineage->rings, lineage->events, lineage->event_count,
-                       (struct ended_process){.collector = &self->base,
-                                              .lifetime_ns = self->base.closed_at - self->born_at,
-                                              .sampled_ns = sampled_ns(self),
-                                              .counted_ns = self->counted_ns});
+    unsampled_book(&lineage->unsampled, lineage->rings, lineage->events, lineage->event_count,
+                   (struct ended_process){.collector = &self->base,
+                                          .lifetime_ns = self->base.closed_at - self->born_at,
+                                          .sampled_ns = sampled_ns(self),
+                                          .counted_ns = self->counted_ns});
+}
+
+void lineage_book_rest(struct lineage *lineage)
+{
+    if (lineage->rings && lineage->rings->follows)
+        unsampled_book_rest(&lineage->unsampled, lineage->rings);
 }
 
 static void remove_row(struct lineage *lineage, struct descendant *self)
@@ -108,8 +113,10 @@ static void end_row(struct lineage *lineage, struct descendant *self, enum proce
         make_row(self);
         lineage->setup->family->programs_recorded++;
     }
-    if (end == END_EXIT)
+    if (end == END_EXIT && self->born_at)
         book_unsampled(lineage, self);
+    else if (end == END_EXIT)
+        lineage_book_rest(lineage);
     remove_row(lineage, self);
 }
 
@@ -289,6 +296,8 @@ bool lineage_join(struct lineage *lineage, struct perf_source *perf)
     } else if (self) {
         end_row(lineage, self, END_EXEC, self->thread_ended_at);
     }
+    if (!covers && perf->rings->follows)
+        unsampled_open_account(&lineage->unsampled, perf);
     return covers;
 }
 
@@ -333,12 +342,14 @@ void lineage_close(struct lineage *lineage)
     lineage->is_closed = true;
     uint64_t now = now_ns();
     struct descendant *self;
-    for (size_t cursor = 0; (self = next(lineage, &cursor)); cursor--) {
-        if (procfs_live_thread(self->base.pid))
-            end_row(lineage, self, END_NONE, now);
-        else
+    for (size_t cursor = 0; (self = next(lineage, &cursor));)
+        if (!procfs_live_thread(self->base.pid)) {
             end_by_exit(lineage, self);
-    }
+            cursor--;
+        }
+    lineage_book_rest(lineage);
+    for (size_t cursor = 0; (self = next(lineage, &cursor)); cursor--)
+        end_row(lineage, self, END_NONE, now);
 }
 
 void lineage_retire(struct lineage *lineage)

@@ -34,6 +34,9 @@ bool lineage_see(struct lineage *lineage, const struct perf_record *record);
 struct collector *lineage_row(struct lineage *lineage, pid_t pid);
 bool lineage_covers(struct lineage *lineage, pid_t pid);
 
+/* While a target that has exited can still be read. */
+void lineage_book_rest(struct lineage *lineage);
+
 /* These match the steps of a collector_kind. */
 uint64_t lineage_take(struct lineage *lineage);
 void lineage_close(struct lineage *lineage);

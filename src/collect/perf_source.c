@@ -158,6 +158,8 @@ void perf_source_withdraw(struct perf_source *perf)
 void perf_source_finish(struct perf_source *perf)
 {
     struct perf_rings *rings = perf->rings;
+    if (rings->lineage && !rings->lineage->is_closed && perf->collector->end == END_EXIT)
+        lineage_book_rest(rings->lineage);
     perf_source_withdraw(perf);
     if (rings->counts_losses && perf->event_count) {
         perf->lost = read_totals(perf).lost;
@@ -264,7 +266,7 @@ static void forget_later_mapping(void *rings, const struct perf_record *record)
                              mapping_of((const void *)record->header).range);
 }
 
-static struct perf_source *next_source(const struct perf_rings *rings, size_t *cursor)
+struct perf_source *perf_source_next(const struct perf_rings *rings, size_t *cursor)
 {
     while (*cursor < rings->sources.capacity) {
         const struct entry *entry = &rings->sources.entries[(*cursor)++];
@@ -278,17 +280,17 @@ void perf_sources_read(struct perf_rings *rings)
 {
     struct perf_source *perf;
     bool any_stale = false;
-    for (size_t cursor = 0; (perf = next_source(rings, &cursor));) {
+    for (size_t cursor = 0; (perf = perf_source_next(rings, &cursor));) {
         perf->maps_are_stale = perf->maps_are_stale && address_space_read(perf->collector->space);
         any_stale |= perf->maps_are_stale;
     }
     perf_rings_look(rings);
     if (any_stale)
         perf_rings_preview(rings, forget_later_mapping, rings);
-    for (size_t cursor = 0; (perf = next_source(rings, &cursor));)
+    for (size_t cursor = 0; (perf = perf_source_next(rings, &cursor));)
         address_space_poll_jit(perf->collector->space, rings->looked_at);
     bool gap = perf_rings_read(rings, take_record, rings);
-    for (size_t cursor = 0; (perf = next_source(rings, &cursor));)
+    for (size_t cursor = 0; (perf = perf_source_next(rings, &cursor));)
         perf->maps_are_stale = gap;
 }
 

@@ -16,6 +16,7 @@ struct perf_source {
     size_t event_count;
     bool maps_are_stale;
     uint64_t received, lost, unplaced, throttled_ns, losses_read_at;
+    uint64_t earlier_children_ns; /* the CPU time of those that it had reaped before the run */
     struct table throttled_since; /* by event */
 };
 
@@ -36,6 +37,7 @@ uint64_t perf_source_dropped(const struct perf_source *perf);
 /* ---- For lineage.c ---- */
 
 struct perf_source *perf_source_of(const struct perf_rings *rings, uint32_t pid);
+struct perf_source *perf_source_next(const struct perf_rings *rings, size_t *cursor);
 
 struct event_totals {
     uint64_t running_ns, lost;

@@ -1,19 +1,41 @@
 #include "collect/unsampled.h"
 
-static void write_unsampled(struct collector *collector, const void *bytes, size_t size)
+#include "collect/unwinding.h"
+#include "process/procfs.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define ACCOUNT_ERROR (20 * MILLISECOND) /* /proc counts in ticks */
+
+static void write_booking(struct collector *collector, const void *bytes, size_t size)
 {
     (void)size;
-    int64_t weight = *(const int64_t *)bytes;
+    uint64_t weight = *(const uint64_t *)bytes;
     uint32_t place = recording_place(collector->recording,
                                      &(struct code_place){.symbol = "[unsampled]", .library = ""});
+    uint64_t time = collector->closed_at ? collector->closed_at : now_ns();
     recording_add_sample(
         collector->recording,
         &(struct new_sample){.process = collector->process,
                              .tid = collector->pid,
                              .frame = recording_stack(collector->recording, &place, 1, false),
-                             .time_ns = collector_unix_time(collector, collector->closed_at),
+                             .time_ns = collector_unix_time(collector, time),
                              .count = (double)weight / (double)collector->interval,
                              .weight = (double)weight});
+}
+
+static void book(struct unsampled *unsampled, struct collector *collector, uint64_t weight)
+{
+    unsampled->booked_ns += weight;
+    collector_post(collector, write_booking, &weight, sizeof weight);
+}
+
+/* A timer that stands in for perf makes up for periods that it misses. perf does not. */
+static uint64_t recorded_ns(const struct unsampled *unsampled, const struct collector *collector)
+{
+    uint64_t counted = (uint64_t)fmin(collector_counted_weight(collector), 0x1p62);
+    return MAX(unsampled->periods * collector->interval, counted) + unsampled->booked_ns;
 }
 
 void unsampled_see(struct unsampled *unsampled, const struct perf_record *record)
@@ -32,7 +54,7 @@ void unsampled_see(struct unsampled *unsampled, const struct perf_record *record
 static uint64_t estimate(const struct unsampled *unsampled, struct ended_process process)
 {
     uint64_t period = process.collector->interval;
-    uint64_t known = unsampled->periods * period + unsampled->booked_ns;
+    uint64_t known = recorded_ns(unsampled, process.collector);
     uint64_t lacking = unsampled->total_ns - MIN(unsampled->total_ns, known);
     uint64_t idle = process.lifetime_ns - MIN(process.lifetime_ns, process.sampled_ns);
     return MIN(lacking, MIN(idle, 2 * period));
@@ -53,12 +75,11 @@ void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings,
         unsampled->total_read_at = rings->looked_at;
         unsampled->total_ns = perf_events_total(events, event_count).running_ns;
     }
-    int64_t weight =
-        (int64_t)(process.counted_ns ? settle(unsampled, process) : estimate(unsampled, process));
+    uint64_t weight =
+        process.counted_ns ? settle(unsampled, process) : estimate(unsampled, process);
     if (!weight)
         return;
-    unsampled->booked_ns += (uint64_t)weight;
-    collector_post(process.collector, write_unsampled, &weight, sizeof weight);
+    book(unsampled, process.collector, weight);
     if (!unsampled->is_noted)
         collector_note(
             process.collector,
@@ -69,4 +90,58 @@ void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings,
                 ? ""
                 : "; this kernel gives only its sum, so each one's share is estimated");
     unsampled->is_noted = true;
+}
+
+/* ---- What even perf's count leaves out ---- */
+
+struct account {
+    uint64_t own_ns, children_ns; /* of those that it has reaped */
+};
+
+static struct account account_of(pid_t pid)
+{
+    char line[1024];
+    uint64_t ticks[4], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    const char *rest =
+        procfs_read_line(line, sizeof line, "/proc/%d/stat", pid) ? strrchr(line, ')') : NULL;
+    if (!rest || sscanf(rest,
+                        ") %*c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64
+                        " %" SCNu64 " %" SCNu64,
+                        &ticks[0], &ticks[1], &ticks[2], &ticks[3]) != 4)
+        return (struct account){0};
+    return (struct account){(ticks[0] + ticks[1]) * tick, (ticks[2] + ticks[3]) * tick};
+}
+
+void unsampled_open_account(struct unsampled *unsampled, struct perf_source *perf)
+{
+    struct account account = account_of(perf->collector->pid);
+    unsampled->earlier_ns += account.own_ns + account.children_ns;
+    perf->earlier_children_ns = account.children_ns;
+}
+
+/*
+ * A parent's account has all that its children used, up to their very end. A process that nobody
+ * here has reaped only makes the difference smaller.
+ */
+void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings)
+{
+    uint64_t used = 0, most = 0;
+    struct collector *parent = NULL;
+    const struct perf_source *perf;
+    for (size_t cursor = 0; rings->includes_kernel && (perf = perf_source_next(rings, &cursor));) {
+        struct account account = account_of(perf->collector->pid);
+        used += account.own_ns + account.children_ns;
+        if (perf->collector->opened_at && account.children_ns > perf->earlier_children_ns + most) {
+            most = account.children_ns - perf->earlier_children_ns;
+            parent = perf->collector;
+        }
+    }
+    if (!parent)
+        return;
+    uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent);
+    if (used < known + ACCOUNT_ERROR)
+        return;
+    book(unsampled, parent, MIN(used - known, most));
+    collector_note(parent, "[unsampled] in a parent is time that perf did not see, mostly of forks "
+                           "and of its children's exits");
 }

@@ -13,6 +13,7 @@ struct unsampled {
     uint64_t periods;   /* of all processes: sampled, or lost */
     uint64_t booked_ns;
     uint64_t total_ns, total_read_at; /* the events' own count */
+    uint64_t earlier_ns;              /* what the targets had used before the run */
     bool is_noted;
 };
 
@@ -27,5 +28,14 @@ void unsampled_see(struct unsampled *unsampled, const struct perf_record *record
 /* `events` are all those that the run's processes have, or have inherited. */
 void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings, const int *events,
                     size_t event_count, struct ended_process process);
+
+/* As a process gets events of its own. */
+void unsampled_open_account(struct unsampled *unsampled, struct perf_source *perf);
+
+/*
+ * At the end of the run or of a target. perf's count stops before a process frees its memory, and
+ * a parent's half-done periods go to its children. That time is booked to the busiest parent.
+ */
+void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings);
 
 #endif

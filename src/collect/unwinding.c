@@ -6,6 +6,7 @@ struct known_code {
     struct store *store;
     struct table stacks, waits; /* those that the writer has been sent */
     struct native_stack scratch;
+    double counted_weight;
     struct naming *naming; /* the writer's half */
 };
 
@@ -222,7 +223,13 @@ void collector_count(struct collector *collector, uint64_t stack, const struct r
     struct counted_sample job = {
         stack,       sample->wait,           sample->time,      sample->count,  sample->weight,
         sample->tid, (uint8_t)sample->state, sample->holds_gil, sample->unmoved};
+    collector->setup->code->counted_weight += sample->weight;
     collector_post(collector, write_sample, &job, sizeof job);
+}
+
+double collector_counted_weight(const struct collector *collector)
+{
+    return collector->setup->code->counted_weight;
 }
 
 void collector_take_sample(void *collector, struct raw_sample *sample)

@@ -36,4 +36,7 @@ int64_t collector_frame(const struct collector *collector, uint64_t stack);
 /* The frames that collector_unwind has just found. */
 const struct native_stack *collector_latest_stack(const struct collector *collector);
 
+/* Of all that collector_count has had in this run, for any process. */
+double collector_counted_weight(const struct collector *collector);
+
 #endif

@@ -41,7 +41,7 @@ def test_a_moved_package_traces_a_process(lab, generator):
     assert calls_in("a.db")["nanosleep"] > 0
     assert not list(prefix.glob("lib/librocprof*"))
     page = run(need("man"), "--warnings", "-l", prefix / "share/man/man1/perch.1")
-    assert "Time library calls" in page.stdout and not page.stderr
+    assert "Time library calls" in " ".join(page.stdout.split()) and not page.stderr
     script = 'source "$0"; COMP_WORDS=(perch heap --ex) COMP_CWORD=2; _perch "$1"; echo $COMPREPLY'
     assert (
         run(

@@ -22,6 +22,7 @@ from harness import (
     wait_for,
 )
 from postgresql import Server
+from profiling import assert_within_5_percent, stolen_seconds
 
 # Only root's samples cover the time in the kernel.
 pytestmark = needs_root
@@ -56,12 +57,11 @@ def recorded_seconds():
 
 
 def assert_matches_the_kernel(script):
-    words = "cpu", "-f", "-o", "r.db", "-o", "r.folded"
-    report = perch(*words, "--", "bash", "-ec", f"{script}; times >times").stdout
+    words, stolen = ("cpu", "-f", "-o", "r.db", "-o", "r.folded"), stolen_seconds()
+    print(perch(*words, "--", "bash", "-ec", f"{script}; times >times").stdout)
     times = re.findall(r"(\d+)m([\d.]+)s", Path("times").read_text())
     used = sum(60 * int(minutes) + float(seconds) for minutes, seconds in times)
-    print(report, f"recorded {recorded_seconds():.3f} s of {used:.3f}")
-    assert recorded_seconds() == pytest.approx(used, rel=0.05)
+    assert_within_5_percent(recorded_seconds(), used, stolen)
 
 
 def test_a_data_loader_that_forks_each_epoch(lab):
@@ -98,6 +98,10 @@ def test_make_with_jobs(lab):
         Path(f"{i}.c").write_text(body)
     assert_matches_the_kernel("make -sj4 CFLAGS=-O2 {0..7}.o")
     assert query("r.db", "SELECT count(*) FROM processes WHERE program LIKE '%/cc1'") == [(8,)]
+
+
+def test_a_storm_of_programs_that_do_next_to_nothing(lab):
+    assert_matches_the_kernel("for i in $(seq 1500); do /bin/true; done")
 
 
 def test_a_shell_script(lab):
@@ -141,12 +145,11 @@ def test_pgbench_with_a_connection_for_each_transaction(lab):
         Path("script").write_text("SELECT count(*) FROM generate_series(1, 100000);\n")
         pgbench = server.client("pgbench", "-n", "-C", "-c", 2, "-t", 50, "-f", "script")
         with lab.recording("cpu", server.process, "-f", "-o", "r.db"):
-            before = family_seconds(server.process.pid)
+            before, stolen = family_seconds(server.process.pid), stolen_seconds()
             run(*pgbench)
             wait_for(lambda: len(children_of(server.process.pid)) <= resting, "backends to end")
             used = family_seconds(server.process.pid) - before
-        print(f"recorded {recorded_seconds():.3f} s of {used:.3f}")
-        assert recorded_seconds() == pytest.approx(used, rel=0.05)
+        assert_within_5_percent(recorded_seconds(), used, stolen)
         # A backend starts a session once, and pgbench makes one more to begin with.
         with lab.recording("trace", server.process, "-f", "-e", "setsid", "-o", "t.db"):
             run(*pgbench)

@@ -26,7 +26,7 @@ from harness import (
     share,
     wait_for,
 )
-from profiling import lesser_perf, perf_is_allowed
+from profiling import assert_within_5_percent, lesser_perf, perf_is_allowed, stolen_seconds
 
 FORKER = PROGRAMS / "forker"
 CALLS, BLOCKS, BLOCK_SIZE = 100, 10, 1000
@@ -98,6 +98,7 @@ def test_a_child_in_a_new_pid_namespace_has_the_pid_that_we_see(lab):
 @pytest.mark.parametrize("kernel", ["this", "silent"])
 def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
     under = lesser_perf(kernel) if kernel == "silent" else ()
+    stolen = stolen_seconds()
     target, report = follow(lab, ("cpu", "-o", "r.folded"), ("spin", 30), under=under)
     used = float(re.findall(r"children used ([\d.]+)", target.output())[-1])
     ((recorded,),) = query(
@@ -105,9 +106,18 @@ def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
         "SELECT sum(weight) FROM samples JOIN processes p ON p.id = process WHERE pid != ?",
         target.pid,
     )
-    assert recorded / 1e9 == pytest.approx(used, rel=0.05)
+    assert_within_5_percent(recorded / 1e9, used, stolen)
     assert share(folded("r.folded"), lambda stack: "spin" in stack) > 0.5
     assert "30 processes like" in report
+
+
+@pytest.mark.parametrize("words, children", [(["-f"], 0), ([], 8)])
+def test_the_time_of_earlier_or_unfollowed_children_is_not_booked(lab, perf, words, children):
+    target = lab.obedient(FORKER)
+    target.do("spin", 8)
+    with lab.recording("cpu", target, *words, "-o", "r.db"):
+        target.do("spin", children)
+    assert query("r.db", "SELECT total(weight) < 1e8 FROM samples") == [(1,)]
 
 
 @each_source

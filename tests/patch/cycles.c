@@ -9,6 +9,7 @@ static void must(perch_error *error)
 {
     if (error) {
         fprintf(stderr, "%s\n", perch_error_message(error));
+        perch_error_free(error);
         exit(1);
     }
 }

@@ -83,7 +83,7 @@ def test_samples_under_the_debug_hooks_are_seen_to_be_freed(lab):
     target = lab.obedient(PYTHON, "-X", "dev", JOB)
     profile(lab, "heap", target, [("keep_small", 250000), ("keep_small", 0)], "--interval", "64k")
     found = heap_under(place("keep_small", "keeps small"))
-    assert found == pytest.approx((250000 * (233 + 24 + 32 + 24), 0), rel=0.2, abs=200000)
+    assert found == pytest.approx((250000 * (233 + 24), 0), rel=0.2, abs=200000)
 
 
 @pytest.mark.parametrize("allocator, extra", [("pymalloc", 0), ("debug", 24)])

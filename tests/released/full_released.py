@@ -113,7 +113,8 @@ def test_its_callers_of_libperch_run(lab):
     source = OLD_SOURCE / "tests/api/session_test.c"
     flags = ["-D_GNU_SOURCE", f"-I{OLD_SOURCE}/include", f"-L{OLD_BUILD}/lib", "-pthread"]
     run("cc", source, *flags, "-lperch", "-lcmocka", "-o", "caller")
-    assert "PASSED" in with_new_library("./caller", "lib", OLD_BUILD / "tests").stderr
+    # Its program that is "never safe" only sat in a handler, which is no longer refused.
+    assert "PASSED" in with_new_library("./caller", "lib", PROGRAMS).stderr
 
 
 def test_its_callers_of_rocattach_run(lab):
