@@ -90,10 +90,17 @@ static void book_unsampled(struct lineage *lineage, struct descendant *self)
                                           .counted_ns = self->counted_ns});
 }
 
-void lineage_book_rest(struct lineage *lineage)
+static void book_rest(struct lineage *lineage)
 {
     if (lineage->rings && lineage->rings->follows)
         unsampled_book_rest(&lineage->unsampled, lineage->rings);
+}
+
+/* If its parent is followed, the time can be taken from that later, when all samples are in. */
+void lineage_see_exit(struct lineage *lineage, const struct collector *collector)
+{
+    if (lineage->rings && !perf_source_of(lineage->rings, (uint32_t)collector->parent))
+        book_rest(lineage);
 }
 
 static void remove_row(struct lineage *lineage, struct descendant *self)
@@ -116,7 +123,7 @@ static void end_row(struct lineage *lineage, struct descendant *self, enum proce
     if (end == END_EXIT && self->born_at)
         book_unsampled(lineage, self);
     else if (end == END_EXIT)
-        lineage_book_rest(lineage);
+        lineage_see_exit(lineage, &self->base);
     remove_row(lineage, self);
 }
 
@@ -259,13 +266,20 @@ void lineage_keep_events(struct lineage *lineage, struct perf_source *perf)
     perf->event_count = 0;
 }
 
+/* A large process takes a while to die, and is still the same one meanwhile. */
+static bool has_events(const struct descendant *self)
+{
+    struct task_stat stat;
+    return self && (!self->has_lost_main || !procfs_stat(self->base.pid, &stat) || stat.exiting);
+}
+
 bool lineage_covers(struct lineage *lineage, pid_t pid)
 {
     const struct descendant *self = find(lineage, (uint32_t)pid);
     if (!self && lineage->rings)
         perf_sources_read(lineage->rings);
     self = find(lineage, (uint32_t)pid);
-    return self && !self->has_lost_main;
+    return has_events(self);
 }
 
 struct collector *lineage_row(struct lineage *lineage, pid_t pid)
@@ -273,7 +287,7 @@ struct collector *lineage_row(struct lineage *lineage, pid_t pid)
     if (lineage->rows.count)
         perf_sources_read(lineage->rings);
     struct descendant *self = find(lineage, (uint32_t)pid);
-    if (!self || self->has_lost_main)
+    if (!has_events(self))
         return NULL;
     make_row(self);
     return &self->base;
@@ -288,7 +302,7 @@ bool lineage_join(struct lineage *lineage, struct perf_source *perf)
         lineage->period_ns = perf->period_ns;
     }
     struct descendant *self = find(lineage, (uint32_t)perf->collector->pid);
-    bool covers = self && !self->has_lost_main;
+    bool covers = has_events(self);
     if (covers) {
         self->base.closed_at = now_ns();
         lineage->setup->family->programs_recorded += perf->collector->is_covered;
@@ -296,7 +310,7 @@ bool lineage_join(struct lineage *lineage, struct perf_source *perf)
     } else if (self) {
         end_row(lineage, self, END_EXEC, self->thread_ended_at);
     }
-    if (!covers && perf->rings->follows)
+    if (!perf->collector->is_late && perf->rings->follows)
         unsampled_open_account(&lineage->unsampled, perf);
     return covers;
 }
@@ -347,7 +361,7 @@ void lineage_close(struct lineage *lineage)
             end_by_exit(lineage, self);
             cursor--;
         }
-    lineage_book_rest(lineage);
+    book_rest(lineage);
     for (size_t cursor = 0; (self = next(lineage, &cursor)); cursor--)
         end_row(lineage, self, END_NONE, now);
 }

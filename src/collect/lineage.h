@@ -35,7 +35,7 @@ struct collector *lineage_row(struct lineage *lineage, pid_t pid);
 bool lineage_covers(struct lineage *lineage, pid_t pid);
 
 /* While a target that has exited can still be read. */
-void lineage_book_rest(struct lineage *lineage);
+void lineage_see_exit(struct lineage *lineage, const struct collector *collector);
 
 /* These match the steps of a collector_kind. */
 uint64_t lineage_take(struct lineage *lineage);

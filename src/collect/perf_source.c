@@ -159,7 +159,7 @@ void perf_source_finish(struct perf_source *perf)
 {
     struct perf_rings *rings = perf->rings;
     if (rings->lineage && !rings->lineage->is_closed && perf->collector->end == END_EXIT)
-        lineage_book_rest(rings->lineage);
+        lineage_see_exit(rings->lineage, perf->collector);
     perf_source_withdraw(perf);
     if (rings->counts_losses && perf->event_count) {
         perf->lost = read_totals(perf).lost;

@@ -31,19 +31,18 @@ static void book(struct unsampled *unsampled, struct collector *collector, uint6
     collector_post(collector, write_booking, &weight, sizeof weight);
 }
 
-/* A timer that stands in for perf makes up for periods that it misses. perf does not. */
 static uint64_t recorded_ns(const struct unsampled *unsampled, const struct collector *collector)
 {
     uint64_t counted = (uint64_t)fmin(collector_counted_weight(collector), 0x1p62);
-    return MAX(unsampled->periods * collector->interval, counted) + unsampled->booked_ns;
+    return counted + unsampled->dropped * collector->interval + unsampled->booked_ns;
 }
 
 void unsampled_see(struct unsampled *unsampled, const struct perf_record *record)
 {
-    if (record->header->type == PERF_RECORD_SAMPLE)
-        unsampled->periods++;
+    if (record->header->type == PERF_RECORD_SAMPLE && record->after_gap)
+        unsampled->dropped++;
     if (record->header->type == PERF_RECORD_LOST)
-        unsampled->periods +=
+        unsampled->dropped +=
             ((const struct perf_lost_record *)(const void *)record->header)->count;
 }
 
@@ -119,29 +118,45 @@ void unsampled_open_account(struct unsampled *unsampled, struct perf_source *per
     perf->earlier_children_ns = account.children_ns;
 }
 
+struct family_account {
+    uint64_t used_ns;
+    struct collector *parent; /* the one whose children have used most in this run */
+    uint64_t children_ns;
+};
+
+static struct family_account read_accounts(const struct perf_rings *rings)
+{
+    struct family_account family = {0};
+    const struct perf_source *perf;
+    for (size_t cursor = 0; (perf = perf_source_next(rings, &cursor));) {
+        struct account account = account_of(perf->collector->pid);
+        family.used_ns += account.own_ns + account.children_ns;
+        if (perf->collector->opened_at &&
+            account.children_ns > perf->earlier_children_ns + family.children_ns) {
+            family.children_ns = account.children_ns - perf->earlier_children_ns;
+            family.parent = perf->collector;
+        }
+    }
+    return family;
+}
+
 /*
  * A parent's account has all that its children used, up to their very end. A process that nobody
  * here has reaped only makes the difference smaller.
  */
 void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings)
 {
-    uint64_t used = 0, most = 0;
-    struct collector *parent = NULL;
-    const struct perf_source *perf;
-    for (size_t cursor = 0; rings->includes_kernel && (perf = perf_source_next(rings, &cursor));) {
-        struct account account = account_of(perf->collector->pid);
-        used += account.own_ns + account.children_ns;
-        if (perf->collector->opened_at && account.children_ns > perf->earlier_children_ns + most) {
-            most = account.children_ns - perf->earlier_children_ns;
-            parent = perf->collector;
-        }
-    }
+    struct family_account family =
+        rings->includes_kernel ? read_accounts(rings) : (struct family_account){0};
+    struct collector *parent = family.parent;
     if (!parent)
         return;
+    /* A child that is reaped during one reading can count twice in it. */
+    uint64_t again = read_accounts(rings).used_ns, used = MIN(family.used_ns, again);
     uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent);
     if (used < known + ACCOUNT_ERROR)
         return;
-    book(unsampled, parent, MIN(used - known, most));
+    book(unsampled, parent, MIN(used - known, family.children_ns));
     collector_note(parent, "[unsampled] in a parent is time that perf did not see, mostly of forks "
                            "and of its children's exits");
 }

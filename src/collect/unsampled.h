@@ -10,7 +10,7 @@
 /* All zeroes is a valid, empty one. */
 struct unsampled {
     int64_t balance_ns; /* not booked yet; below 0 where samples have paid for others' time */
-    uint64_t periods;   /* of all processes: sampled, or lost */
+    uint64_t dropped;   /* samples of all processes */
     uint64_t booked_ns;
     uint64_t total_ns, total_read_at; /* the events' own count */
     uint64_t earlier_ns;              /* what the targets had used before the run */
@@ -29,7 +29,7 @@ void unsampled_see(struct unsampled *unsampled, const struct perf_record *record
 void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings, const int *events,
                     size_t event_count, struct ended_process process);
 
-/* As a process gets events of its own. */
+/* For each process that the run begins with. */
 void unsampled_open_account(struct unsampled *unsampled, struct perf_source *perf);
 
 /*
