@@ -9,29 +9,27 @@ from pathlib import Path
 from typing import Callable, ContextManager, Iterator
 
 import conda
-from measuring import PERCH, PROCESSORS, Subject, attached, judge, show
+from measuring import PERCH, PROCESSORS, Subject, attached, judge
 
 SCRIPT = Path(__file__).resolve().parent.parent / "python_subject.py"
-ROUNDS, BATCHES = 15, 5
+ROUNDS, BATCHES = 25, 6
 
 Profiler = Callable[[], ContextManager[object]]
 
 
 def slowdown(name: str, subject: Subject, work: str, profiler: Profiler, rounds: int) -> float:
-    """Each round is compared with the time before and after it, as the machine's speed drifts."""
-
-    def time() -> float:
-        return statistics.median(subject.do(work) for _ in range(BATCHES))
-
-    before, percents = time(), []
+    """Other guests of the host slow a batch by up to a half, so the quickest tenth is compared."""
+    without: list[float] = []
+    during: list[float] = []
     for _ in range(rounds):
+        without += [subject.do(work) for _ in range(BATCHES)]
         with profiler():
             subject.do(work)
-            during = time()
-        after = time()
-        percents.append(100 * (2 * during / (before + after) - 1))
-        before = after
-    return show(name, percents, "%")
+            during += [subject.do(work) for _ in range(BATCHES)]
+    plain, slowed = (statistics.quantiles(times, n=10)[0] for times in (without, during))
+    percent = 100 * (slowed / plain - 1)
+    print(f"{name:58} {percent:9.3f} %   (a batch takes {plain / 1e6:.0f} ms)")
+    return percent
 
 
 @contextlib.contextmanager
@@ -64,8 +62,8 @@ def measure() -> None:
         wall = slowdown("perch wall at 99 Hz", subject, "compute", perch("wall"), ROUNDS)
         judge("percent slower", wall, 1)
         spy = programs / "py-spy"
-        slowdown("py-spy record --native", subject, "compute", lambda: py_spy(spy, subject), 3)
+        slowdown("py-spy record --native", subject, "compute", lambda: py_spy(spy, subject), 8)
         heap = slowdown("perch heap, building objects", subject, "allocate", perch("heap"), ROUNDS)
         judge("percent slower", heap, 5)
-        slowdown("perch heap, nothing but allocating", subject, "only_allocate", perch("heap"), 7)
-        slowdown("memray, the same objects", subject, "allocate", lambda: memray(subject), 2)
+        slowdown("perch heap, nothing but allocating", subject, "only_allocate", perch("heap"), ROUNDS)
+        slowdown("memray, the same objects", subject, "allocate", lambda: memray(subject), 3)

@@ -28,7 +28,7 @@ def measure() -> None:
                         for path in Path(f"/proc/{pid}/task").glob("*/schedstat")
                     )
 
-                time.sleep(0.2)
+                time.sleep(1)
                 before = used()
                 time.sleep(3)
                 judge(f"% of a core, idle with {name}", (used() - before) / 3e7, 0.1)

@@ -112,6 +112,7 @@ int course_run(struct course *course, const struct arguments *arguments)
     }
     course->run = (struct run){.steps = &course->following.steps,
                                .context = course,
+                               .is_prompt = arguments->follow,
                                .is_interrupted = is_interrupted,
                                .interrupt_fd = console_signal_fd()};
     status = start_all(course);

@@ -233,7 +233,7 @@ uint64_t family_look(struct family *family,
         any_waits |= relative->standing != RELATIVE_SERVED;
     }
     family->look_cost_ns = (7 * family->look_cost_ns + thread_cpu_time_ns() - began) / 8;
-    return MAX(family->follows || any_waits ? LOOK_INTERVAL : LISTING_INTERVAL,
+    return MAX(family->follows || any_waits ? LOOK_INTERVAL : SECOND,
                family->look_cost_ns * REST_PER_LOOK_COST);
 }
 

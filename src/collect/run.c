@@ -9,6 +9,7 @@
 
 /* A pidfd tells of an exit at once. Polling finds an exec or a detach, and serves older kernels. */
 #define POLL_INTERVAL (10 * MILLISECOND)
+#define IDLE_POLL_INTERVAL (250 * MILLISECOND)
 #define POLL_INTERVAL_PER_MEMBER (200 * MICROSECOND)
 
 enum { MOST_LATE_STARTS = 16, OWN_DESCRIPTORS = 2 };
@@ -249,6 +250,14 @@ static perch_error *sleep_until(struct run *run, uint64_t wake_at, bool *exited)
     return NULL;
 }
 
+/* A poll finds an exec. A run with no data to take slows down once wrappers have had their time. */
+static uint64_t poll_interval(const struct run *run, uint64_t now)
+{
+    uint64_t usual = MAX(POLL_INTERVAL, run->count * POLL_INTERVAL_PER_MEMBER);
+    uint64_t idle = MIN((now - run->opened_at) / 2, IDLE_POLL_INTERVAL);
+    return run->steps->take || run->is_prompt ? usual : MAX(usual, idle);
+}
+
 perch_error *run_watch(struct run *run, uint64_t duration_ns)
 {
     uint64_t end = run->opened_at + MIN(duration_ns, UINT64_MAX - run->opened_at);
@@ -263,7 +272,7 @@ perch_error *run_watch(struct run *run, uint64_t duration_ns)
             break;
         bool poll_all = exited || now >= poll_at;
         if (poll_all)
-            poll_at = now + MAX(POLL_INTERVAL, run->count * POLL_INTERVAL_PER_MEMBER);
+            poll_at = now + poll_interval(run, now);
         /* A round of many busy members must not outlast the window. */
         for (size_t i = 0; i < run->count && now_ns() < end;) {
             if (serve(run, run->members[i], now, poll_all))

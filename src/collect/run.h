@@ -56,6 +56,7 @@ struct run {
     /* The descriptor, or -1, becomes readable when the function, or NULL, has news. */
     bool (*is_interrupted)(void);
     int interrupt_fd;
+    bool is_prompt;    /* an exec is to be found at once, even if nothing is taken */
     bool expects_more; /* the run goes on even without members */
     uint64_t tend_at;
 
