@@ -65,5 +65,5 @@ def measure() -> None:
         slowdown("py-spy record --native", subject, "compute", lambda: py_spy(spy, subject), 8)
         heap = slowdown("perch heap, building objects", subject, "allocate", perch("heap"), ROUNDS)
         judge("percent slower", heap, 5)
-        slowdown("perch heap, nothing but allocating", subject, "only_allocate", perch("heap"), ROUNDS)
+        slowdown("perch heap, only allocating", subject, "only_allocate", perch("heap"), ROUNDS)
         slowdown("memray, the same objects", subject, "allocate", lambda: memray(subject), 3)
