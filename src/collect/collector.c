@@ -237,8 +237,9 @@ static void note_late_hooks(struct collector *collector)
     if (head && head->left_unbound)
         collector_note(
             collector,
-            "some imports of malloc or free could be hooked only 0.1 s after their first call, as "
-            "under LD_AUDIT; calls until then, and any frees among those, are missing");
+            "some imports from an allocator could be hooked only 0.1 s after their first call, as "
+            "under LD_AUDIT or where a plug-in brings its own; calls until then, and any frees "
+            "among those, are missing");
 }
 
 void collector_close(struct run *run, struct member *member)

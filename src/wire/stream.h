@@ -17,7 +17,7 @@ struct stream_head {
     _Alignas(64) _Atomic uint32_t open;
     /* Modules that the program may have used before they were hooked. */
     _Atomic uint32_t hooked_late;
-    /* Set if some module's import of malloc or free has had to be left to the loader. */
+    /* Set if some module's import from an allocator has had to be left to the loader. */
     _Atomic uint32_t left_unbound;
     uint64_t patch_hook; /* from the tool: where the slot of a patched function is to lead */
 };

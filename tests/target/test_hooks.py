@@ -158,6 +158,21 @@ def test_a_global_definition_wins_until_the_first_call(lab, calls_before, answer
     assert re.findall(r"gave (\d+)", target.output())[1:] == [str(answer)] * 2
 
 
+@pytest.mark.parametrize("calls_before, answer", [(0, 20), (1, 10)])
+@pytest.mark.parametrize("comes", ["under heap", "after heap"])
+def test_a_global_allocator_wins_until_the_first_call(lab, comes, calls_before, answer):
+    target = host(lab)
+    target.do("open liballocator-user.so", os.RTLD_LAZY)
+    with recording(lab, "heap", target) as recorder:
+        target.do("call liballocator-user.so ask", calls_before)
+        if comes == "under heap":
+            target.do("open liballocator2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("open liballocator2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("call liballocator-user.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output())[1:] == [str(answer)]
+    assert "after their first call" in recorder.output()
+
+
 @pytest.mark.parametrize("way", ["dlmopen", "child", "later child"])
 def test_a_global_definition_wins_however_it_comes(lab, way):
     target = host(lab)

@@ -106,8 +106,9 @@ static void *hook_for(const struct import *import)
 
 static void passed_over(const struct import *import, enum verdict why)
 {
-    if (!import->target &&
-        (index_of(import->name) == INDEX_malloc || index_of(import->name) == INDEX_free))
+    size_t index = index_of(import->name);
+    if (why == VERDICT_UNBOUND ||
+        (!import->target && (index == INDEX_malloc || index == INDEX_free)))
         stream->head.left_unbound = 1;
     if (why != VERDICT_OTHER_TOOL && why != VERDICT_SEALED)
         return;

@@ -133,7 +133,7 @@ static enum verdict judge(struct visit *visit, const struct slot *slot, const st
         return VERDICT_UNSAFE;
     if (another_tool_claims(slot->name))
         return VERDICT_OTHER_TOOL;
-    if (!import->target)
+    if (!import->target || (import->is_guess && !client->was_called))
         return VERDICT_UNBOUND;
     return !client->needs_every_call && is_address_taken(visit, slot) ? VERDICT_ADDRESS_TAKEN
                                                                       : VERDICT_TRACED;

@@ -35,7 +35,10 @@ struct import_client {
     void (*passed_over)(const struct import *import, enum verdict why);
     /* The function behind a hook, or NULL if the value is no hook of the client's. */
     void *(*original_of)(void *value);
-    /* May be NULL. Whether the hook of a guess has been called, which settles the binding. */
+    /*
+     * Whether the hook of a guess has been called, which settles the binding. A client that cannot
+     * tell has NULL here, and is offered such a slot only once the loader has bound it.
+     */
     bool (*was_called)(void *hook);
     /* May be NULL. See struct hooking_tool. */
     bool (*needs_loader_stubs)(uintptr_t start, uintptr_t end);

@@ -59,6 +59,23 @@ int ask(void)
 }
 #endif
 
+/* The same with an allocator's function. The "block" tells which definition was reached. */
+#ifdef ALLOCATOR
+void *mi_malloc(size_t size)
+{
+    return (void *)(size * ALLOCATOR);
+}
+#endif
+
+#ifdef ALLOCATOR_USER
+void *mi_malloc(size_t size);
+
+int ask(void)
+{
+    return (int)(size_t)mi_malloc(10);
+}
+#endif
+
 #ifdef POOL
 static char pool[1 << 16] __attribute__((aligned(16)));
 int pool_calls;
