@@ -103,6 +103,21 @@ def test_two_tools_share_the_loaders_hooks_whichever_leaves_first(lab):
     assert calls_in("trace.db")["helper_step"] == 40
 
 
+def test_a_slot_does_not_get_the_lazy_value_of_a_plugin_that_has_gone(lab):
+    target = host(lab)
+    heap = recording(lab, "heap", target)
+    heap.__enter__()
+    with recording(lab, "trace", target):
+        target.do("open libtwin1.so", os.RTLD_LAZY)
+        target.do("call libtwin1.so use_import", 1)
+        target.do("close libtwin1.so")
+        target.do("open libtwin2.so", os.RTLD_NOW)
+        target.do("call libtwin2.so use_import", 1)
+        heap.__exit__(None, None, None)
+    target.do("call libtwin2.so use_import", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["2", "1", "1"]
+
+
 @pytest.mark.core
 def test_a_traced_function_that_jumps_to_the_loader(lab):
     target = host(lab)

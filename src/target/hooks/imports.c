@@ -429,8 +429,10 @@ static void restore_library(void *argument)
         void *hook = *slot.address, *value = unhooked_value(&slot, hook);
         void *behind_stub =
             keeps_stubs || slot.is_data ? NULL : behind_any_loader_stub(value ?: hook);
+        /* Where another tool wrote the slot, our lazy value is that of a module that has gone. */
+        bool is_ours = value || loader_behind_stub(hook);
         if (behind_stub)
-            value = lazy_value_of(&slot) ?: behind_stub;
+            value = is_ours && lazy_value_of(&slot) ? lazy_value_of(&slot) : behind_stub;
         if (value)
             slot_write(library, slot.address, hook, value);
     }

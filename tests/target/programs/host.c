@@ -1,7 +1,7 @@
 /*
  * A program with plugins. It obeys one line at a time, prints what it saw, and answers "done":
- *   open PATH FLAGS, open-in-base PATH FLAGS, call PATH FUNCTION COUNT, or one of the actions
- * below.
+ *   open PATH FLAGS, open-in-base PATH FLAGS, close PATH, call PATH FUNCTION COUNT, or one of the
+ * actions below.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -43,6 +43,13 @@ static void *open_plugin(const char *path, int flags)
     if (!handle)
         expect(0, dlerror());
     return handle;
+}
+
+static void close_plugin(const char *path)
+{
+    void *handle = open_plugin(path, RTLD_LAZY | RTLD_NOLOAD);
+    dlclose(handle);
+    dlclose(handle);
 }
 
 static void call(const char *path, const char *name, long count)
@@ -279,6 +286,8 @@ static void obey(char *line)
     static _Alignas(512) char name[256];
     if (strcmp(verb, "open-in-base") == 0)
         expect(dlmopen(LM_ID_BASE, strcpy(name, path), (int)number) != NULL, "dlmopen");
+    if (strcmp(verb, "close") == 0)
+        close_plugin(path);
     if (strcmp(verb, "call") == 0)
         call(path, strsep(&line, " "), number);
     for (size_t i = 0; i < sizeof actions / sizeof *actions; i++)

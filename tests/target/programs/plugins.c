@@ -76,6 +76,14 @@ int ask(void)
 }
 #endif
 
+/* Two plugins of one shape, so that the only import of each has its slot at the same address. */
+#ifdef TWIN
+int use_import(void)
+{
+    return TWIN == 1 ? helper_step(1) : dlsym(RTLD_DEFAULT, "puts") != NULL;
+}
+#endif
+
 #ifdef POOL
 static char pool[1 << 16] __attribute__((aligned(16)));
 int pool_calls;
