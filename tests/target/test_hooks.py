@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    PERCH,
     PROGRAMS,
     calls_in,
     children_of,
@@ -200,6 +201,21 @@ def test_a_global_definition_wins_however_it_comes(lab, way):
             perch("trace", "-p", *children_of(target.pid), "-e", "*", "-d", 0, "-o", "a.db")
         target.do(f"{verb} libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
         target.do("call libasker1.so ask", 1)
+    assert "gave 20" in target.output()
+
+
+@pytest.mark.parametrize("during", ["the attach", "a tick"])
+def test_a_global_definition_wins_if_it_comes_while_the_import_is_hooked(lab, during):
+    target = host(lab)
+    if during == "the attach":
+        target.do("open libslow-asker.so", os.RTLD_LAZY)
+    recorder = lab.start(PERCH, "trace", "-p", target.pid, "-e", "*", "-o", "a.db")
+    if during == "a tick":
+        recorder.expect("perch: recording")
+        target.do("open libslow-asker.so", os.RTLD_LAZY)
+    target.expect("resolving")
+    target.do("open libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("call libslow-asker.so ask", 1)
     assert "gave 20" in target.output()
 
 

@@ -25,7 +25,7 @@ static struct word_map lazy_values;
 #define IS_GUESS (UINT64_C(1) << 63)
 
 /* A forked child has no agent to take them back. */
-static _Atomic bool has_inherited_guesses;
+static _Atomic bool has_guesses, has_inherited_guesses;
 
 /* One pass over one module's slots. */
 struct visit {
@@ -146,7 +146,7 @@ static bool offer(struct visit *visit, struct import import, void *value, void *
     import.target = stub ? stub : import.target;
     void *hook = verdict == VERDICT_TRACED ? client->hook_for(&import) : NULL;
     if (hook && import.is_guess)
-        loader_has_guesses = visit->library->has_guesses = true;
+        has_guesses = visit->library->has_guesses = true;
     if (hook && !install(&import, value, hook) && !import.slot->is_data)
         verdict = VERDICT_SEALED;
     if (verdict != VERDICT_TRACED)
@@ -400,7 +400,8 @@ const char *imports_hook(const struct import_client *new_client)
     if (problem)
         return problem;
     self.active = true;
-    loader_has_guesses = false;
+    has_guesses = false;
+    stream_unshared->agent_guesses = client->was_called != NULL;
     unconfirmed = 0;
     tool_host->tick = tick;
     tool_host->tick_ms = TICK_MS;
@@ -448,6 +449,7 @@ void imports_unhook(void)
     for (size_t i = 0; i < libraries.count; i++)
         if (is_hookable(&libraries.items[i]))
             libraries_hold(restore_library, &libraries.items[i]);
+    stream_unshared->agent_guesses = false;
     word_map_free(&lazy_values);
     libraries_close();
     has_hooks = false;
@@ -455,7 +457,7 @@ void imports_unhook(void)
 
 void imports_forget_parent(void)
 {
-    if (has_hooks && atomic_exchange(&loader_has_guesses, false))
+    if (has_hooks && atomic_exchange(&has_guesses, false))
         has_inherited_guesses = true;
     self.active = false;
     address_loads_close_file();

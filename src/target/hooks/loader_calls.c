@@ -13,7 +13,7 @@ enum { LONGEST_BLOCKED_MS = 50, LONGEST_WAIT_MS = 2000, LOOKUP_BITS = 10 };
 extern __attribute__((visibility("hidden"))) char loader_stubs[];
 
 _Atomic uint32_t loader_opens;
-_Atomic bool loader_has_guesses, loader_scope_will_grow, loader_scope_has_grown;
+_Atomic bool loader_scope_will_grow, loader_scope_has_grown;
 static _Atomic uintptr_t widening_thread;
 
 /* A stub belongs for good to one function. There are several where the program wraps the loader. */
@@ -75,12 +75,12 @@ void *loader_behind_stub(const void *value)
 }
 
 /* The agent may miss a wake-up that comes just before it sleeps, so each round sends another. */
-static void await_answer(void)
+static void await_answer(bool (*is_needed)(void))
 {
     uint32_t request = atomic_fetch_add(&requests, 1) + 1;
     tool_host->tick_now = 1;
     for (int waited = 0, blocked = 0;
-         waited < LONGEST_WAIT_MS && blocked < LONGEST_BLOCKED_MS && stream_has_agent(); waited++) {
+         waited < LONGEST_WAIT_MS && blocked < LONGEST_BLOCKED_MS && is_needed(); waited++) {
         uint32_t answer = answered;
         if ((int32_t)(answer - request) >= 0)
             return;
@@ -90,21 +90,28 @@ static void await_answer(void)
     }
 }
 
+static bool agent_guesses(void)
+{
+    return stream_unshared->agent_guesses;
+}
+
+/* Even with no guess in place, the agent may make one while the call waits for the lock. */
+static void await_lazy_slots(void)
+{
+    loader_scope_has_grown = false;
+    loader_scope_will_grow = true;
+    await_answer(agent_guesses);
+    widening_thread = machine_thread_pointer();
+}
+
 /* In a constructor or a callback of the loader's, the agent's thread could do nothing. */
 void loader_await_hooks(const struct loader_call *call)
 {
-    if (!stream_has_agent())
-        return;
-    loader_opens += call->kind != CALL_LOOKUP;
-    if (loader_lock_holder() == HELD_BY_CALLER)
-        return;
-    if (loader_call_widens_scope(call) && loader_has_guesses) {
-        loader_scope_has_grown = false;
-        loader_scope_will_grow = true;
-        await_answer();
-        widening_thread = machine_thread_pointer();
-    }
-    if (call->kind != CALL_LOOKUP)
+    if (stream_has_agent())
+        loader_opens += call->kind != CALL_LOOKUP;
+    if (loader_call_widens_scope(call) && agent_guesses() && loader_lock_holder() != HELD_BY_CALLER)
+        await_lazy_slots();
+    if (call->kind != CALL_LOOKUP || !stream_has_agent() || loader_lock_holder() == HELD_BY_CALLER)
         return;
     /* A wrapper of dlopen looks the real one up before it has loaded anything. */
     if (widening_thread == machine_thread_pointer() && (void *)call->arguments[0] != RTLD_NEXT) {
@@ -115,7 +122,7 @@ void loader_await_hooks(const struct loader_call *call)
     uint64_t fingerprint = caller + loader_opens;
     _Atomic uint64_t *latest = &served[spread_bits(caller, LOOKUP_BITS)];
     if (*latest != fingerprint) {
-        await_answer();
+        await_answer(stream_has_agent);
         *latest = fingerprint;
     }
 }

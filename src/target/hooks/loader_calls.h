@@ -16,10 +16,10 @@
 extern _Atomic uint32_t loader_opens;
 
 /*
- * With the first set, a dlopen with RTLD_GLOBAL sets the second, and waits for an answer too. That
- * thread's next dlsym sets the third.
+ * While the agent guesses at bindings, a dlopen with RTLD_GLOBAL sets the first, and waits for an
+ * answer too. That thread's next dlsym sets the second.
  */
-extern _Atomic bool loader_has_guesses, loader_scope_will_grow, loader_scope_has_grown;
+extern _Atomic bool loader_scope_will_grow, loader_scope_has_grown;
 
 /* A watched function gets a stub that only jumps to it, as the loader's go by their caller. */
 enum call_kind loader_call_kind(const char *name);

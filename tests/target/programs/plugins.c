@@ -50,6 +50,21 @@ int rival(void)
 }
 #endif
 
+/* Its resolver keeps the agent for a while in the middle of binding an import. */
+#ifdef SLOW_DEFINER
+static int own_rival(void)
+{
+    return 1;
+}
+
+__attribute__((used)) static int (*resolve(void))(void)
+{
+    return write(STDOUT_FILENO, "resolving\n", 10) == 10 && usleep(300000) == 0 ? own_rival : NULL;
+}
+
+int rival(void) __attribute__((ifunc("resolve")));
+#endif
+
 #ifdef ASKER
 int rival(void);
 
