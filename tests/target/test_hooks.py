@@ -12,8 +12,10 @@ from harness import (
     BUILD,
     PERCH,
     PROGRAMS,
+    X86,
     calls_in,
     children_of,
+    is_free_of_perch,
     need,
     needs_root,
     perch,
@@ -427,6 +429,22 @@ def test_a_stalled_perch_costs_the_target_a_bounded_amount(lab):
         target.do("churn", 300000)
         assert size_of(target, "VmRSS") < 70 * MIB
         recorder.signal(signal.SIGCONT)
+
+
+def test_no_buffer_stays_if_perch_dies_while_a_thread_waits_for_room(lab):
+    def is_in_futex():
+        return Path(f"/proc/{target.pid}/syscall").read_text().startswith("202 " if X86 else "98 ")
+
+    target = host(lab)
+    perch("call", "-p", target.pid, "malloc", 1)
+    before = size_of(target, "VmSize")
+    with recording(lab, "heap", target, status=None) as recorder:
+        recorder.signal(signal.SIGSTOP)
+        target.send("churn 3000000")
+        wait_for(is_in_futex)
+        recorder.signal(signal.SIGKILL)
+    wait_for(lambda: is_free_of_perch(target.pid))
+    assert size_of(target, "VmSize") - before < 5 * MIB
 
 
 @pytest.fixture

@@ -190,6 +190,8 @@ int perch_tool_attach(const struct perch_tool_host *host)
 /* Sampling ends before the hooks go, for the same reason. */
 int perch_tool_detach(void)
 {
+    /* If the attacher has died, it has not done so, and threads may be waiting for it. */
+    stream->head.open = 0;
     marks_add();
     tool_close();
     sampling_close();
