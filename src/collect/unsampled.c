@@ -1,10 +1,12 @@
 #include "collect/unsampled.h"
 
+#include "collect/family.h"
 #include "collect/unwinding.h"
-#include "process/procfs.h"
+#include "process/tree.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <time.h>
 
 #define ACCOUNT_ERROR (20 * MILLISECOND) /* /proc counts in ticks */
 
@@ -97,22 +99,53 @@ struct account {
     uint64_t own_ns, children_ns; /* of those that it has reaped */
 };
 
+/* /proc would round it down, and what many children lack so would show in their parent's sum. */
+static uint64_t own_time_ns(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+        return 0;
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 static struct account account_of(pid_t pid)
 {
     char line[1024];
-    uint64_t ticks[4], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t ticks[2], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
     const char *rest =
         procfs_read_line(line, sizeof line, "/proc/%d/stat", pid) ? strrchr(line, ')') : NULL;
-    if (!rest || sscanf(rest,
-                        ") %*c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64
-                        " %" SCNu64 " %" SCNu64,
-                        &ticks[0], &ticks[1], &ticks[2], &ticks[3]) != 4)
+    if (!rest ||
+        sscanf(rest, ") %*c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64,
+               &ticks[0], &ticks[1]) != 2)
         return (struct account){0};
-    return (struct account){(ticks[0] + ticks[1]) * tick, (ticks[2] + ticks[3]) * tick};
+    return (struct account){own_time_ns(pid), (ticks[0] + ticks[1]) * tick};
+}
+
+/* A descendant that is no target, such as a zombie, will also bring its whole life to a parent. */
+static uint64_t earlier_time_of_others(const struct family *family)
+{
+    struct pid_list tree = {0};
+    const struct relative *relative;
+    for (size_t cursor = 0; (relative = family_next(family, &cursor));)
+        if (relative->standing == RELATIVE_SERVED)
+            *MUST_APPEND(tree.ids, tree.count) = relative->pid;
+    size_t targets = tree.count;
+    error_discard(tree_add_descendants(&tree));
+    uint64_t sum = 0;
+    for (size_t i = targets; i < tree.count; i++) {
+        struct account account = account_of(tree.ids[i]);
+        sum += account.own_ns + account.children_ns;
+    }
+    pid_list_free(&tree);
+    return sum;
 }
 
 void unsampled_open_account(struct unsampled *unsampled, struct perf_source *perf)
 {
+    if (!unsampled->has_accounts && perf->rings->includes_kernel)
+        unsampled->earlier_ns = earlier_time_of_others(perf->collector->setup->family);
+    unsampled->has_accounts = true;
     struct account account = account_of(perf->collector->pid);
     unsampled->earlier_ns += account.own_ns + account.children_ns;
     perf->earlier_children_ns = account.children_ns;

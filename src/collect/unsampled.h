@@ -13,8 +13,8 @@ struct unsampled {
     uint64_t dropped;   /* samples of all processes */
     uint64_t booked_ns;
     uint64_t total_ns, total_read_at; /* the events' own count */
-    uint64_t earlier_ns;              /* what the targets had used before the run */
-    bool is_noted;
+    uint64_t earlier_ns;              /* what the family had used before the run */
+    bool has_accounts, is_noted;
 };
 
 struct ended_process {

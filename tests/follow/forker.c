@@ -78,6 +78,19 @@ static void brief_spin(void)
     spin(0.025);
 }
 
+static void spin_and_wait(void)
+{
+    spin(0.004);
+    raise(SIGSTOP);
+}
+
+/* The child is left unreaped, once it has ended or stopped. */
+static void leave_child(void (*body)(void))
+{
+    siginfo_t info;
+    waitid(P_PID, (id_t)start(body), &info, WEXITED | WSTOPPED | WNOWAIT);
+}
+
 static void daemon_body(void)
 {
     usleep(50000);
@@ -191,6 +204,10 @@ static void act(const char *action)
         spawn_spinner();
     else if (strcmp(action, "linger") == 0)
         start(linger);
+    else if (strcmp(action, "leave-ended") == 0)
+        leave_child(brief_spin);
+    else if (strcmp(action, "leave-stopped") == 0)
+        leave_child(spin_and_wait);
     else if (strcmp(action, "limit-self") == 0)
         limit_addresses();
     else if (strcmp(action, "reap") == 0)

@@ -120,6 +120,20 @@ def test_the_time_of_earlier_or_unfollowed_children_is_not_booked(lab, perf, wor
     assert query("r.db", "SELECT total(weight) < 1e8 FROM samples") == [(1,)]
 
 
+@pytest.mark.parametrize("kind, count", [("ended", 10), ("stopped", 60)])
+def test_a_child_that_is_reaped_in_the_run_does_not_bring_its_earlier_time(lab, perf, kind, count):
+    target = lab.obedient(FORKER)
+    target.do(f"leave-{kind}", count)
+    accounts = [Path(f"/proc/{pid}/schedstat").read_text() for pid in children_of(target.pid)]
+    earlier = sum(int(account.split()[0]) for account in accounts) / 1e9
+    with lab.recording("cpu", target, "-f", "-o", "r.db"):
+        os.killpg(target.pid, signal.SIGCONT)
+        target.do("reap", count)
+    whole_lives = float(re.findall(r"children used ([\d.]+)", target.output())[-1])
+    ((recorded,),) = query("r.db", "SELECT total(weight) FROM samples")
+    assert recorded / 1e9 < whole_lives - earlier / 2
+
+
 @each_source
 @pytest.mark.parametrize("way", ["exec", "spawn"])
 def test_a_new_program_gets_a_row_with_data(lab, source, way):
