@@ -81,26 +81,40 @@ static uint64_t sampled_ns(const struct descendant *self)
            (self->perf.received + perf_source_dropped(&self->perf)) * self->perf.period_ns;
 }
 
+static struct ended_process as_ended(struct descendant *self)
+{
+    return (struct ended_process){.collector = &self->base,
+                                  .lifetime_ns = self->base.closed_at - self->born_at,
+                                  .sampled_ns = sampled_ns(self),
+                                  .counted_ns = self->counted_ns};
+}
+
 static void book_unsampled(struct lineage *lineage, struct descendant *self)
 {
     unsampled_book(&lineage->unsampled, lineage->rings, lineage->events, lineage->event_count,
-                   (struct ended_process){.collector = &self->base,
-                                          .lifetime_ns = self->base.closed_at - self->born_at,
-                                          .sampled_ns = sampled_ns(self),
-                                          .counted_ns = self->counted_ns});
+                   as_ended(self));
 }
 
-static void book_rest(struct lineage *lineage)
+static int64_t pending_ns(const struct lineage *lineage)
+{
+    int64_t sum = 0;
+    struct descendant *self;
+    for (size_t cursor = 0; (self = next(lineage, &cursor));)
+        sum += self->born_at ? unsampled_so_far(as_ended(self)) : 0;
+    return sum;
+}
+
+static void book_rest(struct lineage *lineage, int64_t pending)
 {
     if (lineage->rings && lineage->rings->follows)
-        unsampled_book_rest(&lineage->unsampled, lineage->rings);
+        unsampled_book_rest(&lineage->unsampled, lineage->rings, pending);
 }
 
 /* If its parent is followed, the time can be taken from that later, when all samples are in. */
 void lineage_see_exit(struct lineage *lineage, const struct collector *collector)
 {
     if (lineage->rings && !perf_source_of(lineage->rings, (uint32_t)collector->parent))
-        book_rest(lineage);
+        book_rest(lineage, pending_ns(lineage));
 }
 
 static void remove_row(struct lineage *lineage, struct descendant *self)
@@ -361,7 +375,7 @@ void lineage_close(struct lineage *lineage)
             end_by_exit(lineage, self);
             cursor--;
         }
-    book_rest(lineage);
+    book_rest(lineage, 0);
     for (size_t cursor = 0; (self = next(lineage, &cursor)); cursor--)
         end_row(lineage, self, END_NONE, now);
 }

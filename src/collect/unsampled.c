@@ -173,11 +173,18 @@ static struct family_account read_accounts(const struct perf_rings *rings)
     return family;
 }
 
+int64_t unsampled_so_far(struct ended_process process)
+{
+    return (int64_t)(MAX(own_time_ns(process.collector->pid), process.counted_ns) -
+                     process.sampled_ns);
+}
+
 /*
  * A parent's account has all that its children used, up to their very end. A process that nobody
  * here has reaped only makes the difference smaller.
  */
-void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings)
+void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings,
+                         int64_t pending_ns)
 {
     struct family_account family =
         rings->includes_kernel ? read_accounts(rings) : (struct family_account){0};
@@ -186,7 +193,8 @@ void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *r
         return;
     /* A child that is reaped during one reading can count twice in it. */
     uint64_t again = read_accounts(rings).used_ns, used = MIN(family.used_ns, again);
-    uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent);
+    uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent) +
+                     (uint64_t)MAX(pending_ns + unsampled->balance_ns, 0);
     if (used < known + ACCOUNT_ERROR)
         return;
     book(unsampled, parent, MIN(used - known, family.children_ns));

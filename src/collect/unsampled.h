@@ -32,10 +32,15 @@ void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings,
 /* For each process that the run begins with. */
 void unsampled_open_account(struct unsampled *unsampled, struct perf_source *perf);
 
+/* What a process whose end has not been booked yet would add to the balance now. */
+int64_t unsampled_so_far(struct ended_process process);
+
 /*
  * At the end of the run or of a target. perf's count stops before a process frees its memory, and
- * a parent's half-done periods go to its children. That time is booked to the busiest parent.
+ * a parent's half-done periods go to its children. That time is booked to the busiest parent,
+ * less `pending_ns`, which processes will yet book for themselves.
  */
-void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings);
+void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings,
+                         int64_t pending_ns);
 
 #endif

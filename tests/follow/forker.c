@@ -186,6 +186,17 @@ static void spawn_spinner(void)
     reap(child);
 }
 
+/* Its children all end just before it does. */
+static void end_with_children(int count)
+{
+    setpgid(0, 0);
+    for (int i = 0; i < count; i++)
+        leave_child(spin_and_wait);
+    kill(0, SIGCONT);
+    while (wait(NULL) > 0)
+        continue;
+}
+
 static void act(const char *action)
 {
     static const struct {
@@ -229,6 +240,10 @@ int main(int count, char **words)
         work();
         spin(0.005);
         usleep(10000);
+    }
+    if (count > 1 && strcmp(words[1], "crowd") == 0) {
+        end_with_children(100);
+        printf("all used %f\n", seconds(CLOCK_PROCESS_CPUTIME_ID) + children_seconds());
     }
     if (count > 1)
         return 0;

@@ -111,6 +111,14 @@ def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
     assert "30 processes like" in report
 
 
+def test_children_that_end_just_before_their_parent_are_booked_once(lab, perf):
+    stolen = stolen_seconds()
+    output = perch("cpu", "-f", "-o", "r.db", "--", FORKER, "crowd").stdout
+    used = float(re.findall(r"all used ([\d.]+)", output)[0])
+    ((recorded,),) = query("r.db", "SELECT total(weight) FROM samples")
+    assert 0.5 * used <= recorded / 1e9 <= 1.05 * used + stolen_seconds() - stolen
+
+
 @pytest.mark.parametrize("words, children", [(["-f"], 0), ([], 8)])
 def test_the_time_of_earlier_or_unfollowed_children_is_not_booked(lab, perf, words, children):
     target = lab.obedient(FORKER)
