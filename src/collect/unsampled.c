@@ -1,10 +1,12 @@
 #include "collect/unsampled.h"
 
+#include "collect/family.h"
 #include "collect/unwinding.h"
-#include "process/procfs.h"
+#include "process/tree.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <time.h>
 
 #define ACCOUNT_ERROR (20 * MILLISECOND) /* /proc counts in ticks */
 
@@ -97,22 +99,53 @@ struct account {
     uint64_t own_ns, children_ns; /* of those that it has reaped */
 };
 
+/* /proc would round it down, and what many children lack so would show in their parent's sum. */
+static uint64_t own_time_ns(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+        return 0;
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 static struct account account_of(pid_t pid)
 {
     char line[1024];
-    uint64_t ticks[4], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t ticks[2], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
     const char *rest =
         procfs_read_line(line, sizeof line, "/proc/%d/stat", pid) ? strrchr(line, ')') : NULL;
-    if (!rest || sscanf(rest,
-                        ") %*c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64
-                        " %" SCNu64 " %" SCNu64,
-                        &ticks[0], &ticks[1], &ticks[2], &ticks[3]) != 4)
+    if (!rest ||
+        sscanf(rest, ") %*c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %*u %*u %" SCNu64 " %" SCNu64,
+               &ticks[0], &ticks[1]) != 2)
         return (struct account){0};
-    return (struct account){(ticks[0] + ticks[1]) * tick, (ticks[2] + ticks[3]) * tick};
+    return (struct account){own_time_ns(pid), (ticks[0] + ticks[1]) * tick};
+}
+
+/* A descendant that is no target, such as a zombie, will also bring its whole life to a parent. */
+static uint64_t earlier_time_of_others(const struct family *family)
+{
+    struct pid_list tree = {0};
+    const struct relative *relative;
+    for (size_t cursor = 0; (relative = family_next(family, &cursor));)
+        if (relative->standing == RELATIVE_SERVED)
+            *MUST_APPEND(tree.ids, tree.count) = relative->pid;
+    size_t targets = tree.count;
+    error_discard(tree_add_descendants(&tree));
+    uint64_t sum = 0;
+    for (size_t i = targets; i < tree.count; i++) {
+        struct account account = account_of(tree.ids[i]);
+        sum += account.own_ns + account.children_ns;
+    }
+    pid_list_free(&tree);
+    return sum;
 }
 
 void unsampled_open_account(struct unsampled *unsampled, struct perf_source *perf)
 {
+    if (!unsampled->has_accounts && perf->rings->includes_kernel)
+        unsampled->earlier_ns = earlier_time_of_others(perf->collector->setup->family);
+    unsampled->has_accounts = true;
     struct account account = account_of(perf->collector->pid);
     unsampled->earlier_ns += account.own_ns + account.children_ns;
     perf->earlier_children_ns = account.children_ns;
@@ -140,11 +173,18 @@ static struct family_account read_accounts(const struct perf_rings *rings)
     return family;
 }
 
+int64_t unsampled_so_far(struct ended_process process)
+{
+    return (int64_t)(MAX(own_time_ns(process.collector->pid), process.counted_ns) -
+                     process.sampled_ns);
+}
+
 /*
  * A parent's account has all that its children used, up to their very end. A process that nobody
  * here has reaped only makes the difference smaller.
  */
-void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings)
+void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *rings,
+                         int64_t pending_ns)
 {
     struct family_account family =
         rings->includes_kernel ? read_accounts(rings) : (struct family_account){0};
@@ -153,7 +193,8 @@ void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *r
         return;
     /* A child that is reaped during one reading can count twice in it. */
     uint64_t again = read_accounts(rings).used_ns, used = MIN(family.used_ns, again);
-    uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent);
+    uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent) +
+                     (uint64_t)MAX(pending_ns + unsampled->balance_ns, 0);
     if (used < known + ACCOUNT_ERROR)
         return;
     book(unsampled, parent, MIN(used - known, family.children_ns));

@@ -78,6 +78,19 @@ static void brief_spin(void)
     spin(0.025);
 }
 
+static void spin_and_wait(void)
+{
+    spin(0.004);
+    raise(SIGSTOP);
+}
+
+/* The child is left unreaped, once it has ended or stopped. */
+static void leave_child(void (*body)(void))
+{
+    siginfo_t info;
+    waitid(P_PID, (id_t)start(body), &info, WEXITED | WSTOPPED | WNOWAIT);
+}
+
 static void daemon_body(void)
 {
     usleep(50000);
@@ -173,6 +186,17 @@ static void spawn_spinner(void)
     reap(child);
 }
 
+/* Its children all end just before it does. */
+static void end_with_children(int count)
+{
+    setpgid(0, 0);
+    for (int i = 0; i < count; i++)
+        leave_child(spin_and_wait);
+    kill(0, SIGCONT);
+    while (wait(NULL) > 0)
+        continue;
+}
+
 static void act(const char *action)
 {
     static const struct {
@@ -191,6 +215,10 @@ static void act(const char *action)
         spawn_spinner();
     else if (strcmp(action, "linger") == 0)
         start(linger);
+    else if (strcmp(action, "leave-ended") == 0)
+        leave_child(brief_spin);
+    else if (strcmp(action, "leave-stopped") == 0)
+        leave_child(spin_and_wait);
     else if (strcmp(action, "limit-self") == 0)
         limit_addresses();
     else if (strcmp(action, "reap") == 0)
@@ -212,6 +240,10 @@ int main(int count, char **words)
         work();
         spin(0.005);
         usleep(10000);
+    }
+    if (count > 1 && strcmp(words[1], "crowd") == 0) {
+        end_with_children(100);
+        printf("all used %f\n", seconds(CLOCK_PROCESS_CPUTIME_ID) + children_seconds());
     }
     if (count > 1)
         return 0;

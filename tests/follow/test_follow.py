@@ -111,6 +111,14 @@ def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
     assert "30 processes like" in report
 
 
+def test_children_that_end_just_before_their_parent_are_booked_once(lab, perf):
+    stolen = stolen_seconds()
+    output = perch("cpu", "-f", "-o", "r.db", "--", FORKER, "crowd").stdout
+    used = float(re.findall(r"all used ([\d.]+)", output)[0])
+    ((recorded,),) = query("r.db", "SELECT total(weight) FROM samples")
+    assert 0.5 * used <= recorded / 1e9 <= 1.05 * used + stolen_seconds() - stolen
+
+
 @pytest.mark.parametrize("words, children", [(["-f"], 0), ([], 8)])
 def test_the_time_of_earlier_or_unfollowed_children_is_not_booked(lab, perf, words, children):
     target = lab.obedient(FORKER)
@@ -118,6 +126,20 @@ def test_the_time_of_earlier_or_unfollowed_children_is_not_booked(lab, perf, wor
     with lab.recording("cpu", target, *words, "-o", "r.db"):
         target.do("spin", children)
     assert query("r.db", "SELECT total(weight) < 1e8 FROM samples") == [(1,)]
+
+
+@pytest.mark.parametrize("kind, count", [("ended", 10), ("stopped", 60)])
+def test_a_child_that_is_reaped_in_the_run_does_not_bring_its_earlier_time(lab, perf, kind, count):
+    target = lab.obedient(FORKER)
+    target.do(f"leave-{kind}", count)
+    accounts = [Path(f"/proc/{pid}/schedstat").read_text() for pid in children_of(target.pid)]
+    earlier = sum(int(account.split()[0]) for account in accounts) / 1e9
+    with lab.recording("cpu", target, "-f", "-o", "r.db"):
+        os.killpg(target.pid, signal.SIGCONT)
+        target.do("reap", count)
+    whole_lives = float(re.findall(r"children used ([\d.]+)", target.output())[-1])
+    ((recorded,),) = query("r.db", "SELECT total(weight) FROM samples")
+    assert recorded / 1e9 < whole_lives - earlier / 2
 
 
 @each_source

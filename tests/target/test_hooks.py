@@ -10,9 +10,12 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    PERCH,
     PROGRAMS,
+    X86,
     calls_in,
     children_of,
+    is_free_of_perch,
     need,
     needs_root,
     perch,
@@ -103,6 +106,21 @@ def test_two_tools_share_the_loaders_hooks_whichever_leaves_first(lab):
     assert calls_in("trace.db")["helper_step"] == 40
 
 
+def test_a_slot_does_not_get_the_lazy_value_of_a_plugin_that_has_gone(lab):
+    target = host(lab)
+    heap = recording(lab, "heap", target)
+    heap.__enter__()
+    with recording(lab, "trace", target):
+        target.do("open libtwin1.so", os.RTLD_LAZY)
+        target.do("call libtwin1.so use_import", 1)
+        target.do("close libtwin1.so")
+        target.do("open libtwin2.so", os.RTLD_NOW)
+        target.do("call libtwin2.so use_import", 1)
+        heap.__exit__(None, None, None)
+    target.do("call libtwin2.so use_import", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["2", "1", "1"]
+
+
 @pytest.mark.core
 def test_a_traced_function_that_jumps_to_the_loader(lab):
     target = host(lab)
@@ -158,6 +176,21 @@ def test_a_global_definition_wins_until_the_first_call(lab, calls_before, answer
     assert re.findall(r"gave (\d+)", target.output())[1:] == [str(answer)] * 2
 
 
+@pytest.mark.parametrize("calls_before, answer", [(0, 20), (1, 10)])
+@pytest.mark.parametrize("comes", ["under heap", "after heap"])
+def test_a_global_allocator_wins_until_the_first_call(lab, comes, calls_before, answer):
+    target = host(lab)
+    target.do("open liballocator-user.so", os.RTLD_LAZY)
+    with recording(lab, "heap", target) as recorder:
+        target.do("call liballocator-user.so ask", calls_before)
+        if comes == "under heap":
+            target.do("open liballocator2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("open liballocator2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("call liballocator-user.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output())[1:] == [str(answer)]
+    assert "after their first call" in recorder.output()
+
+
 @pytest.mark.parametrize("way", ["dlmopen", "child", "later child"])
 def test_a_global_definition_wins_however_it_comes(lab, way):
     target = host(lab)
@@ -170,6 +203,21 @@ def test_a_global_definition_wins_however_it_comes(lab, way):
             perch("trace", "-p", *children_of(target.pid), "-e", "*", "-d", 0, "-o", "a.db")
         target.do(f"{verb} libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
         target.do("call libasker1.so ask", 1)
+    assert "gave 20" in target.output()
+
+
+@pytest.mark.parametrize("during", ["the attach", "a tick"])
+def test_a_global_definition_wins_if_it_comes_while_the_import_is_hooked(lab, during):
+    target = host(lab)
+    if during == "the attach":
+        target.do("open libslow-asker.so", os.RTLD_LAZY)
+    recorder = lab.start(PERCH, "trace", "-p", target.pid, "-e", "*", "-o", "a.db")
+    if during == "a tick":
+        recorder.expect("perch: recording")
+        target.do("open libslow-asker.so", os.RTLD_LAZY)
+    target.expect("resolving")
+    target.do("open libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("call libslow-asker.so ask", 1)
     assert "gave 20" in target.output()
 
 
@@ -381,6 +429,22 @@ def test_a_stalled_perch_costs_the_target_a_bounded_amount(lab):
         target.do("churn", 300000)
         assert size_of(target, "VmRSS") < 70 * MIB
         recorder.signal(signal.SIGCONT)
+
+
+def test_no_buffer_stays_if_perch_dies_while_a_thread_waits_for_room(lab):
+    def is_in_futex():
+        return Path(f"/proc/{target.pid}/syscall").read_text().startswith("202 " if X86 else "98 ")
+
+    target = host(lab)
+    perch("call", "-p", target.pid, "malloc", 1)
+    before = size_of(target, "VmSize")
+    with recording(lab, "heap", target, status=None) as recorder:
+        recorder.signal(signal.SIGSTOP)
+        target.send("churn 3000000")
+        wait_for(is_in_futex)
+        recorder.signal(signal.SIGKILL)
+    wait_for(lambda: is_free_of_perch(target.pid))
+    assert size_of(target, "VmSize") - before < 5 * MIB
 
 
 @pytest.fixture

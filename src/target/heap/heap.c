@@ -106,8 +106,9 @@ static void *hook_for(const struct import *import)
 
 static void passed_over(const struct import *import, enum verdict why)
 {
-    if (!import->target &&
-        (index_of(import->name) == INDEX_malloc || index_of(import->name) == INDEX_free))
+    size_t index = index_of(import->name);
+    if (why == VERDICT_UNBOUND ||
+        (!import->target && (index == INDEX_malloc || index == INDEX_free)))
         stream->head.left_unbound = 1;
     if (why != VERDICT_OTHER_TOOL && why != VERDICT_SEALED)
         return;
@@ -189,6 +190,8 @@ int perch_tool_attach(const struct perch_tool_host *host)
 /* Sampling ends before the hooks go, for the same reason. */
 int perch_tool_detach(void)
 {
+    /* If the attacher has died, it has not done so, and threads may be waiting for it. */
+    stream->head.open = 0;
     marks_add();
     tool_close();
     sampling_close();

@@ -50,12 +50,52 @@ int rival(void)
 }
 #endif
 
+/* Its resolver keeps the agent for a while in the middle of binding an import. */
+#ifdef SLOW_DEFINER
+static int own_rival(void)
+{
+    return 1;
+}
+
+__attribute__((used)) static int (*resolve(void))(void)
+{
+    return write(STDOUT_FILENO, "resolving\n", 10) == 10 && usleep(300000) == 0 ? own_rival : NULL;
+}
+
+int rival(void) __attribute__((ifunc("resolve")));
+#endif
+
 #ifdef ASKER
 int rival(void);
 
 int ask(void)
 {
     return 10 * rival();
+}
+#endif
+
+/* The same with an allocator's function. The "block" tells which definition was reached. */
+#ifdef ALLOCATOR
+void *mi_malloc(size_t size)
+{
+    return (void *)(size * ALLOCATOR);
+}
+#endif
+
+#ifdef ALLOCATOR_USER
+void *mi_malloc(size_t size);
+
+int ask(void)
+{
+    return (int)(size_t)mi_malloc(10);
+}
+#endif
+
+/* Two plugins of one shape, so that the only import of each has its slot at the same address. */
+#ifdef TWIN
+int use_import(void)
+{
+    return TWIN == 1 ? helper_step(1) : dlsym(RTLD_DEFAULT, "puts") != NULL;
 }
 #endif
 
