@@ -1,10 +1,12 @@
 #include "collect/cpu.h"
 
+#include "collect/missed_ticks.h"
 #include "collect/unwinding.h"
 
 struct cpu_collector {
     struct collector base;
     struct cpu_sampler sampler;
+    struct missed_ticks missed;
 };
 
 static struct cpu_sampler *sampler_of(struct collector *collector)
@@ -46,7 +48,11 @@ static void close_window(struct collector *collector)
 
 static uint64_t take(struct collector *collector)
 {
-    return cpu_sampler_take(sampler_of(collector));
+    struct cpu_collector *self = (struct cpu_collector *)collector;
+    uint64_t delay = cpu_sampler_take(&self->sampler);
+    if (self->sampler.timer)
+        missed_ticks_check(&self->missed, self->sampler.timer);
+    return delay;
 }
 
 static void finish(struct collector *collector)

@@ -160,6 +160,21 @@ perch_error *timer_source_start(struct timer_source *timer, struct collector *co
     return NULL;
 }
 
+/* Returns how much of a sample's time has not been booked before. */
+static uint64_t enter_in_account(struct timer_source *timer, pid_t tid, uint64_t periods)
+{
+    uint64_t period = timer->collector->interval, weight = periods * period;
+    const struct entry *entry = tid ? table_find(&timer->slots, (uint64_t)tid) : NULL;
+    if (!entry)
+        return weight;
+    struct timer_account *account = &timer->threads[entry->value].account;
+    weight -= MIN(account->booked_ns, weight - MIN(weight, period));
+    account->booked_ns = 0;
+    account->at_sample = (struct cpu_reading){0};
+    account->explained_ns += weight;
+    return weight;
+}
+
 static void take_record(void *context, const struct record *record, uint64_t time,
                         struct raw_sample *sample)
 {
@@ -167,8 +182,8 @@ static void take_record(void *context, const struct record *record, uint64_t tim
     struct timer_source *timer = context;
     if (!sample)
         return;
-    sample->count = (double)record->amount;
-    sample->weight = sample->count * (double)timer->collector->interval;
+    sample->weight = (double)enter_in_account(timer, sample->tid, record->amount);
+    sample->count = sample->weight / (double)timer->collector->interval;
     timer->handle(timer->context, sample);
 }
 

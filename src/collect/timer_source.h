@@ -6,12 +6,26 @@
 #include "collect/ring_reader.h"
 #include "wire/timer.h"
 
+struct cpu_reading {
+    uint64_t running_ns, user_ns;
+    uint64_t ticked_ns; /* of the whole process */
+};
+
+/* How a thread's samples keep up with its CPU time. */
+struct timer_account {
+    struct cpu_reading latest;    /* all zeroes until it has been read */
+    struct cpu_reading at_sample; /* the first reading since a sample, or all zeroes */
+    uint64_t explained_ns;        /* how far samples and bookings have got on that clock */
+    uint64_t booked_ns;           /* as unsampled; the next sample must not count it again */
+};
+
 struct timed_thread {
     pid_t tid; /* 0 for a free slot */
     bool alive, ever_sampled;
     const char *obstacle;
     uint64_t found_at, timed_since; /* the latter is 0 while it is to have no timer */
     char name[32];
+    struct timer_account account;
 };
 
 struct timer_source {

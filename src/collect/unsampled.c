@@ -10,33 +10,10 @@
 
 #define ACCOUNT_ERROR (20 * MILLISECOND) /* /proc counts in ticks */
 
-static void write_booking(struct collector *collector, const void *bytes, size_t size)
-{
-    (void)size;
-    uint64_t weight = *(const uint64_t *)bytes;
-    uint32_t place = recording_place(collector->recording,
-                                     &(struct code_place){.symbol = "[unsampled]", .library = ""});
-    uint64_t time = collector->closed_at ? collector->closed_at : now_ns();
-    recording_add_sample(
-        collector->recording,
-        &(struct new_sample){.process = collector->process,
-                             .tid = collector->pid,
-                             .frame = recording_stack(collector->recording, &place, 1, false),
-                             .time_ns = collector_unix_time(collector, time),
-                             .count = (double)weight / (double)collector->interval,
-                             .weight = (double)weight});
-}
-
-static void book(struct unsampled *unsampled, struct collector *collector, uint64_t weight)
-{
-    unsampled->booked_ns += weight;
-    collector_post(collector, write_booking, &weight, sizeof weight);
-}
-
 static uint64_t recorded_ns(const struct unsampled *unsampled, const struct collector *collector)
 {
     uint64_t counted = (uint64_t)fmin(collector_counted_weight(collector), 0x1p62);
-    return counted + unsampled->dropped * collector->interval + unsampled->booked_ns;
+    return counted + unsampled->dropped * collector->interval;
 }
 
 void unsampled_see(struct unsampled *unsampled, const struct perf_record *record)
@@ -80,7 +57,7 @@ void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings,
         process.counted_ns ? settle(unsampled, process) : estimate(unsampled, process);
     if (!weight)
         return;
-    book(unsampled, process.collector, weight);
+    collector_count_unsampled(process.collector, process.collector->pid, weight);
     if (!unsampled->is_noted)
         collector_note(
             process.collector,
@@ -197,7 +174,7 @@ void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *r
                      (uint64_t)MAX(pending_ns + unsampled->balance_ns, 0);
     if (used < known + ACCOUNT_ERROR)
         return;
-    book(unsampled, parent, MIN(used - known, family.children_ns));
+    collector_count_unsampled(parent, parent->pid, MIN(used - known, family.children_ns));
     collector_note(parent, "[unsampled] in a parent is time that perf did not see, mostly of forks "
                            "and of its children's exits");
 }

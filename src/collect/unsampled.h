@@ -11,7 +11,6 @@
 struct unsampled {
     int64_t balance_ns; /* not booked yet; below 0 where samples have paid for others' time */
     uint64_t dropped;   /* samples of all processes */
-    uint64_t booked_ns;
     uint64_t total_ns, total_read_at; /* the events' own count */
     uint64_t earlier_ns;              /* what the family had used before the run */
     bool has_accounts, is_noted;

@@ -227,6 +227,31 @@ void collector_count(struct collector *collector, uint64_t stack, const struct r
     collector_post(collector, write_sample, &job, sizeof job);
 }
 
+static void write_unsampled(struct collector *collector, const void *bytes, size_t size)
+{
+    (void)size;
+    const struct counted_sample *sample = bytes;
+    uint32_t place = recording_place(collector->recording,
+                                     &(struct code_place){.symbol = "[unsampled]", .library = ""});
+    recording_add_sample(
+        collector->recording,
+        &(struct new_sample){.process = collector->process,
+                             .tid = sample->tid,
+                             .frame = recording_stack(collector->recording, &place, 1, false),
+                             .time_ns = collector_unix_time(collector, sample->time),
+                             .count = sample->weight / (double)collector->interval,
+                             .weight = sample->weight});
+}
+
+void collector_count_unsampled(struct collector *collector, pid_t tid, uint64_t weight)
+{
+    struct counted_sample job = {.time = collector->closed_at ? collector->closed_at : now_ns(),
+                                 .weight = (double)weight,
+                                 .tid = tid};
+    collector->setup->code->counted_weight += job.weight;
+    collector_post(collector, write_unsampled, &job, sizeof job);
+}
+
 double collector_counted_weight(const struct collector *collector)
 {
     return collector->setup->code->counted_weight;

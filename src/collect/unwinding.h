@@ -30,13 +30,16 @@ uint64_t collector_keep_wait(struct collector *collector, const struct wait_reas
 /* Records a sample with that stack. Its registers and memory are not used. */
 void collector_count(struct collector *collector, uint64_t stack, const struct raw_sample *sample);
 
+/* Records CPU time that no sample covers, under the name [unsampled]. */
+void collector_count_unsampled(struct collector *collector, pid_t tid, uint64_t weight);
+
 /* On the writer's thread: the recording's frame for a stack that was kept. */
 int64_t collector_frame(const struct collector *collector, uint64_t stack);
 
 /* The frames that collector_unwind has just found. */
 const struct native_stack *collector_latest_stack(const struct collector *collector);
 
-/* Of all that collector_count has had in this run, for any process. */
+/* Of all that has been counted in this run, for any process. */
 double collector_counted_weight(const struct collector *collector);
 
 #endif

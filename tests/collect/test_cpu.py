@@ -70,6 +70,25 @@ def test_the_timer_names_a_thread_that_it_cannot_sample(lab):
     assert re.search(r"not sampled.* deaf \(\d+\) blocks the signal", text)
 
 
+def test_time_between_ticks_is_kept_and_charged_to_no_other_function(lab):
+    target = workload(lab)
+    rivals = [lab.start("sh", "-c", "while :; do :; done") for _ in range(2)]
+    for process in target, *rivals:
+        os.sched_setaffinity(process.pid, [max(os.sched_getaffinity(0))])
+    orders = [("dodge", 1000), ("split", 1000)]
+    stacks, text = profile(lab, "cpu", target, orders, "--engine", "timer")
+    ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
+    assert 1.8 < seconds < 2.2
+    assert 0.35 < share(stacks, lambda stack: "split" in stack) < 0.65
+    is_booked = share(stacks, lambda stack: stack == ["[unsampled]"]) > 0
+    assert is_booked == ("between the kernel's ticks" in text)
+
+
+def test_a_long_system_call_keeps_its_time(lab):
+    stacks, _ = profile(lab, "cpu", workload(lab), [("long-call", 512)], "--engine", "timer")
+    assert share(stacks, lambda stack: "long_call" in stack) > 0.95
+
+
 @pytest.mark.parametrize("command, function", [("cpu", "inlined_spin"), ("heap", "planted_leak")])
 def test_pprof_reads_the_profile(lab, command, function):
     profile(lab, command, workload(lab), [("split", 300), ("leak", 20000)], "-o", "p.pb.gz")

@@ -1,10 +1,12 @@
 // Known CPU and heap behaviour, built without frame pointers. It takes orders as caller.cpp does.
 #include <dlfcn.h>
 #include <malloc.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -41,12 +43,33 @@ SEPARATE void light(long unit)
     sink = &errno;
 }
 
-// Reading the clock is a system call, which should get next to no samples.
+// It seldom reads its CPU clock, because that can make it lose the core before each tick.
 static void for_cpu_time(long ms, void (*work)())
 {
-    for (std::clock_t end = std::clock() + ms * (CLOCKS_PER_SEC / 1000); std::clock() < end;)
-        for (int round = 0; round < 5; round++)
-            work();
+    using namespace std::chrono;
+    for (long end = std::clock() + ms * 1000, left; (left = end - std::clock()) > 0;)
+        for (auto look = steady_clock::now() + microseconds(left); steady_clock::now() < look;)
+            for (int round = 0; round < 5; round++)
+                work();
+}
+
+// Beside a busy rival, each tick gives it the core, and it has yielded that before the next.
+SEPARATE void dodge_ticks(long ms)
+{
+    for (long end = std::clock() + ms * 1000; std::clock() < end; sched_yield())
+        spin(500000);
+}
+
+// One system call that computes for many ticks.
+SEPARATE void long_call(long mib)
+{
+    size_t size = mib << 20;
+    void *zeroes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int file = memfd_create("zeroes", 0);
+    if (write(file, zeroes, size) != (ssize_t)size)
+        std::abort();
+    close(file), munmap(zeroes, size);
+    sink = nullptr;
 }
 
 // Rounds of one length could fall into step with the sampler.
@@ -143,6 +166,8 @@ int main()
     const std::map<std::string, void (*)(long)> actions = {
         {"split", split},
         {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
+        {"dodge", dodge_ticks},
+        {"long-call", long_call},
         {"descend", descend},
         {"handler", [](long) { std::raise(SIGUSR1); }},
         {"clock",

@@ -18,10 +18,13 @@ kept = {}
 
 
 def burn(milliseconds):
+    """It seldom reads its CPU clock, because that can make it lose the core before each tick."""
     end = time.thread_time() + milliseconds / 1000
     while time.thread_time() < end:
-        for _ in range(3000):  # burns
-            pass
+        next_look = time.monotonic() + end - time.thread_time()
+        while time.monotonic() < next_look:
+            for _ in range(3000):  # burns
+                pass
 
 
 # ---- Stacks ----

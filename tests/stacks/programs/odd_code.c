@@ -22,10 +22,19 @@ extern char padding[] __attribute__((visibility("hidden")));
 
 static void (*hot)(void); /* in place of `grind` */
 
+static long microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* It seldom reads its CPU clock, because that can make it lose the core before each tick. */
 SEPARATE void work(long ms)
 {
-    for (clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000); clock() < end;)
-        hot ? hot() : grind();
+    for (long end = clock() + ms * 1000, left; (left = end - clock()) > 0;)
+        for (long look = microseconds() + left; microseconds() < look;)
+            hot ? hot() : grind();
 }
 
 SEPARATE void roomy(long ms)

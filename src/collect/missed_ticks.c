@@ -1,0 +1,95 @@
+#include "collect/missed_ticks.h"
+
+#include "collect/unwinding.h"
+#include "threads/activity.h"
+
+#include <time.h>
+
+/* Five of the slowest ticks. Chance alone seldom makes a thread miss so many. */
+#define LONGEST_LAG (50 * MILLISECOND)
+
+#define CHECK_INTERVAL (40 * MILLISECOND)
+
+static bool lags(const struct timer_source *timer, const struct timer_account *account)
+{
+    return account->latest.running_ns >
+           account->explained_ns + timer->collector->interval + LONGEST_LAG;
+}
+
+/* This clock advances only by the ticks that find some thread of the process running. */
+static uint64_t ticked_time_ns(pid_t pid)
+{
+    enum { PROFILING_CLOCK = 0 };
+    struct timespec time = {0};
+    clock_gettime((clockid_t)(~(uint32_t)pid << 3 | PROFILING_CLOCK), &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/*
+ * A long system call delays the signal too, but its sample is then right. Ticks do find such a
+ * thread, and its time is the kernel's. The first test fails beside busy threads, and the second
+ * where the thread's earlier time was the kernel's, since /proc splits all time by that share.
+ */
+static bool has_missed_ticks(const struct timer_account *account)
+{
+    const struct cpu_reading *from = &account->at_sample, *to = &account->latest;
+    uint64_t half = (to->running_ns - from->running_ns) / 2;
+    return from->running_ns &&
+           (to->ticked_ns < from->ticked_ns + half || to->user_ns > from->user_ns + half);
+}
+
+static void read_clock(const struct timer_source *timer, struct timed_thread *thread)
+{
+    struct timer_account *account = &thread->account;
+    struct thread_handle handle = thread_open(timer->collector->pid, thread->tid, false);
+    struct thread_clock clock;
+    struct task_stat stat;
+    if (!timer_source_covers(timer, thread->tid, now_ns()) || !thread_read_clock(&handle, &clock)) {
+        *account = (struct timer_account){0};
+        return;
+    }
+    if (clock.running_ns == account->latest.running_ns || !procfs_stat(thread->tid, &stat))
+        return;
+    if (!account->latest.running_ns)
+        account->explained_ns = clock.running_ns;
+    account->latest =
+        (struct cpu_reading){clock.running_ns, stat.user_ns, ticked_time_ns(timer->collector->pid)};
+    if (!account->at_sample.running_ns)
+        account->at_sample = account->latest;
+}
+
+static void book_lag(struct missed_ticks *missed, struct timer_source *timer,
+                     struct timed_thread *thread)
+{
+    struct collector *collector = timer->collector;
+    struct timer_account *account = &thread->account;
+    if (!thread->tid || !lags(timer, account) || !has_missed_ticks(account))
+        return;
+    uint64_t lag = account->latest.running_ns - account->explained_ns - collector->interval;
+    account->explained_ns += lag;
+    account->booked_ns += lag;
+    collector_count_unsampled(collector, collector_thread(collector, thread->tid, false), lag);
+    if (!missed->is_noted)
+        collector_note(collector, "[unsampled] is CPU time of threads that ran only between the "
+                                  "kernel's ticks, where no timer fires; --engine perf sees it");
+    missed->is_noted = true;
+}
+
+void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
+{
+    /* A dropped sample would look like a missed one, and is counted already. */
+    if (!timer->collector->opened_at || ring_reader_dropped(&timer->reader))
+        return;
+    if (missed->awaits_samples && timer->reader.tail >= missed->ring_head) {
+        missed->awaits_samples = false;
+        for (size_t slot = 0; slot < timer->slot_count; slot++)
+            book_lag(missed, timer, &timer->threads[slot]);
+    }
+    if (missed->awaits_samples || timer->collector->closed_at || now_ns() < missed->due_at)
+        return;
+    for (size_t slot = 0; slot < timer->slot_count; slot++)
+        read_clock(timer, &timer->threads[slot]);
+    missed->ring_head = timer->reader.ring->head;
+    missed->awaits_samples = true;
+    missed->due_at = now_ns() + CHECK_INTERVAL + timer->slot_count * MILLISECOND;
+}
