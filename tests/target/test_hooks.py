@@ -191,6 +191,18 @@ def test_a_global_allocator_wins_until_the_first_call(lab, comes, calls_before, 
     assert "after their first call" in recorder.output()
 
 
+@pytest.mark.parametrize("squatter", ["squatter1", "squatter2"])
+def test_an_allocator_is_seen_again_after_another_module_took_its_place(lab, squatter):
+    target = host(lab)
+    with recording(lab, "heap", target):
+        for _ in range(2):
+            target.do("open libplaced-allocator-user.so", os.RTLD_NOW)
+            target.do("call libplaced-allocator-user.so ask", 100)
+            target.do("close libplaced-allocator-user.so")
+            target.do(f"open lib{squatter}.so", os.RTLD_NOW)
+    assert query("heap.db", "SELECT sum(count) FROM samples WHERE weight = 10 * count") == [(200,)]
+
+
 @pytest.mark.parametrize("way", ["dlmopen", "child", "later child"])
 def test_a_global_definition_wins_however_it_comes(lab, way):
     target = host(lab)

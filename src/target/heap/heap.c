@@ -12,6 +12,9 @@
 static struct heap_stream *stream;
 static bool conflict, is_program_patched;
 
+/* The dynamic section of each original's module, which tells it from a later one in its place. */
+static const void *definers[FUNCTION_COUNT];
+
 /* FUNCTION_COUNT if it is none of them. */
 static size_t index_of(const char *name)
 {
@@ -80,6 +83,20 @@ static bool maps_counted_arenas(const struct library *importer)
            library_defines(importer, "PyObject_Malloc");
 }
 
+/* Two small modules can have the very same layout. */
+static bool has_loaded_original(size_t index)
+{
+    const struct library *holder = libraries_at(heap_originals[index]);
+    return holder && holder->dynamic == definers[index] &&
+           (index >= INDEX_mmap || is_allocator(holder));
+}
+
+static void set_original(size_t index, void *function, const struct library *definer)
+{
+    heap_originals[index] = function;
+    definers[index] = definer->dynamic;
+}
+
 /*
  * An allocator's own calls would count a block twice. A hook serves one definition, so a plugin
  * that was bound to another allocator keeps that one, unseen.
@@ -93,14 +110,15 @@ static bool wants(const struct import *import)
             ? maps_counted_arenas(import->importer)
             : !is_allocator(import->definer) || is_forwarded_by_libc(import))
         return false;
-    void *original = heap_originals[index_of(import->name)];
-    return original == import->target || (!libraries_at(original) && !import->slot->is_data);
+    size_t index = index_of(import->name);
+    return heap_originals[index] == import->target ||
+           (!has_loaded_original(index) && !import->slot->is_data);
 }
 
 static void *hook_for(const struct import *import)
 {
     size_t index = index_of(import->name);
-    heap_originals[index] = import->target;
+    set_original(index, import->target, import->definer);
     return heap_hooks[index].hook;
 }
 
@@ -145,7 +163,7 @@ static const char *find_allocator(void)
     for (size_t i = 0; i < INDEX_mmap; i++) {
         const ElfW(Sym) *symbol = dynamic_find(&tables, heap_hooks[i].name, NULL);
         if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
-            heap_originals[i] = (allocator_function *)(allocator->bias + symbol->st_value);
+            set_original(i, (void *)(allocator->bias + symbol->st_value), allocator);
     }
     return NULL;
 }
