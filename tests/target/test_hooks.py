@@ -414,6 +414,13 @@ def test_a_limited_program_keeps_its_room(lab, tool, limit):
     target.do("allocate", 300)
 
 
+@hooking_tools
+def test_a_limit_at_a_bad_address_is_an_error_and_no_crash(lab, tool):
+    target = host(lab)
+    with recording(lab, tool, target):
+        target.do("set-unreadable-limit")
+
+
 @pytest.mark.core
 @every_tool
 def test_no_buffer_stays_mapped(lab, tool):

@@ -1,5 +1,6 @@
 #include "target/common/system.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
@@ -16,6 +17,18 @@ void system_unmap(void *address, size_t size)
 {
     if (address)
         SYSTEM_CALL(SYS_munmap, address, size);
+}
+
+/*
+ * The kernel reads the signal set before it rejects the operation, so the error tells whether the
+ * address is readable, and nothing changes. Unlike process_vm_readv this is quick, and a sandbox
+ * that lets a program start a thread allows it.
+ */
+bool system_can_read(uintptr_t address)
+{
+    enum { NO_OPERATION = -1, SIGNAL_SET_SIZE = 8 };
+    return address &&
+           SYSTEM_CALL(SYS_rt_sigprocmask, NO_OPERATION, address, NULL, SIGNAL_SET_SIZE) == -EINVAL;
 }
 
 void system_nap_on(_Atomic uint32_t *word, uint32_t value)

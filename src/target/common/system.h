@@ -5,6 +5,7 @@
 #include "machine_runtime.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 
@@ -18,6 +19,9 @@
 /* Zeroed private memory, in place of whatever is at `address` unless that is NULL. May be NULL. */
 void *system_map(void *address, size_t size);
 void system_unmap(void *address, size_t size);
+
+/* Whether the eight bytes at an address can be read. */
+bool system_can_read(uintptr_t address);
 
 /* Returns after a millisecond, or sooner if the word does not hold `value` or is woken. */
 void system_nap_on(_Atomic uint32_t *word, uint32_t value);

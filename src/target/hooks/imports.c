@@ -339,7 +339,8 @@ static void before_memory_call(const struct loader_call *call)
     const struct rlimit *limit = (const struct rlimit *)arguments[1];
     if (call->kind == CALL_LOCK_MEMORY && arguments[0] & MCL_CURRENT)
         nursery_fit_into(0, 0);
-    else if (call->kind != CALL_LOCK_MEMORY && (int)arguments[0] == RLIMIT_AS && limit)
+    else if (call->kind != CALL_LOCK_MEMORY && (int)arguments[0] == RLIMIT_AS &&
+             system_can_read((uintptr_t)limit))
         nursery_fit_into(has_pid ? (uint32_t)call->arguments[0] : 0, limit->rlim_cur);
 }
 

@@ -2,23 +2,9 @@
 
 #include "target/common/tool.h"
 
-#include <errno.h>
-
 enum { SMALLEST_PAGE = 4096 };
 
 struct python_interpreter python_own_interpreter;
-
-/*
- * The kernel reads the signal set before it rejects the operation, so the error tells whether the
- * address is readable, and nothing changes. Unlike process_vm_readv this is quick, and a sandbox
- * that lets a program start a thread allows it.
- */
-static bool kernel_can_read(uintptr_t page)
-{
-    enum { NO_OPERATION = -1, SIGNAL_SET_SIZE = 8 };
-    return page &&
-           SYSTEM_CALL(SYS_rt_sigprocmask, NO_OPERATION, page, NULL, SIGNAL_SET_SIZE) == -EINVAL;
-}
 
 static inline bool is_readable(struct own_memory *own, uintptr_t address)
 {
@@ -26,7 +12,7 @@ static inline bool is_readable(struct own_memory *own, uintptr_t address)
     uintptr_t *known = &own->readable[spread_bits(page, 32) % COUNT_OF(own->readable)];
     if (*known == (page | 1))
         return true;
-    if (!kernel_can_read(page))
+    if (!system_can_read(page))
         return false;
     *known = page | 1;
     return true;
@@ -57,7 +43,7 @@ bool python_learn_interpreter(void)
     const char *digits = tool_host->public.option(&tool_host->public, "python");
     /* An emulator might reject the operation first, and so pass every address. */
     if (!digits || strlen(digits) != 2 * sizeof python_own_interpreter ||
-        kernel_can_read(-(uintptr_t)SMALLEST_PAGE))
+        system_can_read(-(uintptr_t)SMALLEST_PAGE))
         return false;
     unsigned char *bytes = (unsigned char *)&python_own_interpreter;
     for (size_t i = 0; i < sizeof python_own_interpreter; i++)

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -242,6 +243,14 @@ static void make_imports_writable(long unused)
     dl_iterate_phdr(unprotect, NULL);
 }
 
+static void set_unreadable_limit(long unused)
+{
+    (void)unused;
+    const struct rlimit *limit = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    expect(setrlimit(RLIMIT_AS, limit) == -1 && errno == EFAULT, "setrlimit's error");
+    expect(prlimit(0, RLIMIT_AS, limit, NULL) == -1 && errno == EFAULT, "prlimit's error");
+}
+
 static void allocate(long mebibytes)
 {
     void *volatile block = malloc((size_t)mebibytes << 20);
@@ -276,6 +285,7 @@ static void obey(char *line)
                    {"spoil-environment", spoil_environment},
                    {"read-filled", read_filled},
                    {"unprotect", make_imports_writable},
+                   {"set-unreadable-limit", set_unreadable_limit},
                    {"allocate", allocate},
                    {"churn", churn}};
     long number = strtol(strrchr(line, ' '), NULL, 10);
