@@ -70,8 +70,9 @@ static void book_lag(struct missed_ticks *missed, struct timer_source *timer,
     account->booked_ns += lag;
     collector_count_unsampled(collector, collector_thread(collector, thread->tid, false), lag);
     if (!missed->is_noted)
-        collector_note(collector, "[unsampled] is CPU time of threads that ran only between the "
-                                  "kernel's ticks, where no timer fires; --engine perf sees it");
+        collector_note(collector, "[unsampled] is CPU time of threads that blocked the timer's "
+                                  "signal, or ran only between the kernel's ticks, where no timer "
+                                  "fires; --engine perf sees it");
     missed->is_noted = true;
 }
 

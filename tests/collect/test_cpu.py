@@ -84,6 +84,12 @@ def test_time_between_ticks_is_kept_and_charged_to_no_other_function(lab):
     assert is_booked == ("between the kernel's ticks" in text)
 
 
+def test_time_with_the_signal_blocked_is_kept_and_explained(lab):
+    stacks, text = profile(lab, "cpu", workload(lab), [("block", 500)], "--engine", "timer")
+    assert share(stacks, lambda stack: stack == ["[unsampled]"]) > 0
+    assert "blocked the timer's signal" in text
+
+
 def test_a_long_system_call_keeps_its_time(lab):
     stacks, _ = profile(lab, "cpu", workload(lab), [("long-call", 512)], "--engine", "timer")
     assert share(stacks, lambda stack: "long_call" in stack) > 0.95

@@ -60,6 +60,17 @@ SEPARATE void dodge_ticks(long ms)
         spin(500000);
 }
 
+// It has had samples, and so a timer, by the time that it blocks the signal.
+SEPARATE void block_for_a_while(long ms)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    for_cpu_time(ms, [] { spin(100000); });
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    for_cpu_time(ms, [] { spin(100000); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 // One system call that computes for many ticks.
 SEPARATE void long_call(long mib)
 {
@@ -167,6 +178,7 @@ int main()
         {"split", split},
         {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
         {"dodge", dodge_ticks},
+        {"block", block_for_a_while},
         {"long-call", long_call},
         {"descend", descend},
         {"handler", [](long) { std::raise(SIGUSR1); }},
