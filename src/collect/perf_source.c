@@ -261,9 +261,10 @@ static void take_record(void *context, const struct perf_record *record)
 static void forget_later_mapping(void *rings, const struct perf_record *record)
 {
     struct perf_source *perf = perf_source_of(rings, record->origin.pid);
-    if (perf && perf->maps_are_stale && record->header->type == PERF_RECORD_MMAP2)
-        address_space_forget(perf->collector->space,
-                             mapping_of((const void *)record->header).range);
+    if (!perf || !perf->maps_are_stale || record->header->type != PERF_RECORD_MMAP2)
+        return;
+    struct mapping mapping = mapping_of((const void *)record->header);
+    address_space_take_back(perf->collector->space, &mapping);
 }
 
 struct perf_source *perf_source_next(const struct perf_rings *rings, size_t *cursor)

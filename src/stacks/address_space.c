@@ -81,6 +81,13 @@ void address_space_forget(struct address_space *space, struct range range)
     forget_recent(space, range);
 }
 
+/* A file's code that has moved to anonymous memory is the same code as lay there before. */
+void address_space_take_back(struct address_space *space, const struct mapping *mapping)
+{
+    if (mapping->inode || !regions_have_file_in(&space->regions, mapping->range))
+        address_space_forget(space, mapping->range);
+}
+
 void address_space_poll_jit(struct address_space *space, uint64_t now_ns)
 {
     if (*space->jit.path)

@@ -40,9 +40,11 @@ struct loaded_object {
 /* Cheap for an object that is known already. */
 void address_space_load(struct address_space *space, const struct loaded_object *object);
 
-/* For an unload, or a time when it is not known what lay here: until the next load, nothing does.
- */
+/* For an unload, or a time when it is not known what lay here. */
 void address_space_forget(struct address_space *space, struct range range);
+
+/* For a mapping that the maps showed already, and that is to be replayed at its own time. */
+void address_space_take_back(struct address_space *space, const struct mapping *mapping);
 
 /*
  * Reads what is new in the process's /tmp/perf-PID.map, if it has generated code. Call it after

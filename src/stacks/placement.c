@@ -129,15 +129,6 @@ bool place_everything(struct regions *regions, struct file_finder *finder)
     return true;
 }
 
-static bool has_file_in(const struct regions *regions, struct range range)
-{
-    for (size_t at = regions_from(regions, range.start);
-         at < regions->count && overlaps(regions->items[at].range, range); at++)
-        if (regions->items[at].file)
-            return true;
-    return false;
-}
-
 void place_mapping(struct regions *regions, struct file_finder *finder,
                    const struct mapping *mapping)
 {
@@ -151,7 +142,7 @@ void place_mapping(struct regions *regions, struct file_finder *finder,
     }
     /* A JIT compiler maps code very often. Only where a file's code lay can it be anything else. */
     const struct region *old = regions_find(regions, plain.range.start);
-    bool more_generated = !has_file_in(regions, plain.range) && (!plain.inode || old);
+    bool more_generated = !regions_have_file_in(regions, plain.range) && (!plain.inode || old);
     if (place_by_offset(regions, finder, &plain) || more_generated)
         return;
     struct region region = {.range = plain.range};

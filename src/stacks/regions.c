@@ -25,6 +25,15 @@ static void insert(struct regions *regions, struct region region)
     regions->items[at] = region;
 }
 
+bool regions_have_file_in(const struct regions *regions, struct range range)
+{
+    for (size_t at = regions_from(regions, range.start);
+         at < regions->count && regions->items[at].range.start < range.end; at++)
+        if (regions->items[at].file)
+            return true;
+    return false;
+}
+
 void regions_cut(struct regions *regions, struct range range)
 {
     size_t first = regions_from(regions, range.start), end = first;

@@ -20,6 +20,8 @@ const struct region *regions_find(const struct regions *regions, uint64_t addres
 /* The index of the first region that ends after `address`. */
 size_t regions_from(const struct regions *regions, uint64_t address);
 
+bool regions_have_file_in(const struct regions *regions, struct range range);
+
 /* Whatever lay in the range is cut away. */
 void regions_put(struct regions *regions, struct region region);
 void regions_cut(struct regions *regions, struct range range);

@@ -3,11 +3,24 @@
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
-from harness import PERCH, PROGRAMS, as_nobody, folded, needs_root, perch, query, share
-from profiling import profile
+from harness import (
+    PERCH,
+    PROGRAMS,
+    as_nobody,
+    children_of,
+    folded,
+    need,
+    needs_root,
+    perch,
+    query,
+    share,
+    wait_for,
+)
+from profiling import perf_is_allowed, profile
 
 HOT = ["main", "work", "grind", "folded_in"]
 # Under emulation, taking an order costs as much as a short stretch of work.
@@ -37,6 +50,23 @@ def sample(lab, target, engine, *orders, **options):
 def test_a_program_that_remaps_its_code(lab, engine, orders):
     assert share(sample(lab, start(lab, *orders), engine), is_whole) > 0.9
     assert share(sample(lab, start(lab), engine, *orders), is_whole) > 0.9
+
+
+def test_code_that_moves_before_the_maps_are_first_read(lab):
+    if not perf_is_allowed():
+        pytest.skip("perf_event_open is forbidden here")
+    target = start(lab)
+    # It holds perch back after its first message, when perf's events are on already.
+    delay = [need("strace"), "-otrace", "-Psaid", "-einject=write:delay_exit=500000:when=1"]
+    command = [PERCH, "cpu", "-p", target.pid, "--engine", "perf", "-F", 500, "-o", "p.folded"]
+    Path("said").touch()
+    recorder = lab.start("sh", "-c", 'exec "$@" 2>said', "sh", *delay, *command)
+    wait_for(lambda: "perch: recording" in Path("said").read_text(), "the recording to begin")
+    target.do("move-text")
+    target.do("work", WORK_MS)
+    os.kill(*children_of(recorder.pid), signal.SIGINT)
+    recorder.wait()
+    assert share(folded("p.folded"), is_whole) > 0.9
 
 
 def test_a_library_that_was_moved_to_anonymous_memory(lab, engine):
