@@ -67,7 +67,7 @@ static void book_lag(struct missed_ticks *missed, struct timer_source *timer,
         return;
     uint64_t lag = account->latest.running_ns - account->explained_ns - collector->interval;
     account->explained_ns += lag;
-    account->booked_ns += lag;
+    table_add(&timer->booked, (uint64_t)thread->tid)->value += lag;
     collector_count_unsampled(collector, collector_thread(collector, thread->tid, false), lag);
     if (!missed->is_noted)
         collector_note(collector, "[unsampled] is CPU time of threads that blocked the timer's "

@@ -164,12 +164,15 @@ perch_error *timer_source_start(struct timer_source *timer, struct collector *co
 static uint64_t enter_in_account(struct timer_source *timer, pid_t tid, uint64_t periods)
 {
     uint64_t period = timer->collector->interval, weight = periods * period;
+    struct entry *booked = tid ? table_find(&timer->booked, (uint64_t)tid) : NULL;
+    if (booked) {
+        weight -= MIN(booked->value, weight - MIN(weight, period));
+        table_remove(&timer->booked, booked);
+    }
     const struct entry *entry = tid ? table_find(&timer->slots, (uint64_t)tid) : NULL;
     if (!entry)
         return weight;
     struct timer_account *account = &timer->threads[entry->value].account;
-    weight -= MIN(account->booked_ns, weight - MIN(weight, period));
-    account->booked_ns = 0;
     account->at_sample = (struct cpu_reading){0};
     account->explained_ns += weight;
     return weight;
@@ -224,4 +227,5 @@ void timer_source_release(struct timer_source *timer)
     ring_reader_free(&timer->reader);
     free(timer->threads);
     table_free(&timer->slots);
+    table_free(&timer->booked);
 }

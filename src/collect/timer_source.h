@@ -16,7 +16,6 @@ struct timer_account {
     struct cpu_reading latest;    /* all zeroes until it has been read */
     struct cpu_reading at_sample; /* the first reading since a sample, or all zeroes */
     uint64_t explained_ns;        /* how far samples and bookings have got on that clock */
-    uint64_t booked_ns;           /* as unsampled; the next sample must not count it again */
 };
 
 struct timed_thread {
@@ -38,6 +37,8 @@ struct timer_source {
     struct timed_thread *threads; /* by the tool's slot */
     size_t slot_count;
     struct table slots; /* from a thread to its slot */
+    /* From a thread to its time that is booked as unsampled. Its next sample may outlast it. */
+    struct table booked;
     uint64_t masks_read_at;
     char unsampled[1024];
     size_t unsampled_count, brief_count;

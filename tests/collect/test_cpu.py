@@ -90,6 +90,12 @@ def test_time_with_the_signal_blocked_is_kept_and_explained(lab):
     assert "blocked the timer's signal" in text
 
 
+def test_a_thread_that_ends_with_a_late_sample_is_counted_once(lab):
+    profile(lab, "cpu", workload(lab), [("block-in-thread", 400)] * 3, "--engine", "timer")
+    ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
+    assert 1.8 < seconds < 2.55
+
+
 def test_a_long_system_call_keeps_its_time(lab):
     stacks, _ = profile(lab, "cpu", workload(lab), [("long-call", 512)], "--engine", "timer")
     assert share(stacks, lambda stack: "long_call" in stack) > 0.95

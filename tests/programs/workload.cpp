@@ -179,6 +179,7 @@ int main()
         {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
         {"dodge", dodge_ticks},
         {"block", block_for_a_while},
+        {"block-in-thread", [](long ms) { std::thread(block_for_a_while, ms).join(); }},
         {"long-call", long_call},
         {"descend", descend},
         {"handler", [](long) { std::raise(SIGUSR1); }},
