@@ -42,9 +42,9 @@ def host(lab, name="host", under=(), **options):
     return lab.obedient(*under, need(PROGRAMS / name), **options)
 
 
-def recording(lab, tool, target, **options):
+def recording(lab, tool, target, *more, **options):
     command, *words = TOOLS[tool]
-    return lab.recording(command, target, *words, "-o", f"{tool}.db", **options)
+    return lab.recording(command, target, *words, *more, "-o", f"{tool}.db", **options)
 
 
 def size_of(target, field):
@@ -415,10 +415,12 @@ def test_a_limited_program_keeps_its_room(lab, tool, limit):
 
 
 @hooking_tools
-def test_a_limit_at_a_bad_address_is_an_error_and_no_crash(lab, tool):
+@pytest.mark.parametrize("words", [[], ["-f"]], ids=["alone", "followed"])
+@pytest.mark.parametrize("action", ["set-unreadable-limit", "set-limit-in-sandbox"])
+def test_setting_a_limit_does_not_kill_the_program(lab, tool, words, action):
     target = host(lab)
-    with recording(lab, tool, target):
-        target.do("set-unreadable-limit")
+    with recording(lab, tool, target, *words):
+        target.do(action)
 
 
 @pytest.mark.core

@@ -34,6 +34,11 @@ static void unmap_slots(struct nursery_head *nursery, bool with_contents)
         system_unmap(own_end, (size_t)(end - own_end));
 }
 
+bool nursery_is_open(void)
+{
+    return head && move_tool;
+}
+
 void nursery_fit_into(uint32_t pid, uint64_t room)
 {
     enum { LARGEST_SHARE = 8 };

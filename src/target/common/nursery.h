@@ -16,6 +16,9 @@ void nursery_split_off(void);
 void nursery_begin(nursery_mover *move);
 void nursery_end(void);
 
+/* On any thread. Whether this process still has slots for its children. */
+bool nursery_is_open(void);
+
 /*
  * On any thread, before a process is limited to so much room; 0 is the pid of this one. Its later
  * children may then find no slot.

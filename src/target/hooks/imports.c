@@ -10,6 +10,7 @@
 #include "target/hooks/slot_writer.h"
 #include "target/hooks/word_map.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -331,6 +332,16 @@ static void tick(void)
     refresh(!loader_is_awaited() && ++ticks % TICKS_PER_LOOK_AT_SLOTS == 0);
 }
 
+/*
+ * The kernel reads the limit before it rejects the resource. The program is about to make this same
+ * system call, whereas its seccomp filter might kill it for any other.
+ */
+static bool is_readable(const struct rlimit *limit)
+{
+    enum { NO_RESOURCE = -1 };
+    return limit && SYSTEM_CALL(SYS_prlimit64, 0, NO_RESOURCE, limit, NULL) == -EINVAL;
+}
+
 /* The nursery's addresses would count against a new limit, and locking would fill them. */
 static void before_memory_call(const struct loader_call *call)
 {
@@ -340,7 +351,7 @@ static void before_memory_call(const struct loader_call *call)
     if (call->kind == CALL_LOCK_MEMORY && arguments[0] & MCL_CURRENT)
         nursery_fit_into(0, 0);
     else if (call->kind != CALL_LOCK_MEMORY && (int)arguments[0] == RLIMIT_AS &&
-             system_can_read((uintptr_t)limit))
+             nursery_is_open() && is_readable(limit))
         nursery_fit_into(has_pid ? (uint32_t)call->arguments[0] : 0, limit->rlim_cur);
 }
 

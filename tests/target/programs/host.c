@@ -6,10 +6,13 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -251,6 +254,26 @@ static void set_unreadable_limit(long unused)
     expect(prlimit(0, RLIMIT_AS, limit, NULL) == -1 && errno == EFAULT, "prlimit's error");
 }
 
+/* The filter allows just what this thread will need. */
+static void set_limit_in_sandbox(long unused)
+{
+    (void)unused;
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prlimit64, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_read, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+    struct rlimit limit;
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    expect(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0, "the filter");
+    expect(getrlimit(RLIMIT_AS, &limit) == 0 && setrlimit(RLIMIT_AS, &limit) == 0, "the limit");
+}
+
 static void allocate(long mebibytes)
 {
     void *volatile block = malloc((size_t)mebibytes << 20);
@@ -286,6 +309,7 @@ static void obey(char *line)
                    {"read-filled", read_filled},
                    {"unprotect", make_imports_writable},
                    {"set-unreadable-limit", set_unreadable_limit},
+                   {"set-limit-in-sandbox", set_limit_in_sandbox},
                    {"allocate", allocate},
                    {"churn", churn}};
     long number = strtol(strrchr(line, ' '), NULL, 10);
