@@ -42,10 +42,11 @@ add_plugin(allocator2 ALLOCATOR=2)
 add_plugin(allocator-user ALLOCATOR_USER allocator1)
 add_plugin(placed-allocator ALLOCATOR=1)
 add_plugin(placed-allocator-user ALLOCATOR_USER placed-allocator)
-# These ask for that allocator's address. One has its layout, and the other is an allocator too.
+# These ask for that allocator's address. They have its layout, are allocators too, or both.
 add_plugin(squatter1 DEFINER=0)
 add_plugin(squatter2 "LARGE;ALLOCATOR=2")
-foreach(name placed-allocator squatter1 squatter2)
+add_plugin(squatter3 "DEFINER=0;ALLOCATOR=2")
+foreach(name placed-allocator squatter1 squatter2 squatter3)
     target_link_options(${name} PRIVATE LINKER:-Ttext-segment=0x30000000)
 endforeach()
 foreach(number 1 2)

@@ -191,7 +191,7 @@ def test_a_global_allocator_wins_until_the_first_call(lab, comes, calls_before, 
     assert "after their first call" in recorder.output()
 
 
-@pytest.mark.parametrize("squatter", ["squatter1", "squatter2"])
+@pytest.mark.parametrize("squatter", ["squatter1", "squatter2", "squatter3"])
 def test_an_allocator_is_seen_again_after_another_module_took_its_place(lab, squatter):
     target = host(lab)
     with recording(lab, "heap", target):

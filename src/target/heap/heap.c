@@ -12,8 +12,11 @@
 static struct heap_stream *stream;
 static bool conflict, is_program_patched;
 
-/* The dynamic section of each original's module, which tells it from a later one in its place. */
-static const void *definers[FUNCTION_COUNT];
+/* What tells each original's module from a later one in its place. */
+static struct {
+    const void *dynamic;
+    uintptr_t offset; /* of its definition; two small modules can have the very same layout */
+} definers[FUNCTION_COUNT];
 
 /* FUNCTION_COUNT if it is none of them. */
 static size_t index_of(const char *name)
@@ -83,18 +86,26 @@ static bool maps_counted_arenas(const struct library *importer)
            library_defines(importer, "PyObject_Malloc");
 }
 
-/* Two small modules can have the very same layout. */
+/* 0 if the module does not define the function. */
+static uintptr_t offset_in(const struct library *library, size_t index)
+{
+    struct dynamic_tables tables = dynamic_tables_of(library);
+    const ElfW(Sym) *symbol = dynamic_find(&tables, heap_hooks[index].name, NULL);
+    return symbol ? symbol->st_value : 0;
+}
+
 static bool has_loaded_original(size_t index)
 {
     const struct library *holder = libraries_at(heap_originals[index]);
-    return holder && holder->dynamic == definers[index] &&
-           (index >= INDEX_mmap || is_allocator(holder));
+    return holder && holder->dynamic == definers[index].dynamic &&
+           offset_in(holder, index) == definers[index].offset;
 }
 
 static void set_original(size_t index, void *function, const struct library *definer)
 {
     heap_originals[index] = function;
-    definers[index] = definer->dynamic;
+    definers[index].dynamic = definer->dynamic;
+    definers[index].offset = offset_in(definer, index);
 }
 
 /*
