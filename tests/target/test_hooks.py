@@ -233,6 +233,26 @@ def test_a_global_definition_wins_if_it_comes_while_the_import_is_hooked(lab, du
     assert "gave 20" in target.output()
 
 
+def test_a_global_definition_wins_if_it_comes_during_the_detach(lab):
+    target = host(lab)
+    target.do("open libasker1.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target, status=None) as recorder:
+        [agent] = [t["Pid"] for t in threads_of(target.pid) if t["Name"] == "perch-agent"]
+        # The agent then pauses each time that it hands the loader's lock to the program.
+        brake = lab.start(
+            *(need("strace"), "-p", agent, "-e", "trace=futex,mprotect"),
+            *("-e", "inject=futex,mprotect:delay_exit=100ms"),
+        ).expect("attached")
+        recorder.signal(signal.SIGINT)
+        # The program comes first, and its table is read-only again once its hooks are gone.
+        brake.expect("PROT_READ)")
+        target.send(f"open libdefiner2.so {os.RTLD_LAZY | os.RTLD_GLOBAL}")
+        target.send("call libasker1.so ask 1")
+        target.expect("gave")
+        brake.end()
+    assert "gave 20" in target.output()
+
+
 def test_calls_are_counted_after_a_global_open_that_loads_nothing(lab):
     target = host(lab)
     target.do("open libasker1.so", os.RTLD_LAZY)

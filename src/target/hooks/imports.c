@@ -458,6 +458,10 @@ void imports_unhook(void)
         return;
     self.active = false;
     libraries_update(false);
+    /* Once a module has lost its stubs, its dlopen no longer waits for this. */
+    for (size_t i = 0; i < libraries.count; i++)
+        if (libraries.items[i].has_guesses)
+            libraries_hold(take_back_guesses, &libraries.items[i]);
     for (size_t i = 0; i < libraries.count; i++)
         if (is_hookable(&libraries.items[i]))
             libraries_hold(restore_library, &libraries.items[i]);
