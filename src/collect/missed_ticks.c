@@ -38,13 +38,27 @@ static bool has_missed_ticks(const struct timer_account *account)
            (to->ticked_ns < from->ticked_ns + half || to->user_ns > from->user_ns + half);
 }
 
+/* Then even time in the kernel will get no sample of its own. */
+static bool blocks_signal(const struct timer_source *timer, pid_t tid)
+{
+    struct task_status status;
+    return procfs_status(tid, &status) && status.blocked & signal_bit(timer->signal);
+}
+
+/* A thread that has no timer has an account too, unless perf samples it or it is the agent's. */
+static bool has_account(const struct timer_source *timer, const struct timed_thread *thread)
+{
+    return thread->tid && !timer->stream->signal_lost &&
+           (thread->timed_since || (thread->obstacle && !timer->has_help));
+}
+
 static void read_clock(const struct timer_source *timer, struct timed_thread *thread)
 {
     struct timer_account *account = &thread->account;
     struct thread_handle handle = thread_open(timer->collector->pid, thread->tid, false);
     struct thread_clock clock;
     struct task_stat stat;
-    if (!timer_source_covers(timer, thread->tid, now_ns()) || !thread_read_clock(&handle, &clock)) {
+    if (!has_account(timer, thread) || !thread_read_clock(&handle, &clock)) {
         *account = (struct timer_account){0};
         return;
     }
@@ -63,7 +77,8 @@ static void book_lag(struct missed_ticks *missed, struct timer_source *timer,
 {
     struct collector *collector = timer->collector;
     struct timer_account *account = &thread->account;
-    if (!thread->tid || !lags(timer, account) || !has_missed_ticks(account))
+    if (!thread->tid || !lags(timer, account) ||
+        !(has_missed_ticks(account) || blocks_signal(timer, thread->tid)))
         return;
     uint64_t lag = account->latest.running_ns - account->explained_ns - collector->interval;
     account->explained_ns += lag;

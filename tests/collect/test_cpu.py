@@ -84,9 +84,10 @@ def test_time_between_ticks_is_kept_and_charged_to_no_other_function(lab):
     assert is_booked == ("between the kernel's ticks" in text)
 
 
-def test_time_with_the_signal_blocked_is_kept_and_explained(lab):
-    stacks, text = profile(lab, "cpu", workload(lab), [("block", 500)], "--engine", "timer")
-    assert share(stacks, lambda stack: stack == ["[unsampled]"]) > 0
+@pytest.mark.parametrize("order", ["block", "block-and-sleep", "block-in-kernel"])
+def test_time_with_the_signal_blocked_is_kept_and_explained(lab, order):
+    stacks, text = profile(lab, "cpu", workload(lab), [(order, 1000)], "--engine", "timer")
+    assert 0.3 < share(stacks, lambda stack: stack == ["[unsampled]"]) < 0.6
     assert "blocked the timer's signal" in text
 
 

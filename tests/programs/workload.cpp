@@ -1,5 +1,6 @@
 // Known CPU and heap behaviour, built without frame pointers. It takes orders as caller.cpp does.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -61,14 +62,34 @@ SEPARATE void dodge_ticks(long ms)
 }
 
 // It has had samples, and so a timer, by the time that it blocks the signal.
-SEPARATE void block_for_a_while(long ms)
+static void block_during(long ms, void (*work)(long ms))
 {
     sigset_t all, before;
     sigfillset(&all);
     for_cpu_time(ms, [] { spin(100000); });
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    for_cpu_time(ms, [] { spin(100000); });
+    work(ms);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+SEPARATE void block_for_a_while(long ms)
+{
+    block_during(ms, [](long time) { for_cpu_time(time, [] { spin(100000); }); });
+}
+
+static void sleep_and_spin(long ms)
+{
+    usleep(200000);
+    for_cpu_time(ms, [] { spin(100000); });
+}
+
+static void read_zeroes(long ms)
+{
+    static char bytes[1 << 20];
+    static int zeroes;
+    zeroes = open("/dev/zero", O_RDONLY);
+    for_cpu_time(ms, [] { sink = (void *)read(zeroes, bytes, sizeof bytes); });
+    close(zeroes);
 }
 
 // One system call that computes for many ticks.
@@ -179,6 +200,8 @@ int main()
         {"late-thread", [](long ms) { std::thread(split, ms).join(); }},
         {"dodge", dodge_ticks},
         {"block", block_for_a_while},
+        {"block-and-sleep", [](long ms) { block_during(ms, sleep_and_spin); }},
+        {"block-in-kernel", [](long ms) { block_during(ms, read_zeroes); }},
         {"block-in-thread", [](long ms) { std::thread(block_for_a_while, ms).join(); }},
         {"long-call", long_call},
         {"descend", descend},
