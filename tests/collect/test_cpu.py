@@ -97,6 +97,12 @@ def test_a_thread_that_ends_with_a_late_sample_is_counted_once(lab):
     assert 1.8 < seconds < 2.55
 
 
+def test_a_signal_that_outlives_a_sleep_is_counted_once(lab):
+    profile(lab, "cpu", workload(lab), [("block-past-a-sleep", 1000)], "--engine", "timer")
+    ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
+    assert 1.2 < seconds < 1.8
+
+
 def test_a_long_system_call_keeps_its_time(lab):
     stacks, _ = profile(lab, "cpu", workload(lab), [("long-call", 512)], "--engine", "timer")
     assert share(stacks, lambda stack: "long_call" in stack) > 0.95

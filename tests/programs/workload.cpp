@@ -1,6 +1,7 @@
 // Known CPU and heap behaviour, built without frame pointers. It takes orders as caller.cpp does.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -81,6 +82,24 @@ static void sleep_and_spin(long ms)
 {
     usleep(200000);
     for_cpu_time(ms, [] { spin(100000); });
+}
+
+// The callback holds up the agent, so the timer outlives a sleep with its signal blocked.
+SEPARATE void block_past_a_sleep(long ms)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    for_cpu_time(ms / 2, [] { spin(100000); });
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    for_cpu_time(ms, [] { spin(100000); });
+    dl_iterate_phdr(
+        [](dl_phdr_info *, size_t, void *mask) {
+            for_cpu_time(50, [] { spin(100000); });
+            usleep(300000);
+            pthread_sigmask(SIG_SETMASK, (sigset_t *)mask, nullptr);
+            return 1;
+        },
+        &before);
 }
 
 static void read_zeroes(long ms)
@@ -201,6 +220,7 @@ int main()
         {"dodge", dodge_ticks},
         {"block", block_for_a_while},
         {"block-and-sleep", [](long ms) { block_during(ms, sleep_and_spin); }},
+        {"block-past-a-sleep", block_past_a_sleep},
         {"block-in-kernel", [](long ms) { block_during(ms, read_zeroes); }},
         {"block-in-thread", [](long ms) { std::thread(block_for_a_while, ms).join(); }},
         {"long-call", long_call},
