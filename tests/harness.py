@@ -190,6 +190,16 @@ class Process:
         self.while_alive(lambda: self.output().count(text) >= count, repr(text))
         return self
 
+    def cpu_ticks(self):
+        assert self.child.returncode is None, self.output()
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[11]) + int(fields[12])
+
+    def compute(self, ticks):
+        """Waits until it has used so much more CPU time, however little of a core it gets."""
+        enough = self.cpu_ticks() + ticks
+        self.while_alive(lambda: self.cpu_ticks() >= enough, "it to compute")
+
     def send(self, line):
         self.child.stdin.write(f"{line}\n".encode())
 

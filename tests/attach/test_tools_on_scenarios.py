@@ -48,12 +48,6 @@ CORE = {("registers", "together"), ("heap-threads", "together"), ("fork", "toget
 TICKS = 3 if X86 else 10  # of CPU time: enough for several samples, also under emulation
 
 
-def cpu_ticks(target):
-    assert target.child.returncode is None, target.output()
-    fields = Path(f"/proc/{target.pid}/stat").read_text().rpartition(")")[2].split()
-    return int(fields[11]) + int(fields[12])
-
-
 def check(lab, target, name, mix):
     tools = [tool for tool in MIXES[mix] if not (tool == "timer" and name in WITHOUT_TIMER)]
     expected = SCENARIOS[name] & set(tools)
@@ -65,10 +59,10 @@ def check(lab, target, name, mix):
     with attached(lab, tools, [target.pid]) as recordings:
         if TIME in expected and timers.exists():
             target.while_alive(timers.read_text, "the timer to be set")
-        start = cpu_ticks(target)
+        start = target.cpu_ticks()
         target.assert_runs()
         if TIME in SCENARIOS[name]:
-            target.while_alive(lambda: cpu_ticks(target) >= start + TICKS, "CPU time")
+            target.while_alive(lambda: target.cpu_ticks() >= start + TICKS, "CPU time")
     target.assert_clean(before)
     target.finish()
     assert [tool for tool in expected if not recorded(tool, recordings[tool])] == []

@@ -133,12 +133,13 @@ def test_real_programs_are_left_clean(lab, program):
         need(command[program][0])
         target = lab.obedient(PERCH, "allow", *command[program])
     before = footprint(target.pid)
-    for words in (
+    for command, *words in (
         ["heap", "--interval", {"redis": "4KiB", "python": "128KiB", "node": "8MiB"}[program]],
         ["cpu"],
         ["cpu", "--engine", "timer"],
     ):
-        perch(*words, "-p", target.pid, "-d", "400ms", "-o", "p.db")
+        with lab.recording(command, target, *words, "-o", "p.db"):
+            target.compute(ticks=30)
         assert query("p.db", "SELECT count(*) > 0 FROM samples") == [(1,)]
     after = footprint(target.pid)
     assert {**after, "descriptors": 0} == {**before, "descriptors": 0}
