@@ -5,6 +5,7 @@
 enum { LONGEST_WAIT_MS = 500 };
 
 struct stream_user stream_users[1 << STREAM_USER_BITS];
+_Atomic uint64_t stream_users_taken[COUNT_OF(stream_users) / 64];
 _Atomic uint32_t stream_uses_without_record;
 struct unshared_page *stream_unshared;
 
@@ -14,10 +15,22 @@ static struct {
     size_t size;
 } home;
 
+/* The first record after `previous` that has ever been taken. NULL is the start, and the end. */
+static struct stream_user *next_user(const struct stream_user *previous)
+{
+    size_t at = previous ? (size_t)(previous - stream_users) + 1 : 0;
+    for (; at < COUNT_OF(stream_users); at += 64 - at % 64) {
+        uint64_t taken = stream_users_taken[at / 64] >> at % 64;
+        if (taken)
+            return &stream_users[at + (size_t)__builtin_ctzll(taken)];
+    }
+    return NULL;
+}
+
 static bool is_in_use(void)
 {
-    for (size_t i = 0; i < COUNT_OF(stream_users); i++)
-        if (stream_users[i].uses)
+    for (const struct stream_user *user = NULL; (user = next_user(user));)
+        if (user->uses)
             return true;
     return stream_uses_without_record;
 }
@@ -41,8 +54,7 @@ static bool make_wiped_page(void)
 /* Only what is set is written, so that unused pages stay untouched. */
 static void reset_users(void)
 {
-    for (struct stream_user *user = stream_users; user < stream_users + COUNT_OF(stream_users);
-         user++) {
+    for (struct stream_user *user = NULL; (user = next_user(user));) {
         if (user->own)
             user->own = NULL;
         if (user->thread_pointer && !home.start) {
@@ -120,9 +132,9 @@ void stream_retire(void)
 /* The child has no stream. If a signal handler forked it in the middle of a use, it needs one. */
 void stream_forget_parent(void)
 {
-    for (size_t i = 0; i < COUNT_OF(stream_users); i++)
-        if (stream_users[i].uses && stream_users[i].thread_pointer != machine_thread_pointer())
-            stream_users[i].uses = 0;
+    for (struct stream_user *user = NULL; (user = next_user(user));)
+        if (user->uses && user->thread_pointer != machine_thread_pointer())
+            user->uses = 0;
     if (home.start && is_in_use())
         replace_with_private_memory();
     else

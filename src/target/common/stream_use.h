@@ -28,6 +28,9 @@ struct stream_use {
 extern struct stream_user stream_users[1 << STREAM_USER_BITS];
 extern _Atomic uint32_t stream_uses_without_record;
 
+/* A bit for each record that has ever been taken. It spares each forked child reading them all. */
+extern _Atomic uint64_t stream_users_taken[COUNT_OF(stream_users) / 64];
+
 /* A forked child's right to a slot of a nursery. */
 struct stream_lease {
     const _Atomic uint32_t *owner; /* NULL in the process that the tool is attached to */
@@ -67,10 +70,14 @@ static inline struct stream_user *stream_find_user(void)
     uintptr_t self = machine_thread_pointer();
     size_t index = spread_bits(self, STREAM_USER_BITS);
     for (int probe = 0; probe < STREAM_USER_PROBES; probe++) {
-        struct stream_user *user = &stream_users[(index + (size_t)probe) % COUNT_OF(stream_users)];
+        size_t at = (index + (size_t)probe) % COUNT_OF(stream_users);
+        struct stream_user *user = &stream_users[at];
         uintptr_t owner = atomic_load_explicit(&user->thread_pointer, memory_order_relaxed);
-        if (UNLIKELY(!owner) && atomic_compare_exchange_strong(&user->thread_pointer, &owner, self))
-            owner = self;
+        if (UNLIKELY(!owner)) {
+            atomic_fetch_or(&stream_users_taken[at / 64], UINT64_C(1) << at % 64);
+            if (atomic_compare_exchange_strong(&user->thread_pointer, &owner, self))
+                owner = self;
+        }
         if (owner == self)
             return user;
     }
