@@ -78,7 +78,7 @@ static void book_lag(struct missed_ticks *missed, struct timer_source *timer,
     struct collector *collector = timer->collector;
     struct timer_account *account = &thread->account;
     if (!thread->tid || !lags(timer, account) ||
-        !(has_missed_ticks(account) || blocks_signal(timer, thread->tid)))
+        (thread->had_timer && !has_missed_ticks(account) && !blocks_signal(timer, thread->tid)))
         return;
     uint64_t lag = account->latest.running_ns - account->explained_ns - collector->interval;
     account->explained_ns += lag;
@@ -91,6 +91,15 @@ static void book_lag(struct missed_ticks *missed, struct timer_source *timer,
     missed->is_noted = true;
 }
 
+/* A later timer counts from its own start, so its first sample brings none of the earlier time. */
+static void start_over(struct timer_source *timer, struct timed_thread *thread)
+{
+    struct entry *booked = table_find(&timer->booked, (uint64_t)thread->tid);
+    if (booked)
+        table_remove(&timer->booked, booked);
+    thread->account.at_sample = (struct cpu_reading){0};
+}
+
 void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
 {
     /* A dropped sample would look like a missed one, and is counted already. */
@@ -98,13 +107,18 @@ void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
         return;
     if (missed->awaits_samples && timer->reader.tail >= missed->ring_head) {
         missed->awaits_samples = false;
-        for (size_t slot = 0; slot < timer->slot_count; slot++)
+        for (size_t slot = 0; slot < timer->slot_count; slot++) {
             book_lag(missed, timer, &timer->threads[slot]);
+            if (!timer->threads[slot].had_timer)
+                start_over(timer, &timer->threads[slot]);
+        }
     }
     if (missed->awaits_samples || timer->collector->closed_at || now_ns() < missed->due_at)
         return;
-    for (size_t slot = 0; slot < timer->slot_count; slot++)
+    for (size_t slot = 0; slot < timer->slot_count; slot++) {
         read_clock(timer, &timer->threads[slot]);
+        timer->threads[slot].had_timer = timer->stream->armed[slot] > 0;
+    }
     missed->ring_head = timer->reader.ring->head;
     missed->awaits_samples = true;
     missed->due_at = now_ns() + CHECK_INTERVAL + timer->slot_count * MILLISECOND;

@@ -108,6 +108,19 @@ def test_a_long_system_call_keeps_its_time(lab):
     assert share(stacks, lambda stack: "long_call" in stack) > 0.95
 
 
+@pytest.mark.parametrize("order", ["block-and-sleep", "sleep-and-block-in-kernel"])
+def test_a_new_timer_owes_nothing_for_the_time_without_one(lab, order):
+    target = workload(lab)
+    with lab.recording("cpu", target, "--engine", "timer", "-o", "p.db", "-o", "p.folded"):
+        target.do(order, 1000)
+        target.do("sleep", 400)
+        before = target.cpu_ticks()
+        target.do("long-call", 512)
+        used = (target.cpu_ticks() - before) / os.sysconf("SC_CLK_TCK")
+    ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
+    assert seconds * share(folded("p.folded"), lambda stack: "long_call" in stack) > 0.7 * used
+
+
 @pytest.mark.parametrize("command, function", [("cpu", "inlined_spin"), ("heap", "planted_leak")])
 def test_pprof_reads_the_profile(lab, command, function):
     profile(lab, command, workload(lab), [("split", 300), ("leak", 20000)], "-o", "p.pb.gz")
