@@ -34,8 +34,10 @@ int main(int argc, char **argv)
     signal(SIGWINCH, report);
     signal(SIGTRAP, report);
     signal(SIGUSR1, start_runtime);
+    /* Once it is ready, ROCm may call setenv on another thread, which getenv would not survive. */
+    const char *changes_group = getenv("APP_CHANGES_GROUP");
     dprintf(STDOUT_FILENO, "ready %d\n", getpid());
-    for (unsigned count = 1; getenv("APP_CHANGES_GROUP") && setgid(getgid()) == 0; count++)
+    for (unsigned count = 1; changes_group && setgid(getgid()) == 0; count++)
         if (count % 100 == 0)
             dprintf(STDOUT_FILENO, "changed\n");
     for (;;)
