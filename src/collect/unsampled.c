@@ -25,31 +25,46 @@ void unsampled_see(struct unsampled *unsampled, const struct perf_record *record
             ((const struct perf_lost_record *)(const void *)record->header)->count;
 }
 
+/* How far the samples of all processes fall short of the events' own count. */
+static uint64_t lacking_ns(const struct unsampled *unsampled, const struct collector *collector)
+{
+    return unsampled->total_ns - MIN(unsampled->total_ns, recorded_ns(unsampled, collector));
+}
+
 /*
  * Many kernels, 6.1 among them, fail to give a process's count as it exits. They do give the sum of
  * all, so the process gets as much of what the samples lack as it can have used.
  */
 static uint64_t estimate(const struct unsampled *unsampled, struct ended_process process)
 {
-    uint64_t period = process.collector->interval;
-    uint64_t known = recorded_ns(unsampled, process.collector);
-    uint64_t lacking = unsampled->total_ns - MIN(unsampled->total_ns, known);
     uint64_t idle = process.lifetime_ns - MIN(process.lifetime_ns, process.sampled_ns);
-    return MIN(lacking, MIN(idle, 2 * period));
+    return MIN(lacking_ns(unsampled, process.collector),
+               MIN(idle, 2 * process.collector->interval));
 }
 
-/* Relatives may swap their half-done periods, hence one balance. */
+/* Now and then a process ends with a relative's whole count, which the samples have already. */
+static bool is_doubtful(const struct unsampled *unsampled, struct ended_process process)
+{
+    return unsampled->balance_ns > 2 * (int64_t)process.collector->interval;
+}
+
 static uint64_t settle(struct unsampled *unsampled, struct ended_process process)
 {
-    int64_t balance = unsampled->balance_ns + (int64_t)(process.counted_ns - process.sampled_ns);
-    unsampled->balance_ns = MIN(balance, 0);
-    return (uint64_t)MAX(balance, 0);
+    uint64_t weight = (uint64_t)MAX(unsampled->balance_ns, 0);
+    if (is_doubtful(unsampled, process))
+        weight = MIN(weight, lacking_ns(unsampled, process.collector));
+    unsampled->balance_ns -= (int64_t)weight;
+    return weight;
 }
 
 void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings, const int *events,
                     size_t event_count, struct ended_process process)
 {
-    if (!process.counted_ns && unsampled->total_read_at != rings->looked_at) {
+    /* Relatives may swap their half-done periods, hence one balance. */
+    if (process.counted_ns)
+        unsampled->balance_ns += (int64_t)(process.counted_ns - process.sampled_ns);
+    if ((!process.counted_ns || is_doubtful(unsampled, process)) &&
+        unsampled->total_read_at != rings->looked_at) {
         unsampled->total_read_at = rings->looked_at;
         unsampled->total_ns = perf_events_total(events, event_count).running_ns;
     }
@@ -171,7 +186,7 @@ void unsampled_book_rest(struct unsampled *unsampled, const struct perf_rings *r
     /* A child that is reaped during one reading can count twice in it. */
     uint64_t again = read_accounts(rings).used_ns, used = MIN(family.used_ns, again);
     uint64_t known = unsampled->earlier_ns + recorded_ns(unsampled, parent) +
-                     (uint64_t)MAX(pending_ns + unsampled->balance_ns, 0);
+                     (uint64_t)MAX(pending_ns + MIN(unsampled->balance_ns, 0), 0);
     if (used < known + ACCOUNT_ERROR)
         return;
     collector_count_unsampled(parent, parent->pid, MIN(used - known, family.children_ns));
