@@ -1,4 +1,4 @@
-# A tool imports nothing: the program can replace any function that has a name.
+# A tool imports nothing, not even from itself: the program can replace any function with a name.
 function(perch_add_tool name)
     add_library(perch-${name} MODULE
         common/nursery.c common/stream_use.c common/strings.c common/system.c common/tool.c ${ARGN})
@@ -6,7 +6,7 @@ function(perch_add_tool name)
     # A forked child pays a fault for each page that it touches, so small variables lie together.
     target_compile_options(perch-${name} PRIVATE ${in_target_options} -ffreestanding -fdata-sections)
     target_link_options(perch-${name} PRIVATE -nostdlib -fno-sanitize=all
-        LINKER:--build-id,-z,now,-z,relro,-z,nodelete,--sort-section=alignment)
+        LINKER:--build-id,-Bsymbolic,-z,now,-z,relro,-z,nodelete,--sort-section=alignment)
     perch_export_only(perch-${name} tool.map)
     set_target_properties(perch-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PERCH_PRIVATE_BUILD})
     install(TARGETS perch-${name} DESTINATION ${PERCH_PRIVATE_INSTALL})

@@ -54,7 +54,11 @@ def size_of(target, field):
 @pytest.mark.core
 @pytest.mark.parametrize("name", ["trace", "heap", "cpu"])
 def test_a_tool_imports_nothing(name):
-    assert run(need("nm"), "-Du", BUILD / f"lib/perch/libperch-{name}.so").stdout == ""
+    tool = BUILD / f"lib/perch/libperch-{name}.so"
+    assert run(need("nm"), "-Du", tool).stdout == ""
+    # The loader would look up even a function of the tool's own in the program first.
+    relocations = run(need("readelf"), "-rW", tool).stdout.split()
+    assert [r for r in relocations if r.startswith("R_") and not r.endswith("_RELATIVE")] == []
 
 
 @every_tool
