@@ -100,6 +100,15 @@ static void start_over(struct timer_source *timer, struct timed_thread *thread)
     thread->account.at_sample = (struct cpu_reading){0};
 }
 
+/* A thread's account is settled as its timer comes back, however briefly it had none. */
+static bool is_reading_due(const struct missed_ticks *missed, const struct timer_source *timer)
+{
+    for (size_t slot = 0; slot < timer->slot_count; slot++)
+        if (timer->threads[slot].gets_timer_back)
+            return true;
+    return now_ns() >= missed->due_at;
+}
+
 void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
 {
     /* A dropped sample would look like a missed one, and is counted already. */
@@ -113,11 +122,13 @@ void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
                 start_over(timer, &timer->threads[slot]);
         }
     }
-    if (missed->awaits_samples || timer->collector->closed_at || now_ns() < missed->due_at)
+    if (missed->awaits_samples || timer->collector->closed_at || !is_reading_due(missed, timer))
         return;
     for (size_t slot = 0; slot < timer->slot_count; slot++) {
-        read_clock(timer, &timer->threads[slot]);
-        timer->threads[slot].had_timer = timer->stream->armed[slot] > 0;
+        struct timed_thread *thread = &timer->threads[slot];
+        read_clock(timer, thread);
+        thread->had_timer = timer->stream->armed[slot] > 0 && !thread->gets_timer_back;
+        thread->gets_timer_back = false;
     }
     missed->ring_head = timer->reader.ring->head;
     missed->awaits_samples = true;

@@ -62,6 +62,7 @@ static void examine(struct timer_source *timer, size_t slot)
     if (blocks && status.state == 'R' && timer->stream->wanted[slot])
         return;
     int32_t armed = timer->stream->armed[slot];
+    bool blocked_before = thread->obstacle && !timer->stream->wanted[slot];
     snprintf(thread->name, sizeof thread->name, "%.31s", status.name);
     thread->ever_sampled |= armed == status.inner_id;
     /* Every thread blocks all signals for a moment as it starts. */
@@ -70,6 +71,7 @@ static void examine(struct timer_source *timer, size_t slot)
                        : blocks    ? "blocks the signal"
                        : armed < 0 ? "could not get a timer"
                                    : NULL;
+    thread->gets_timer_back |= blocked_before && !blocks;
     timer->stream->wanted[slot] = blocks ? 0 : status.inner_id;
     if (blocks || armed < 0)
         thread->timed_since = 0;

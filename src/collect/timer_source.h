@@ -21,7 +21,8 @@ struct timer_account {
 struct timed_thread {
     pid_t tid; /* 0 for a free slot */
     bool alive, ever_sampled;
-    bool had_timer; /* when the threads' clocks were last read */
+    bool had_timer;       /* when the threads' clocks were last read */
+    bool gets_timer_back; /* since then */
     const char *obstacle;
     uint64_t found_at, timed_since; /* the latter is 0 while it is to have no timer */
     char name[32];

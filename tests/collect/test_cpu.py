@@ -121,6 +121,22 @@ def test_a_new_timer_owes_nothing_for_the_time_without_one(lab, order):
     assert seconds * share(folded("p.folded"), lambda stack: "long_call" in stack) > 0.7 * used
 
 
+def test_a_brief_time_without_a_timer_is_noticed(lab):
+    target = workload(lab)
+    used = 0
+    with lab.recording("cpu", target, "--engine", "timer", "-o", "p.db", "-o", "p.folded"):
+        # After many threads, perch reads their clocks more seldom than their signal masks.
+        target.do("crowd", 400)
+        for _ in range(4):
+            target.do("block-and-nap", 1000)
+            target.do("sleep", 200)
+            before = target.cpu_ticks()
+            target.do("long-call", 512)
+            used += (target.cpu_ticks() - before) / os.sysconf("SC_CLK_TCK")
+    ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
+    assert seconds * share(folded("p.folded"), lambda stack: "long_call" in stack) > 0.7 * used
+
+
 @pytest.mark.parametrize("command, function", [("cpu", "inlined_spin"), ("heap", "planted_leak")])
 def test_pprof_reads_the_profile(lab, command, function):
     profile(lab, command, workload(lab), [("split", 300), ("leak", 20000)], "-o", "p.pb.gz")

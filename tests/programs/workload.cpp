@@ -17,6 +17,7 @@
 #include <map>
 #include <string>
 #include <thread>
+#include <vector>
 
 #define SEPARATE extern "C" __attribute__((noinline))
 
@@ -210,6 +211,15 @@ static void plugin(long number)
     dlclose(library);
 }
 
+static void crowd(long threads)
+{
+    std::vector<std::thread> all(threads);
+    for (auto &thread : all)
+        thread = std::thread(usleep, 1000000);
+    for (auto &thread : all)
+        thread.join();
+}
+
 static void *earlier;
 
 int main()
@@ -224,6 +234,9 @@ int main()
         {"block-in-kernel", [](long ms) { block_during(ms, read_zeroes); }},
         {"sleep-and-block-in-kernel",
          [](long ms) { block_during(ms, [](long time) { usleep(200000), read_zeroes(time); }); }},
+        {"block-and-nap",
+         [](long ms) { block_during(ms, [](long time) { split(time), usleep(120000); }); }},
+        {"crowd", crowd},
         {"sleep", [](long ms) { usleep(ms * 1000); }},
         {"block-in-thread", [](long ms) { std::thread(block_for_a_while, ms).join(); }},
         {"long-call", long_call},
