@@ -74,6 +74,22 @@ def test_a_sanitized_program(lab, tool, sanitizer):
     assert query(f"{tool}.db", f"SELECT count(*) > 0 FROM {table}") == [(1,)]
 
 
+@every_tool
+def test_a_program_that_has_forbidden_itself_the_cycle_counter(lab, tool):
+    target = host(lab)
+    target.do("forbid-counter", 2)
+    # aarch64 has no such switch, and there every tool must work.
+    is_forbidden = "cannot be forbidden" not in target.output()
+    assert is_forbidden or not X86
+    if tool == "trace" and is_forbidden:
+        refusal = run(PERCH, "trace", "-p", target.pid, "-d", "1s", status=None)
+        assert refusal.returncode != 0 and "cycle counter" in refusal.stderr
+    else:
+        with recording(lab, tool, target):
+            target.do("churn", 1000)
+    target.do("churn", 1)
+
+
 @pytest.mark.core
 @hooking_tools
 def test_constructors_keep_their_order(lab, tool):

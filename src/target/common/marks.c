@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <link.h>
 #include <sys/auxv.h>
-#include <time.h>
 
 static __typeof__(&dl_iterate_phdr) libc_iterate;
 static uintptr_t loader_start;
@@ -97,13 +96,6 @@ static int list_module(struct dl_phdr_info *info, size_t info_size, void *contex
     return 0;
 }
 
-static uint64_t unix_time(void)
-{
-    struct timespec now = {0};
-    SYSTEM_CALL(SYS_clock_gettime, CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /*
  * glibc lets no module come or go during this callback, so the mark's place among the records is
  * exact. musl takes no lock, but never unloads.
@@ -112,7 +104,7 @@ static int add_mark(struct dl_phdr_info *first, size_t info_size, void *context)
 {
     (void)info_size, (void)context;
     uint32_t opens = sampling_opens ? *sampling_opens : 0;
-    uint64_t now = unix_time();
+    uint64_t now = system_unix_time();
     bool changed =
         !last.exists || first->dlpi_adds != last.loads || first->dlpi_subs != last.unloads;
     if (!changed && sampling_position() == last.position) {
@@ -157,6 +149,6 @@ void marks_open(void)
     libc_iterate = LIBC(dl_iterate_phdr);
     loader_start = LIBC(getauxval)(AT_BASE);
     last.exists = false;
-    last.time = unix_time();
+    last.time = system_unix_time();
     marks_add();
 }

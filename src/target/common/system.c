@@ -19,6 +19,13 @@ void system_unmap(void *address, size_t size)
         SYSTEM_CALL(SYS_munmap, address, size);
 }
 
+uint64_t system_unix_time(void)
+{
+    struct timespec now = {0};
+    SYSTEM_CALL(SYS_clock_gettime, CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
 /*
  * The kernel reads the signal set before it rejects the operation, so the error tells whether the
  * address is readable, and nothing changes. Unlike process_vm_readv this is quick, and a sandbox

@@ -20,6 +20,9 @@
 void *system_map(void *address, size_t size);
 void system_unmap(void *address, size_t size);
 
+/* In nanoseconds. It works also where the program has forbidden itself the cycle counter. */
+uint64_t system_unix_time(void);
+
 /* Whether the eight bytes at an address can be read. */
 bool system_can_read(uintptr_t address);
 

@@ -31,9 +31,9 @@ void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
         sampling_keep_all();
     mean_interval = interval;
     memset((void *)heap_filter, interval == 0, sizeof heap_filter);
+    uint64_t seed = system_unix_time();
     for (size_t i = 0; i < COUNT_OF(heap_countdowns); i++)
-        heap_countdowns[i] =
-            (struct countdown){.random = spread_bits(machine_ticks() + (i << 40), 64)};
+        heap_countdowns[i] = (struct countdown){.random = spread_bits(seed + (i << 40), 64)};
 }
 
 /* Otherwise all children would draw the same intervals, and their errors would add up. */

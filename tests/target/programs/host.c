@@ -291,6 +291,12 @@ __attribute__((noinline)) static void churn(long count)
     }
 }
 
+static void forbid_counter(long mode)
+{
+    if (prctl(PR_SET_TSC, mode) != 0)
+        dprintf(STDOUT_FILENO, "the counter cannot be forbidden\n");
+}
+
 static void obey(char *line)
 {
     static const struct {
@@ -310,6 +316,7 @@ static void obey(char *line)
                    {"unprotect", make_imports_writable},
                    {"set-unreadable-limit", set_unreadable_limit},
                    {"set-limit-in-sandbox", set_limit_in_sandbox},
+                   {"forbid-counter", forbid_counter},
                    {"allocate", allocate},
                    {"churn", churn}};
     long number = strtol(strrchr(line, ' '), NULL, 10);
