@@ -100,13 +100,26 @@ static void start_over(struct timer_source *timer, struct timed_thread *thread)
     thread->account.at_sample = (struct cpu_reading){0};
 }
 
-/* A thread's account is settled as its timer comes back, however briefly it had none. */
-static bool is_reading_due(const struct missed_ticks *missed, const struct timer_source *timer)
+/*
+ * A thread's account is settled as its timer comes back, however briefly it had none. The others
+ * wait for their turn, since their coarse counters say little about a shorter time.
+ */
+static bool read_clocks(struct timer_source *timer, bool of_all)
 {
-    for (size_t slot = 0; slot < timer->slot_count; slot++)
-        if (timer->threads[slot].gets_timer_back)
-            return true;
-    return now_ns() >= missed->due_at;
+    bool has_read = false;
+    for (size_t slot = 0; slot < timer->slot_count; slot++) {
+        struct timed_thread *thread = &timer->threads[slot];
+        if (!of_all && !thread->gets_timer_back)
+            continue;
+        /* perf has sampled it meanwhile. */
+        if (thread->gets_timer_back && timer->has_help)
+            thread->account = (struct timer_account){0};
+        read_clock(timer, thread);
+        thread->had_timer = timer->stream->armed[slot] > 0 && !thread->gets_timer_back;
+        thread->gets_timer_back = false;
+        has_read = true;
+    }
+    return has_read;
 }
 
 void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
@@ -122,15 +135,11 @@ void missed_ticks_check(struct missed_ticks *missed, struct timer_source *timer)
                 start_over(timer, &timer->threads[slot]);
         }
     }
-    if (missed->awaits_samples || timer->collector->closed_at || !is_reading_due(missed, timer))
+    if (missed->awaits_samples || timer->collector->closed_at)
         return;
-    for (size_t slot = 0; slot < timer->slot_count; slot++) {
-        struct timed_thread *thread = &timer->threads[slot];
-        read_clock(timer, thread);
-        thread->had_timer = timer->stream->armed[slot] > 0 && !thread->gets_timer_back;
-        thread->gets_timer_back = false;
-    }
+    bool is_due = now_ns() >= missed->due_at;
+    missed->awaits_samples = read_clocks(timer, is_due);
     missed->ring_head = timer->reader.ring->head;
-    missed->awaits_samples = true;
-    missed->due_at = now_ns() + CHECK_INTERVAL + timer->slot_count * MILLISECOND;
+    if (is_due)
+        missed->due_at = now_ns() + CHECK_INTERVAL + timer->slot_count * MILLISECOND;
 }

@@ -139,6 +139,22 @@ def burn_without_signals(count):
     thread.join()
 
 
+def crowd(count):
+    threads = [threading.Thread(target=time.sleep, args=[0.6]) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def block_now_and_then(count):
+    for _ in range(count):
+        for how, milliseconds in (signal.SIG_BLOCK, 200), (signal.SIG_UNBLOCK, 50):
+            signal.pthread_sigmask(how, signal.valid_signals())
+            time.sleep(0.08)
+            burn(milliseconds)
+
+
 def want_the_gil():
     while True:
         time.sleep(0.01)  # wants
