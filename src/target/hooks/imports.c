@@ -387,14 +387,17 @@ static void prepare_client(void *problem)
     *(const char **)problem = client->prepare();
 }
 
+void imports_start_afresh(void)
+{
+    has_inherited_guesses = false;
+    libraries_open();
+    imports_unhook();
+}
+
 const char *imports_hook(const struct import_client *new_client)
 {
     static const char no_memory[] = "the target is out of memory";
-    /* A forked child still has its parent's hooks, and a copy of its list that may be torn. */
-    has_inherited_guesses = false;
-    libraries_open();
-    if (has_hooks)
-        imports_unhook();
+    imports_start_afresh();
     has_hooks = true;
     binding_open();
     client = new_client;

@@ -58,6 +58,12 @@ struct import_client {
 const char *imports_hook(const struct import_client *client);
 void imports_unhook(void);
 
+/*
+ * A forked child still has its parent's hooks, and a copy of its list that may be torn. An attach
+ * that gives up before imports_hook must call this before imports_unhook.
+ */
+void imports_start_afresh(void);
+
 /* The hooks only pass calls on in a child. Removing them needs a thread that it does not have. */
 void imports_forget_parent(void);
 
