@@ -44,6 +44,9 @@ static bool is_long_tail_chain(uintptr_t return_address)
 
 static inline void *find_thunk(uintptr_t return_address)
 {
+    /* A coroutine's first function may have 0, which is also the mark of a free place. */
+    if (UNLIKELY(!return_address))
+        return NULL;
     size_t site = spread_bits(return_address, TRACE_SITE_BITS);
     for (int probe = 0; probe < MOST_PROBES; probe++, site = (site + 1) % TRACE_SITES) {
         uintptr_t owner = atomic_load_explicit(&trace_sites[site].return_address, RELAXED);
