@@ -9,17 +9,24 @@ struct countdown heap_countdowns[1 << COUNTDOWN_BITS];
 _Atomic unsigned char heap_filter[1 << HEAP_BUCKET_BITS];
 static uint64_t mean_interval, child_salt;
 
-/* Exponentially distributed. The logarithm is by series, as the target may have no libm. */
+/* Minus the logarithm of `uniform` / 2^64, by series, with 32 bits after the point. */
+static uint64_t minus_logarithm(uint64_t uniform)
+{
+    const uint64_t one = UINT64_C(1) << 32, log_of_two = 2977044472;
+    int zeros = __builtin_clzll(uniform);
+    uint64_t mantissa = uniform << zeros >> 31;
+    uint64_t t = ((mantissa - one) << 32) / (mantissa + one), square = t * t >> 32, series = 0;
+    for (int divisor = 7; divisor > 0; divisor -= 2)
+        series = one / divisor + (square * series >> 32);
+    return (zeros + 1) * log_of_two - (t * series >> 31);
+}
+
+/* Exponentially distributed. Floating point would set the program's flags, or trap. */
 static int64_t draw_interval(struct countdown *countdown)
 {
     countdown->random = countdown->random * UINT64_C(6364136223846793005) +
                         UINT64_C(1442695040888963407) + 2 * child_salt;
-    uint64_t uniform = countdown->random | 1;
-    int zeros = __builtin_clzll(uniform);
-    double mantissa = (double)(uniform << zeros >> 11) * 0x1p-52;
-    double t = (mantissa - 1) / (mantissa + 1), square = t * t;
-    double log_mantissa = 2 * t * (1 + square * (1.0 / 3 + square * (1.0 / 5 + square / 7)));
-    return (int64_t)(((zeros + 1) * 0.6931471805599453 - log_mantissa) * (double)mean_interval) + 1;
+    return (int64_t)((__uint128_t)minus_logarithm(countdown->random | 1) * mean_interval >> 32) + 1;
 }
 
 void heap_sampler_open(struct heap_stream *stream, uint64_t interval)
