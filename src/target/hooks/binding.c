@@ -48,18 +48,30 @@ static bool answers_to(const struct library *library, const char *name)
            strcmp(library->path, name) == 0 || strcmp(library_name(library), name) == 0;
 }
 
-static void mark_direct_dependencies(const struct library *library, bool *any_new)
+/* Of namesakes, the program has the first. Which one a later module has cannot be told. */
+static struct library *find_needed(const char *name, bool by_program)
+{
+    struct library *found = NULL;
+    for (size_t i = 1; i < libraries.count && !(found && by_program); i++) {
+        if (!libraries.items[i].present || !answers_to(&libraries.items[i], name))
+            continue;
+        if (found)
+            return NULL;
+        found = &libraries.items[i];
+    }
+    return found;
+}
+
+static void mark_direct_dependencies(const struct library *library, bool by_program, bool *any_new)
 {
     const char *strings = dynamic_tables_of(library).strings;
     for (const ElfW(Dyn) *entry = library->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
-        for (size_t i = 1; entry->d_tag == DT_NEEDED && i < libraries.count; i++) {
-            struct library *other = &libraries.items[i];
-            if (!other->present || !answers_to(other, strings + entry->d_un.d_val))
-                continue;
-            *any_new |= !other->is_dependency && other < library;
-            other->is_dependency = true;
-            break;
-        }
+        struct library *other =
+            entry->d_tag == DT_NEEDED ? find_needed(strings + entry->d_un.d_val, by_program) : NULL;
+        if (!other)
+            continue;
+        *any_new |= !other->is_dependency && other < library;
+        other->is_dependency = true;
     }
 }
 
@@ -72,7 +84,7 @@ static void mark_dependencies(const struct library *root)
         again = false;
         for (size_t i = 0; i < libraries.count; i++)
             if (libraries.items[i].is_dependency)
-                mark_direct_dependencies(&libraries.items[i], &again);
+                mark_direct_dependencies(&libraries.items[i], root->is_program, &again);
     }
 }
 
