@@ -90,6 +90,33 @@ def test_a_program_that_has_forbidden_itself_the_cycle_counter(lab, tool):
     target.do("churn", 1)
 
 
+def test_heap_sets_no_floating_point_flag(lab):
+    target = host(lab)
+    with lab.recording("heap", target, "-o", "heap.db"):
+        target.do("check-float-flags", 20000)
+    assert query("heap.db", "SELECT count(*) > 0 FROM samples") == [(1,)]
+
+
+def test_a_tail_call_from_a_coroutine_whose_return_address_is_zero(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.do("coroutine", 0)
+        target.do("coroutine", 0)
+    assert calls_in("trace.db")["helper_jump"] == 2
+
+
+def test_the_namesake_of_a_dependency_stays_loaded_while_it_is_used(lab):
+    target = host(lab)
+    namesake = PROGRAMS / "namesake2/libnamesake.so"
+    target.do(f"open {namesake}", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("open libnamesake-asker.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call libnamesake-asker.so ask", 1)
+        target.do(f"close {namesake}")
+        target.do("call libnamesake-asker.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["20", "20"]
+
+
 @pytest.mark.core
 @hooking_tools
 def test_constructors_keep_their_order(lab, tool):

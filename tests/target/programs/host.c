@@ -5,6 +5,7 @@
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fenv.h>
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -22,6 +23,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 int helper_step(int value);
@@ -297,6 +299,37 @@ static void forbid_counter(long mode)
         dprintf(STDOUT_FILENO, "the counter cannot be forbidden\n");
 }
 
+static void churn_and_check_float_flags(long count)
+{
+    feclearexcept(FE_ALL_EXCEPT);
+    churn(count);
+    expect(!fetestexcept(FE_ALL_EXCEPT), "no floating-point flag is set");
+}
+
+static sigjmp_buf out_of_coroutine;
+
+static void end_in_tail_call(void)
+{
+    helper_jump(out_of_coroutine);
+}
+
+/* Some coroutine libraries mark a stack's end so. */
+static void start_with_return_address(long address)
+{
+    static char stack[1 << 16];
+    static ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&context, end_in_tail_call, 0);
+#ifdef __x86_64__
+    *(long *)context.uc_mcontext.gregs[REG_RSP] = address;
+#else
+    context.uc_mcontext.regs[30] = address;
+#endif
+    if (!sigsetjmp(out_of_coroutine, 0))
+        setcontext(&context);
+}
+
 static void obey(char *line)
 {
     static const struct {
@@ -317,6 +350,8 @@ static void obey(char *line)
                    {"set-unreadable-limit", set_unreadable_limit},
                    {"set-limit-in-sandbox", set_limit_in_sandbox},
                    {"forbid-counter", forbid_counter},
+                   {"check-float-flags", churn_and_check_float_flags},
+                   {"coroutine", start_with_return_address},
                    {"allocate", allocate},
                    {"churn", churn}};
     long number = strtol(strrchr(line, ' '), NULL, 10);
