@@ -53,11 +53,12 @@ static struct library *find_needed(const char *name, bool by_program)
 {
     struct library *found = NULL;
     for (size_t i = 1; i < libraries.count && !(found && by_program); i++) {
-        if (!libraries.items[i].present || !answers_to(&libraries.items[i], name))
+        struct library *library = &libraries.items[i];
+        if (!library->present || !answers_to(library, name))
             continue;
         if (found)
             return NULL;
-        found = &libraries.items[i];
+        found = library;
     }
     return found;
 }
