@@ -201,6 +201,7 @@ int perch_tool_attach(const struct perch_tool_host *host)
     heap_sampler_open(stream, tool_number_option("interval"));
     conflict = false;
     is_program_patched = heap_patches_open(&stream->head);
+    imports_start_afresh();
     const char *problem = imports_hook(&client);
     if (!problem && conflict)
         problem = "the allocator's calls are being traced, or cannot be redirected; detach the "

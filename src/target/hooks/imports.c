@@ -397,7 +397,6 @@ void imports_start_afresh(void)
 const char *imports_hook(const struct import_client *new_client)
 {
     static const char no_memory[] = "the target is out of memory";
-    imports_start_afresh();
     has_hooks = true;
     binding_open();
     client = new_client;

@@ -54,15 +54,15 @@ struct import_client {
     bool needs_every_call;
 };
 
+/*
+ * Every attach calls this before it hooks or unhooks. A forked child still has its parent's hooks,
+ * and a copy of its list that may be torn.
+ */
+void imports_start_afresh(void);
+
 /* Returns what went wrong, or NULL. Even then, some hooks may be in place. */
 const char *imports_hook(const struct import_client *client);
 void imports_unhook(void);
-
-/*
- * A forked child still has its parent's hooks, and a copy of its list that may be torn. An attach
- * that gives up before imports_hook must call this before imports_unhook.
- */
-void imports_start_afresh(void);
 
 /* The hooks only pass calls on in a child. Removing them needs a thread that it does not have. */
 void imports_forget_parent(void);

@@ -119,20 +119,19 @@ static bool was_called(void *hook)
     return trace_called[((uintptr_t)hook - (uintptr_t)trace_stubs) / MACHINE_STUB_SIZE];
 }
 
-static const struct import_client client = {.prepare = index_stubs,
-                                            .wants_name = selection_may_have,
-                                            .wants = selection_has,
-                                            .hook_for = hook_for,
-                                            .passed_over = passed_over,
-                                            .original_of = original_of,
-                                            .was_called = was_called,
-                                            .needs_loader_stubs = loader_jumps_may_come_from,
-                                            .before_loader_call = loader_jumps_restore_caller,
-                                            .before_new_library = site_cells_forget,
-                                            .after_refresh = marks_add};
-
 static const char *start(void *stream)
 {
+    static const struct import_client client = {.prepare = index_stubs,
+                                                .wants_name = selection_may_have,
+                                                .wants = selection_has,
+                                                .hook_for = hook_for,
+                                                .passed_over = passed_over,
+                                                .original_of = original_of,
+                                                .was_called = was_called,
+                                                .needs_loader_stubs = loader_jumps_may_come_from,
+                                                .before_loader_call = loader_jumps_restore_caller,
+                                                .before_new_library = site_cells_forget,
+                                                .after_refresh = marks_add};
     trace_view = trace_view_of(stream, (uint32_t)tool_number_option("scale"),
                                tool_number_option("timeline"));
     if (!trace_view.cell_limit || trace_view.ring_at + SMALLEST_RING_BYTES > tool_host->stream_size)
@@ -147,7 +146,7 @@ static const char *start(void *stream)
         return "so many imports have been traced that no numbers are left to patch with";
     only_listing = tool_number_option("list");
     stacks_open();
-    return NULL;
+    return imports_hook(&client);
 }
 
 /* The child's functions keep the numbers of the parent's catalog. */
@@ -164,14 +163,11 @@ int perch_tool_attach(const struct perch_tool_host *host)
     void *stream = tool_open(host, sizeof(struct trace_stream), imports_forget_parent);
     if (!stream)
         return 1;
+    imports_start_afresh();
     /* A forked child has copies of its parent's, which may be torn. */
     stubs = catalogued = (struct word_map){0};
     bool has_entries = selection_read_entries(host->option(host, "entries"));
     const char *problem = has_entries ? start(stream) : "the target is out of memory";
-    if (problem)
-        imports_start_afresh();
-    else
-        problem = imports_hook(&client);
     if (problem) {
         perch_tool_detach();
         return tool_fail(problem);
