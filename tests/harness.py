@@ -195,6 +195,9 @@ class Process:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return int(fields[11]) + int(fields[12])
 
+    def cpu_seconds(self):
+        return self.cpu_ticks() / os.sysconf("SC_CLK_TCK")
+
     def compute(self, ticks):
         """Waits until it has used so much more CPU time, however little of a core it gets."""
         enough = self.cpu_ticks() + ticks

@@ -114,9 +114,9 @@ def test_a_new_timer_owes_nothing_for_the_time_without_one(lab, order):
     with lab.recording("cpu", target, "--engine", "timer", "-o", "p.db", "-o", "p.folded"):
         target.do(order, 1000)
         target.do("sleep", 400)
-        before = target.cpu_ticks()
+        before = target.cpu_seconds()
         target.do("long-call", 512)
-        used = (target.cpu_ticks() - before) / os.sysconf("SC_CLK_TCK")
+        used = target.cpu_seconds() - before
     ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
     assert seconds * share(folded("p.folded"), lambda stack: "long_call" in stack) > 0.7 * used
 
@@ -130,9 +130,9 @@ def test_a_brief_time_without_a_timer_is_noticed(lab):
         for _ in range(4):
             target.do("block-and-nap", 1000)
             target.do("sleep", 200)
-            before = target.cpu_ticks()
+            before = target.cpu_seconds()
             target.do("long-call", 512)
-            used += (target.cpu_ticks() - before) / os.sysconf("SC_CLK_TCK")
+            used += target.cpu_seconds() - before
     ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
     assert seconds * share(folded("p.folded"), lambda stack: "long_call" in stack) > 0.7 * used
 

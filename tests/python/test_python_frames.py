@@ -133,12 +133,12 @@ def test_a_thread_that_blocks_signals_is_left_to_perf(lab, with_perf):
 def test_what_perf_sampled_is_not_booked_again_as_the_timer_comes_back(lab, with_perf):
     target = lab.obedient(PYTHON, JOB)
     with lab.recording("cpu", target, "-o", "p.db"):
-        before = target.cpu_ticks()
+        before = target.cpu_seconds()
         target.do("burn_without_signals", 400)
         # After many threads, perch reads their clocks more seldom than their signal masks.
         target.do("crowd", 600)
         target.do("block_now_and_then", 12)
-        used = (target.cpu_ticks() - before) / os.sysconf("SC_CLK_TCK")
+        used = target.cpu_seconds() - before
     ((seconds,),) = query("p.db", "SELECT total(weight) / 1e9 FROM samples")
     assert 0.7 * used < seconds < 1.1 * used
 

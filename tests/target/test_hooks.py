@@ -82,7 +82,7 @@ def test_a_program_that_has_forbidden_itself_the_cycle_counter(lab, tool):
     is_forbidden = "cannot be forbidden" not in target.output()
     assert is_forbidden or not X86
     if tool == "trace" and is_forbidden:
-        refusal = run(PERCH, "trace", "-p", target.pid, "-d", "1s", status=None)
+        refusal = perch("trace", "-p", target.pid, "-d", "1s", status=None)
         assert refusal.returncode != 0 and "cycle counter" in refusal.stderr
     else:
         with recording(lab, tool, target):
