@@ -133,8 +133,13 @@ bool follower_look(struct follower *follower, struct observer *observer, enum pa
         now = now_ns();
         result = look_from_outside(observer, &follower->subject, &look);
     }
-    if (result == LOOK_GONE || is_agent(&look.label))
+    if (result == LOOK_GONE)
         return false;
+    /* It is born with its parent's name, and its time is not the program's. */
+    if (is_agent(&look.label)) {
+        ledger->running = ledger->ready = ledger->waiting = 0;
+        return false;
+    }
     in_python_identify(observer, &follower->subject);
     note_name(follower, &look.label);
     if (result == LOOK_RUNNABLE) {
