@@ -140,6 +140,16 @@ INLINED struct stream_use stream_try_use(void)
     return stream_begin_use_as(user);
 }
 
+/* Sets the member of struct stream_head at that offset, if something is being recorded. */
+static inline void stream_raise_flag(size_t offset)
+{
+    struct stream_use use = stream_begin_use();
+    if (!use.stream)
+        return;
+    *(_Atomic uint32_t *)(void *)((char *)use.stream + offset) = 1;
+    stream_end_use(use);
+}
+
 /* ---- On the agent's thread ---- */
 
 /* Returns where the stream now is, or NULL. */

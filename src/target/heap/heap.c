@@ -211,14 +211,9 @@ static const char *find_allocator(void)
 /* On the program's thread. A wrapper's lookup is left out, as the hooks come before the wrapper. */
 static void note_lookup(const struct loader_call *call)
 {
-    if (call->kind != CALL_LOOKUP || (void *)call->arguments[0] == RTLD_NEXT ||
-        strcmp((const char *)call->arguments[1], "free") != 0)
-        return;
-    struct stream_use use = stream_begin_use();
-    if (!use.stream)
-        return;
-    ((struct stream_head *)use.stream)->free_looked_up = 1;
-    stream_end_use(use);
+    if (call->kind == CALL_LOOKUP && (void *)call->arguments[0] != RTLD_NEXT &&
+        strcmp((const char *)call->arguments[1], "free") == 0)
+        stream_raise_flag(offsetof(struct stream_head, free_looked_up));
 }
 
 static void after_refresh(void)

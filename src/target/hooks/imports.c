@@ -1,19 +1,11 @@
 #include "target/hooks/imports.h"
 
-#include "machine_imports.h"
-#include "target/common/nursery.h"
 #include "target/common/stream_use.h"
-#include "target/hooks/address_loads.h"
-#include "target/hooks/binding.h"
 #include "target/hooks/loader_calls.h"
 #include "target/hooks/loader_lock.h"
+#include "target/hooks/memory_calls.h"
 #include "target/hooks/scope_epoch.h"
-#include "target/hooks/slot_writer.h"
-#include "target/hooks/word_map.h"
-
-#include <errno.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
+#include "target/hooks/visit.h"
 
 enum { TICK_MS = 20, LEAST_NS_BETWEEN_LOOKS_AT_SLOTS = 90000000 };
 
@@ -21,37 +13,6 @@ static const struct import_client *client;
 static struct hooking_tool self;
 static bool has_hooks;
 static uint32_t unconfirmed; /* modules that the last tick hooked, for which no dlsym had waited */
-
-/* What each slot held that we bound ahead of the loader. A detach gives that choice back to it. */
-static struct word_map lazy_values;
-#define IS_GUESS (UINT64_C(1) << 63)
-
-/* One pass over one module's slots. */
-struct visit {
-    struct library *library;
-    struct binder binder;
-    struct address_loads loads;
-    bool doubts_guesses; /* its search order has changed */
-};
-
-static void *behind_any_loader_stub(const void *value)
-{
-    const struct hooking_tool *tool;
-    void *target = NULL;
-    for (size_t cursor = 0; !target && (tool = registry_next(&cursor));)
-        target = tool->behind_loader_stub(value);
-    return target;
-}
-
-/* A forked child keeps the hooks of a tool that has long gone, and another may replace them. */
-static void *behind_any_idle_hook(void *value)
-{
-    const struct hooking_tool *tool;
-    void *target = NULL;
-    for (size_t cursor = 0; !target && (tool = registry_next(&cursor));)
-        target = tool->behind_idle_hook(value);
-    return target ? behind_any_loader_stub(target) ?: target : value;
-}
 
 static void *behind_idle_hook(void *value)
 {
@@ -61,270 +22,11 @@ static void *behind_idle_hook(void *value)
     return use.stream || self.active ? NULL : client->original_of(value);
 }
 
-static void *lazy_value_of(const struct slot *slot)
-{
-    return (void *)(word_map_get(&lazy_values, (uintptr_t)slot->address) & ~IS_GUESS);
-}
-
-static bool another_tool_claims(const char *name)
-{
-    const struct hooking_tool *tool;
-    for (size_t cursor = 0; (tool = registry_next(&cursor));)
-        if (tool != &self && tool->active && tool->claims && tool->claims(name))
-            return true;
-    return false;
-}
-
-/* Whether a PLT's slot leads into its own module, but not to the symbol: as if it were lazy. */
-static bool may_be_lazy(const struct library *library, const struct slot *slot, const void *value)
-{
-    const ElfW(Sym) *symbol = slot->symbol;
-    bool own =
-        symbol->st_shndx != SHN_UNDEF && library->bias + symbol->st_value == (uintptr_t)value;
-    return slot->is_call && !own && (uintptr_t)value >= library->start &&
-           (uintptr_t)value < library->end;
-}
-
-/* The program may have pointed the slot at a function of its own, which must go on being called. */
-static bool is_lazy_entry(const struct library *library, const void *value)
-{
-    return (uintptr_t)value >= library->code_start &&
-           (uintptr_t)value + MACHINE_LAZY_ENTRY_BYTES <= library->code_end &&
-           library_code_is_readable(value, MACHINE_LAZY_ENTRY_BYTES) &&
-           machine_is_lazy_entry(value);
-}
-
-/* Not data, and not the PLT entry that stands for a function in the program, whose own slot is
- * hooked. */
-static bool leads_to_code(const struct slot *slot, const struct import *import)
-{
-    const struct library *definer = import->definer;
-    if (!definer || (uintptr_t)import->target < definer->code_start ||
-        (uintptr_t)import->target >= definer->code_end)
-        return false;
-    return slot->is_call || !definer->is_program || library_defines(definer, slot->name);
-}
-
-static bool is_address_taken(struct visit *visit, const struct slot *slot)
-{
-    return !slot->is_call && address_loads_has(&visit->loads, visit->library, slot);
-}
-
-/* False if the slot cannot be written. */
-static bool install(const struct import *import, void *value, void *hook)
-{
-    const struct slot *slot = import->slot;
-    bool lazy = import->lazy_value;
-    /* An entry may be left from a module that has gone. */
-    if (lazy || lazy_value_of(slot)) {
-        uint64_t *kept = word_map_at(&lazy_values, (uintptr_t)slot->address);
-        if (kept)
-            *kept = lazy ? (uintptr_t)value | (import->is_guess ? IS_GUESS : 0) : 0;
-    }
-    return slot_write(import->importer, slot->address, value, hook);
-}
-
-static enum verdict judge(struct visit *visit, const struct slot *slot, const struct import *import)
-{
-    if (import->definer && import->definer->is_perch_tool)
-        return VERDICT_OTHER_TOOL;
-    if (!client->wants(import))
-        return VERDICT_UNSELECTED;
-    if (call_is_to_loader(loader_call_kind(slot->name)))
-        return VERDICT_UNSAFE;
-    if (another_tool_claims(slot->name))
-        return VERDICT_OTHER_TOOL;
-    if (!import->target || (import->is_guess && !(client->was_called && scope_epoch())))
-        return VERDICT_UNBOUND;
-    return !client->needs_every_call && is_address_taken(visit, slot) ? VERDICT_ADDRESS_TAKEN
-                                                                      : VERDICT_TRACED;
-}
-
-/* A slot that gets its hook only at a later visit has been bound meanwhile, and so called. */
-static void note_unhooked_call(void)
-{
-    struct stream_head *head = stream_unshared->published;
-    if (head && head->open)
-        head->called_unhooked = 1;
-}
-
-/* The hook of a watched function leads to its stub. False if the slot got no hook. */
-static bool offer(struct visit *visit, struct import import, void *value, void *stub)
-{
-    enum verdict verdict = judge(visit, import.slot, &import);
-    import.target = stub ? stub : import.target;
-    void *hook = verdict == VERDICT_TRACED ? client->hook_for(&import) : NULL;
-    visit->library->has_guesses |= hook && import.is_guess;
-    if (hook && visit->library->visited && !import.lazy_value && client->was_called)
-        note_unhooked_call();
-    if (hook && !install(&import, value, hook) && !import.slot->is_data)
-        verdict = VERDICT_SEALED;
-    if (verdict != VERDICT_TRACED)
-        client->passed_over(&import, verdict);
-    return hook;
-}
-
-static void find_target(struct visit *visit, struct import *import)
-{
-    const struct slot *slot = import->slot;
-    if (may_be_lazy(visit->library, slot, import->target)) {
-        /* Even if we bind it, a thread that is in the loader now may yet overwrite it. */
-        visit->library->watched = true;
-        bool is_lazy = is_lazy_entry(visit->library, import->target);
-        bool is_own_choice = slot->symbol->st_shndx != SHN_UNDEF &&
-                             ELF64_ST_TYPE(slot->symbol->st_info) == STT_GNU_IFUNC;
-        void *binding = is_lazy || is_own_choice ? binding_predict(&visit->binder, slot) : NULL;
-        import->lazy_value = is_lazy && binding ? import->target : NULL;
-        import->target = is_lazy || binding == import->target ? binding : NULL;
-        import->is_guess = import->lazy_value && binding_may_change(&visit->binder);
-    }
-    import->definer = libraries_at(import->target);
-    if (import->definer && import->definer->is_perch_tool) {
-        import->target = behind_any_idle_hook(import->target);
-        import->definer = libraries_at(import->target);
-    }
-}
-
-/* No standard reserves the names that are not the loader's, so a program may mean its own. */
-static bool is_linked_to_libc(const struct library *importer, const struct import *import)
-{
-    struct dynamic_tables tables = dynamic_tables_of(importer);
-    const char *version = dynamic_version(&tables, import->slot->symbol);
-    return version ? starts_with(version, "GLIBC_") : import->definer->start == libraries.loader;
-}
-
-/*
- * A tool under another agent has a registry of its own. Our stub goes over its stub for the loader,
- * but only once, or each would answer the other without end. Any other slot that it has changed may
- * hold a hook, which it must be able to take out again.
- */
-static void *stub_for(struct visit *visit, const struct import *import, enum call_kind kind)
-{
-    bool may_cover = call_is_to_loader(kind) && !visit->library->visited;
-    /* Nothing would check a guess. Before glibc 2.34, libdl itself may have come by dlopen. */
-    if (import->is_guess &&
-        !(import->definer && starts_with(library_name(import->definer), "libdl.so")))
-        return NULL;
-    if (!kind || !import->definer || (import->definer->is_perch_tool && !may_cover) ||
-        is_address_taken(visit, import->slot))
-        return NULL;
-    if (!call_is_to_loader(kind) && !is_linked_to_libc(visit->library, import))
-        return NULL;
-    return loader_stub_for(kind, import->target);
-}
-
-/* What a slot would hold had perch never come. NULL if it has no hook of the client's. */
-static void *unhooked_value(const struct slot *slot, void *hook)
-{
-    void *original = client->original_of(hook);
-    void *lazy = original ? lazy_value_of(slot) : NULL;
-    return lazy && !(client->was_called && client->was_called(hook)) ? lazy : original;
-}
-
-/* Makes the slot lazy again if it holds a guess that no call has settled, and that is now wrong. */
-static void review_guess(struct visit *visit, const struct slot *slot)
-{
-    void *hook = *slot->address, *lazy = unhooked_value(slot, hook);
-    if (!lazy ||
-        ((uintptr_t)lazy | IS_GUESS) != word_map_get(&lazy_values, (uintptr_t)slot->address))
-        return;
-    visit->library->has_guesses = true;
-    if (visit->doubts_guesses && binding_predict(&visit->binder, slot) != client->original_of(hook))
-        slot_write(visit->library, slot->address, hook, lazy);
-}
-
-static void visit_slot(struct visit *visit, const struct slot *slot)
-{
-    review_guess(visit, slot);
-    void *value = *slot->address;
-    /* A thread that was in the loader when we bound the slot may be held up for any time. */
-    visit->library->watched |= lazy_value_of(slot) != NULL;
-    if (!value || client->original_of(value))
-        return;
-    bool wanted = client->wants_name(slot->name);
-    enum call_kind kind = slot->is_data ? CALL_UNWATCHED : loader_call_kind(slot->name);
-    void *behind_stub = kind ? behind_any_loader_stub(value) : NULL;
-    struct import import = {slot->name, behind_stub ?: value, visit->library, .slot = slot};
-    if (!wanted)
-        client->passed_over(&import, VERDICT_UNSELECTED);
-    if (!wanted && !kind)
-        return;
-    find_target(visit, &import);
-    if (import.target && !leads_to_code(slot, &import))
-        return;
-    void *stub = behind_stub ? value : stub_for(visit, &import, kind);
-    if (!(wanted && offer(visit, import, value, stub)) && stub && stub != value)
-        install(&import, value, stub);
-}
-
-static struct slot_cursor client_slots(const struct library *library)
-{
-    struct slot_cursor cursor = slots_of(library);
-    cursor.with_data = client->needs_every_call;
-    return cursor;
-}
-
 /* musl's loader is also its C library. */
 static bool is_hookable(const struct library *library)
 {
     return !library->is_perch_tool && library->start != libraries.vdso &&
            (library->start != libraries.loader || !loader_is_glibc());
-}
-
-static bool has_doubtful_guesses(const struct library *library)
-{
-    return library->has_guesses && binding_scope_check(library) != library->scope_check;
-}
-
-/* A variable may lie in a page that the program keeps closed. */
-static bool may_touch(const struct slot *slot)
-{
-    return !slot->is_data ||
-           (client->wants_name(slot->name) && system_can_read((uintptr_t)slot->address));
-}
-
-static void visit_library(void *argument)
-{
-    struct library *library = argument;
-    if (!library->present)
-        return;
-    struct visit visit = {library, .binder.importer = library};
-    struct slot slot;
-    visit.doubts_guesses = has_doubtful_guesses(library);
-    library->watched = library->has_guesses = false;
-    /* The loader may bind a slot once we have passed it, so the checksum comes first. */
-    library->slot_check = slots_checksum(library);
-    if (!library->visited && client->before_new_library)
-        client->before_new_library(library);
-    for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);)
-        if ((!library->visited || slot.is_call) && may_touch(&slot))
-            visit_slot(&visit, &slot);
-    slot_writes_finish();
-    address_loads_free(&visit.loads);
-    library->scope_check = library->has_guesses ? binding_scope_check(library) : 0;
-    library->visited = true;
-}
-
-/* With nothing new but the epoch, only a module whose search order has changed needs a visit. */
-static void visit_if_scope_has_changed(void *argument)
-{
-    struct library *library = argument;
-    if (library->present && has_doubtful_guesses(library))
-        visit_library(library);
-}
-
-static void add_loader_stubs(void *argument)
-{
-    struct library *library = argument;
-    if (!library->present)
-        return;
-    struct visit visit = {library, .binder.importer = library};
-    struct slot slot;
-    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
-        if (call_is_to_loader(loader_call_kind(slot.name)))
-            visit_slot(&visit, &slot);
-    slot_writes_finish();
-    address_loads_free(&visit.loads);
 }
 
 /* Once calls go through thunks, a function must not be hooked before its jump to the loader is. */
@@ -333,7 +35,7 @@ static void add_loader_stubs_to_new_modules(void)
     for (size_t i = 0; client->needs_loader_stubs && stream_is_published() && i < libraries.count;
          i++)
         if (!libraries.items[i].visited && is_hookable(&libraries.items[i]))
-            libraries_hold(add_loader_stubs, &libraries.items[i]);
+            libraries_hold(visit_for_loader_stubs, &libraries.items[i]);
 }
 
 /* A dlsym that follows soon shows that the program had not yet used what a tick found. */
@@ -385,48 +87,16 @@ static void tick(void)
     refresh(is_due);
 }
 
-/*
- * The kernel reads the limit before it rejects the resource. The program is about to make this same
- * system call, whereas its seccomp filter might kill it for any other.
- */
-static bool is_readable(const struct rlimit *limit)
-{
-    enum { NO_RESOURCE = -1 };
-    return limit && SYSTEM_CALL(SYS_prlimit64, 0, NO_RESOURCE, limit, NULL) == -EINVAL;
-}
-
-/* The nursery's addresses would count against a new limit, and locking would fill them. */
-static void before_memory_call(const struct loader_call *call)
-{
-    bool has_pid = call->kind == CALL_SET_PROCESS_LIMIT;
-    const uintptr_t *arguments = call->arguments + has_pid;
-    const struct rlimit *limit = (const struct rlimit *)arguments[1];
-    if (call->kind == CALL_LOCK_MEMORY && arguments[0] & MCL_CURRENT)
-        nursery_fit_into(0, 0);
-    else if (call->kind != CALL_LOCK_MEMORY && (int)arguments[0] == RLIMIT_AS &&
-             nursery_is_open() && is_readable(limit))
-        nursery_fit_into(has_pid ? (uint32_t)call->arguments[0] : 0, limit->rlim_cur);
-}
-
-static void note_open_without_agent(void)
-{
-    struct stream_use use = stream_begin_use();
-    if (use.stream) {
-        ((struct stream_head *)use.stream)->hooked_late = 1;
-        stream_end_use(use);
-    }
-}
-
 static void before_loader_call(const struct loader_call *call)
 {
     if (!call_is_to_loader(call->kind)) {
-        before_memory_call(call);
+        memory_call_make_room(call);
         return;
     }
     if (client->before_loader_call)
         client->before_loader_call(call);
     if (call->kind != CALL_LOOKUP && !stream_has_agent())
-        note_open_without_agent();
+        stream_raise_flag(offsetof(struct stream_head, hooked_late));
     loader_await_hooks(call);
 }
 
@@ -447,7 +117,7 @@ const char *imports_hook(const struct import_client *new_client)
 {
     static const char no_memory[] = "the target is out of memory";
     has_hooks = true;
-    binding_open();
+    visits_open(new_client, &self);
     client = new_client;
     self.layout = HOOKING_TOOL_LAYOUT;
     self.behind_loader_stub = loader_behind_stub;
@@ -471,47 +141,6 @@ const char *imports_hook(const struct import_client *new_client)
     return refresh(false) ? NULL : no_memory;
 }
 
-/* The stubs for the loader serve every tool, so the last one to leave takes them away. */
-static bool keeps_loader_stubs(const struct library *library)
-{
-    const struct hooking_tool *tool;
-    for (size_t cursor = 0; (tool = registry_next(&cursor));)
-        if (tool->active ||
-            (tool->needs_loader_stubs && tool->needs_loader_stubs(library->start, library->end)))
-            return true;
-    return false;
-}
-
-static void restore_slot(const struct library *library, const struct slot *slot, bool keeps_stubs)
-{
-    void *hook = *slot->address, *value = unhooked_value(slot, hook);
-    void *behind_stub = keeps_stubs || slot->is_data ? NULL : behind_any_loader_stub(value ?: hook);
-    /* Where another tool wrote the slot, our lazy value is that of a module that has gone. */
-    bool is_ours = value || loader_behind_stub(hook);
-    if (behind_stub)
-        value = is_ours && lazy_value_of(slot) ? lazy_value_of(slot) : behind_stub;
-    if (value)
-        slot_write(library, slot->address, hook, value);
-}
-
-static void restore_library(void *argument)
-{
-    const struct library *library = argument;
-    if (!library->present)
-        return;
-    struct slot slot;
-    bool keeps_stubs = keeps_loader_stubs(library);
-    for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);) {
-        if (!may_touch(&slot))
-            continue;
-        restore_slot(library, &slot, keeps_stubs);
-        /* A first call may have just put another hook in a guess's place. */
-        if (client->original_of(*slot.address))
-            restore_slot(library, &slot, keeps_stubs);
-    }
-    slot_writes_finish();
-}
-
 void imports_unhook(void)
 {
     if (!has_hooks)
@@ -520,8 +149,8 @@ void imports_unhook(void)
     libraries_update(false);
     for (size_t i = 0; i < libraries.count; i++)
         if (is_hookable(&libraries.items[i]))
-            libraries_hold(restore_library, &libraries.items[i]);
-    word_map_free(&lazy_values);
+            libraries_hold(visit_to_restore, &libraries.items[i]);
+    visits_close();
     libraries_close();
     has_hooks = false;
 }
@@ -529,6 +158,5 @@ void imports_unhook(void)
 void imports_forget_parent(void)
 {
     self.active = false;
-    address_loads_close_file();
-    slot_writes_finish();
+    visits_forget_parent();
 }

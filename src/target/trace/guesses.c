@@ -53,11 +53,7 @@ static struct guess guess_of(uint32_t stub)
 /* The loader overwrites the slot, and the agent sees that only at its next look. */
 static struct trace_route leave_to_loader(struct guess guess)
 {
-    struct stream_use use = stream_begin_use();
-    if (use.stream) {
-        ((struct stream_head *)use.stream)->called_unhooked = 1;
-        stream_end_use(use);
-    }
+    stream_raise_flag(offsetof(struct stream_head, called_unhooked));
     void *route[2];
     machine_lazy_route(route, guess.slot, guess.lazy_value, guess.number);
     return (struct trace_route){route[0], route[1]};

@@ -83,12 +83,17 @@ static bool is_inside_mpi_binding(const struct pattern *pattern, const struct im
             library_defines(import->importer, "mpi_init_f08_"));
 }
 
-bool selection_may_have(const char *name)
+static bool name_may_be_included(const char *name)
 {
     for (size_t i = 0; i < pattern_count; i++)
         if (!patterns[i].excludes && matches_name(patterns[i].function, name))
             return true;
-    return !has_inclusions || (has_demangled_matches && *name == '_');
+    return !has_inclusions;
+}
+
+bool selection_may_have(const char *name)
+{
+    return name_may_be_included(name) || (has_demangled_matches && *name == '_');
 }
 
 static bool pattern_matches(const struct pattern *pattern, const struct import *import)
@@ -103,24 +108,17 @@ static bool pattern_matches(const struct pattern *pattern, const struct import *
 /* Only the loader knows which library it leads to. Taking it gets it named as one that waits. */
 static bool may_match_once_bound(const struct import *import)
 {
-    bool may = !has_inclusions;
-    for (size_t i = 0; !import->target && i < pattern_count; i++)
-        may |= !patterns[i].excludes && matches_name(patterns[i].function, import->name);
-    return may && !import->target;
+    return !import->target && name_may_be_included(import->name);
 }
 
 /* A module that is opened again tends to get its old address, but not its jumps into our areas. */
 static bool has_its_patch(const struct import *import)
 {
-    enum { JUMP = 0xe9, JUMP_SIZE = 5 };
-    const unsigned char *code = import->target;
     if (!import->definer || !import->definer->is_late ||
-        !library_code_is_readable(code, 4 + JUMP_SIZE))
+        !library_code_is_readable(import->target, MACHINE_PATCH_BYTES))
         return true;
-    code += memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
-    int32_t distance;
-    memcpy(&distance, code + 1, sizeof distance);
-    return *code == JUMP && !libraries_at(code + JUMP_SIZE + distance);
+    const void *destination = machine_patch_target(import->target);
+    return destination && !libraries_at(destination);
 }
 
 bool selection_has(const struct import *import)

@@ -46,10 +46,10 @@ static bool is_long_tail_chain(uintptr_t return_address)
 /* An unwinder skips the thunks of tail calls, or it would meet the caller's CFA too early. */
 static void *hand_out_thunk(size_t site)
 {
-    size_t outermost = site;
-    while (site_of(trace_sites[outermost].return_address) < TRACE_SITES)
-        outermost = site_of(trace_sites[outermost].return_address);
     if (!trace_sites[site].next_frame) {
+        size_t outermost = site;
+        while (site_of(trace_sites[outermost].return_address) < TRACE_SITES)
+            outermost = site_of(trace_sites[outermost].return_address);
         trace_sites[site - site % THUNKS_PER_PAGE].next_frame = (uintptr_t)trace_third_frame;
         trace_sites[site].next_frame =
             (uintptr_t)trace_thunks + outermost * THUNK_SIZE + THUNK_SECOND_FRAME;

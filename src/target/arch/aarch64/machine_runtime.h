@@ -7,6 +7,13 @@
 
 #define MACHINE_CAN_PATCH 0
 
+enum { MACHINE_PATCH_BYTES = 0 };
+static inline const void *machine_patch_target(const unsigned char *code)
+{
+    (void)code;
+    return NULL;
+}
+
 static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;

@@ -3,6 +3,7 @@
 #define PERCH_TARGET_MACHINE_IMPORTS_H
 
 #include "machine.h"
+#include "machine_runtime.h"
 
 enum {
     MACHINE_CALL_SLOT = R_X86_64_JUMP_SLOT,
@@ -68,8 +69,7 @@ static inline uint64_t machine_possible_uses(const unsigned char *at, uintptr_t 
 enum { MACHINE_LAZY_ENTRY_BYTES = 8 };
 static inline bool machine_is_lazy_entry(const unsigned char *code)
 {
-    if (memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0) /* endbr64 */
-        code += 4;
+    code = machine_past_landing_pad(code);
     return code[0] == 0x68 || (code[0] == 0x41 && code[1] == 0x53);
 }
 

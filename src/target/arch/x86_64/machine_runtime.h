@@ -29,6 +29,21 @@ static inline void machine_copy(unsigned char *to, const unsigned char *from, si
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
+static inline const unsigned char *machine_past_landing_pad(const unsigned char *code)
+{
+    return __builtin_memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? code + 4 : code; /* endbr64 */
+}
+
+/* Where the jump at a function's start leads, if it is of the kind that a patch writes, or NULL. */
+enum { MACHINE_PATCH_BYTES = 9 };
+static inline const void *machine_patch_target(const unsigned char *code)
+{
+    int32_t distance;
+    code = machine_past_landing_pad(code);
+    __builtin_memcpy(&distance, code + 1, sizeof distance);
+    return *code == 0xe9 ? code + 1 + sizeof distance + distance : NULL;
+}
+
 /* The trace stubs take a negative second word for the complement of what mold's PLT puts in r11. */
 static inline void machine_lazy_route(void *route[2], void **slot, void *entry, uint32_t number)
 {
