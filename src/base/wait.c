@@ -57,21 +57,21 @@ perch_error *wait_nap(struct wait *wait)
     return error;
 }
 
-static uint64_t read_clock(clockid_t clock)
+uint64_t clock_ns(clockid_t clock)
 {
-    struct timespec time;
+    struct timespec time = {0};
     clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
 uint64_t now_ns(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 uint64_t unix_time_ns(void)
 {
-    return read_clock(CLOCK_REALTIME);
+    return clock_ns(CLOCK_REALTIME);
 }
 
 static struct timespec timespec_of(uint64_t duration)
@@ -81,9 +81,7 @@ static struct timespec timespec_of(uint64_t duration)
 
 uint64_t thread_cpu_time_ns(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void sleep_ns(uint64_t duration)

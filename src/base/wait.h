@@ -38,6 +38,7 @@ uint64_t wait_slice(const struct wait *wait);
 /* wait_check, then a sleep that grows with the time waited: for states that only polling shows. */
 MUST_CHECK perch_error *wait_nap(struct wait *wait);
 
+uint64_t clock_ns(clockid_t clock); /* 0 if it cannot be read */
 uint64_t now_ns(void);
 uint64_t unix_time_ns(void);
 uint64_t thread_cpu_time_ns(void);

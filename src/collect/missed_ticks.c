@@ -20,9 +20,7 @@ static bool lags(const struct timer_source *timer, const struct timer_account *a
 static uint64_t ticked_time_ns(pid_t pid)
 {
     enum { PROFILING_CLOCK = 0 };
-    struct timespec time = {0};
-    clock_gettime((clockid_t)(~(uint32_t)pid << 3 | PROFILING_CLOCK), &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return clock_ns((clockid_t)(~(uint32_t)pid << 3 | PROFILING_CLOCK));
 }
 
 /*

@@ -17,10 +17,9 @@ void idlers_init(struct idlers *idlers, pid_t pid)
 
 void idlers_listen(struct idlers *idlers, uint64_t explained_ns)
 {
-    struct timespec time = {0};
-    bool is_known = explained_ns && idlers->has_clock && clock_gettime(idlers->clock, &time) == 0;
-    uint64_t unexplained = (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec - explained_ns;
-    bool has_stirred = !is_known || unexplained != idlers->unexplained_ns;
+    uint64_t total_ns = explained_ns && idlers->has_clock ? clock_ns(idlers->clock) : 0;
+    uint64_t unexplained = total_ns - explained_ns;
+    bool has_stirred = !total_ns || unexplained != idlers->unexplained_ns;
     idlers->unexplained_ns = unexplained;
     idlers->stirred_share += (has_stirred - idlers->stirred_share) / 16;
     if (has_stirred)
