@@ -4,7 +4,8 @@ add_library(helper SHARED programs/helper.c)
 set_target_properties(helper PROPERTIES SKIP_BUILD_RPATH ON)
 
 function(add_host name)
-    add_executable(${name} programs/host.c programs/host_first_calls.c programs/host_stacks.c)
+    add_executable(${name} programs/host.c programs/host_first_calls.c
+        programs/host_forks.c programs/host_stacks.c)
     target_compile_options(${name} PRIVATE ${ARGN})
     target_link_options(${name} PRIVATE ${ARGN} -rdynamic LINKER:-z,now,-z,relro)
     target_link_libraries(${name} helper m rt ${CMAKE_DL_LIBS})

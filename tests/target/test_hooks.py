@@ -380,6 +380,14 @@ def test_a_child_forked_by_a_handler_in_the_middle_of_a_hook(lab, tool):
         target.do("fork-in-handler", 40)
 
 
+@hooking_tools
+def test_a_child_keeps_what_its_own_fork_handler_has_mapped(lab, tool):
+    target = host(lab)
+    target.do("map-in-children", 0)
+    with recording(lab, tool, target, status=None):
+        target.do("fork-in-crowd", 40)
+
+
 def test_a_child_does_not_keep_the_file_that_the_agent_is_reading(lab):
     def has_file(pid):
         return "liblarge" in run("ls", "-l", f"/proc/{pid}/fd", status=None).stdout

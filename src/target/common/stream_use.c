@@ -13,6 +13,7 @@ struct unshared_page *stream_unshared;
 static struct {
     void *start;
     size_t size;
+    bool is_lease; /* then a forked child inherits it */
 } home;
 
 /* The first record after `previous` that has ever been taken. NULL is the start, and the end. */
@@ -81,6 +82,7 @@ void *stream_adopt(void *stream, size_t size)
         SYSTEM_CALL(SYS_mremap, stream, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, home.start) >= 0;
     if (!reused)
         home.start = stream, home.size = size;
+    home.is_lease = false;
     return home.start;
 }
 
@@ -98,7 +100,7 @@ bool stream_is_left_behind(void)
 void stream_publish_lease(void *stream, size_t size, struct stream_lease lease)
 {
     reset_users();
-    home.start = stream, home.size = size;
+    home.start = stream, home.size = size, home.is_lease = true;
     ((struct stream_head *)stream)->open = 1;
     stream_unshared->has_home = true;
     stream_unshared->lease = lease;
@@ -129,14 +131,25 @@ void stream_retire(void)
         replace_with_private_memory();
 }
 
-/* The child has no stream. If a signal handler forked it in the middle of a use, it needs one. */
-void stream_forget_parent(void)
+static void forget_other_threads(void)
 {
     for (struct stream_user *user = NULL; (user = next_user(user));)
         if (user->uses && user->thread_pointer != machine_thread_pointer())
             user->uses = 0;
-    if (home.start && is_in_use())
+    if (stream_uses_without_record && stream_find_user())
+        stream_uses_without_record = 0;
+}
+
+/*
+ * The child has no stream. If a signal handler forked it in the middle of a use, it needs one. But
+ * the program's own fork handlers may have run first, and put something into the gap.
+ */
+void stream_forget_parent(void)
+{
+    forget_other_threads();
+    bool is_needed = home.start && is_in_use();
+    if (is_needed && home.is_lease)
         replace_with_private_memory();
-    else
+    else if (!is_needed || !system_fill_gap(home.start, home.size))
         home.start = NULL;
 }

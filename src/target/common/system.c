@@ -15,6 +15,12 @@ void *system_map(void *address, size_t size)
     return result < 0 ? NULL : (void *)result;
 }
 
+bool system_fill_gap(void *address, size_t size)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+    return SYSTEM_CALL(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, -1) >= 0;
+}
+
 void system_unmap(void *address, size_t size)
 {
     if (address)
@@ -38,6 +44,13 @@ bool system_can_read(uintptr_t address)
     enum { NO_OPERATION = -1, SIGNAL_SET_SIZE = 8 };
     return address &&
            SYSTEM_CALL(SYS_rt_sigprocmask, NO_OPERATION, address, NULL, SIGNAL_SET_SIZE) == -EINVAL;
+}
+
+bool system_can_write(void *address)
+{
+    uint32_t nobody_waits = 0;
+    return SYSTEM_CALL(SYS_futex, &nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+                       FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
 /* The kernel reads the word, and returns as it holds another value, or else as the time is up. */

@@ -20,11 +20,18 @@
 void *system_map(void *address, size_t size);
 void system_unmap(void *address, size_t size);
 
+/* Maps such memory only if nothing is there. */
+bool system_fill_gap(void *address, size_t size);
+
 /* In nanoseconds. It works also where the program has forbidden itself the cycle counter. */
 uint64_t system_unix_time(void);
 
 /* Whether the eight bytes at an address can be read. */
 bool system_can_read(uintptr_t address);
+
+/* Whether a word can be written. The kernel tries it, with an atomic operation that changes
+ * nothing. */
+bool system_can_write(void *address);
 
 /* Slower, and false if in doubt. But even a narrow sandbox allows this call, as any lock needs it.
  */

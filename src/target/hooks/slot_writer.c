@@ -1,6 +1,5 @@
 #include "target/hooks/slot_writer.h"
 
-#include <linux/futex.h>
 #include <sys/mman.h>
 
 /* A module's slots come in no order, and each change of protection interrupts its threads. */
@@ -10,14 +9,6 @@ static struct page {
     _Atomic bool unprotected;
 } pages[128];
 static bool has_pages;
-
-/* The program may have changed the protection. The kernel can try a write without a crash. */
-static bool is_writable(void **slot)
-{
-    uint32_t nobody_waits = 0;
-    return SYSTEM_CALL(SYS_futex, &nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0, 0, slot,
-                       FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
-}
 
 static bool protect(uintptr_t page, int protection)
 {
@@ -43,7 +34,8 @@ static void enter_page(struct page *page, const struct library *library, void **
 {
     has_pages = true;
     page->start = (uintptr_t)slot & -libraries.page_size;
-    page->writable = is_writable(slot);
+    /* The program may have changed the protection. */
+    page->writable = system_can_write(slot);
     page->unprotected = !page->writable && page->start >= library->read_only_start &&
                         page->start < library->read_only_end;
     if (page->unprotected)

@@ -24,8 +24,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -115,7 +113,6 @@ static void reload(long count)
     }
 }
 
-static const volatile char *filled[200];
 static sem_t inside, finished;
 
 static int wait_in_callback(struct dl_phdr_info *info, size_t size, void *unused)
@@ -152,34 +149,6 @@ static void jump_to_loader(long count)
         expect(helper_open("libhidden.so", RTLD_NOW) != NULL, "the run path");
         expect(helper_find_next("helper_step") != NULL, "RTLD_NEXT");
     }
-}
-
-static volatile sig_atomic_t forks_left, is_child;
-
-static void fork_and_go_on(int number)
-{
-    (void)number;
-    int status = 0;
-    if (forks_left <= 0 || (is_child = fork() == 0))
-        return;
-    expect(wait(&status) > 0 && status == 0, "a child that was forked in a handler");
-    forks_left--;
-}
-
-/* The children return from the handler into whatever it interrupted. */
-static void fork_in_handler(long count)
-{
-    forks_left = (int)count;
-    sigaction(SIGPROF, &(struct sigaction){.sa_handler = fork_and_go_on, .sa_flags = SA_RESTART},
-              NULL);
-    setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
-    while (forks_left > 0 && !is_child) {
-        void *volatile block = malloc((size_t)helper_step(1));
-        free(block);
-    }
-    if (is_child)
-        _exit(0);
-    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
 }
 
 static void jump_to_loader_later(long unused)
@@ -224,34 +193,6 @@ static void jump_and_spin(long unused)
         jump_from_deep();
     for (dprintf(STDOUT_FILENO, "done\n");;)
         continue;
-}
-
-/* The child runs no fork handler. It takes over, and fills the holes that its parent's maps left.
- */
-static void become_raw_child(long unused)
-{
-    (void)unused;
-    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
-        _exit(wait(NULL) < 0);
-    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-    for (size_t i = 0; i < sizeof filled / sizeof *filled; i++)
-        filled[i] = mmap(NULL, 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
-static void read_filled(long unused)
-{
-    (void)unused;
-    for (size_t i = 0; i < sizeof filled / sizeof *filled; i++)
-        expect(*filled[i] == 0, "the child's memory");
-}
-
-/* The child takes over, and ends with the input. */
-static void become_child(long unused)
-{
-    (void)unused;
-    if (fork())
-        _exit(wait(NULL) < 0);
-    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
 /* To another thread's getenv, this is how the environment can look during a setenv. */
@@ -390,6 +331,8 @@ static void obey(char *line)
                    {"callback", look_up_beside_callback},
                    {"jump", jump_to_loader},
                    {"fork-in-handler", fork_in_handler},
+                   {"map-in-children", map_in_children},
+                   {"fork-in-crowd", fork_in_crowd},
                    {"jump-later", jump_to_loader_later},
                    {"jump-from-handler", jump_from_handler},
                    {"jump-and-spin", jump_and_spin},

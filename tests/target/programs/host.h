@@ -26,6 +26,14 @@ void ask_after_close(long count);
 void ask_after_swap(long count);
 void ask_under_loader_lock(long count);
 
+/* host_forks.c */
+void fork_in_handler(long count);
+void become_child(long unused);
+void become_raw_child(long unused);
+void read_filled(long unused);
+void map_in_children(long unused);
+void fork_in_crowd(long count);
+
 /* host_stacks.c */
 void start_with_return_address(long address);
 void churn_below_guard(long unused);
