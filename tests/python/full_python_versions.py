@@ -104,7 +104,7 @@ def test_the_layout_is_that_of_the_headers(lab, python):
         assert ours[name] == theirs.get(name, 0) or name.startswith(moving), name
 
 
-def embed(way):
+def embed(way, source="embedder.c.in"):
     """Builds a program with Debian's interpreter inside."""
     archive = need(Path(configured(PYTHON, "LIBPL")) / configured(PYTHON, "LIBRARY"))
     static = ["-no-pie", archive, "-lm", "-lz", "-lexpat"]
@@ -117,7 +117,7 @@ def embed(way):
         "static, without symbols": [*static, "-s"],
     }[way]
     include = "-I" + configured(PYTHON, "INCLUDEPY")
-    run(need("gcc"), "-O1", include, "-xc", HERE / "embedder.c.in", "-xnone", *words, "-o", "host")
+    run(need("gcc"), "-O1", include, "-xc", HERE / source, "-xnone", *words, "-o", "host")
     return Path("host").resolve()
 
 
@@ -148,6 +148,13 @@ def test_an_embedder_with_allocators_of_its_own(lab, wrapper):
     expected = 0 if wrapper == "count-early" else 233e6
     assert allocated == pytest.approx(expected, rel=0.2) and live == 0
     target.do("drop_small", 1000)
+
+
+def test_an_embedder_that_seals_its_copy_of_an_allocator(lab):
+    target = lab.obedient(embed("static, stripped", "sealing_embedder.c.in"))
+    with lab.recording("heap", target, "-o", "p.db"):
+        target.do("seal", 0)
+    target.do("allocate", 0)
 
 
 @pytest.mark.parametrize("way", ["static, not exported", "static, without symbols"])

@@ -122,7 +122,7 @@ static void set_functions(void *place)
                                 : chosen == LIGHT_HOOKS ? python_light_hooks[i]
                                                         : NULL;
         uintptr_t now = allocator->functions[i];
-        if (is_ours(domain, i, now))
+        if (is_ours(domain, i, now) && system_can_write(&allocator->functions[i]))
             atomic_compare_exchange_strong(&allocator->functions[i], &now,
                                            (uintptr_t)(hook ? hook : python_originals[domain][i]));
     }
