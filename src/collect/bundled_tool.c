@@ -8,21 +8,12 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-/* As an option of a loader that is run as the command. */
-static bool has_audit_option(pid_t pid)
-{
-    static const char option[] = "\0--audit";
-    size_t size = 0;
-    AUTO_FREE char *words = procfs_read(&size, "/proc/%d/cmdline", pid);
-    return words && strstr(words, "ld") && memmem(words, size, option, sizeof option);
-}
-
 /* These variables change where, or how often, the loader binds a lazy import. */
 static const char *loader_option(const struct collector *collector)
 {
-    static const char *const names[] = {"LD_AUDIT", "LD_DYNAMIC_WEAK", "LD_BIND_NOT", "LD_PROFILE"};
+    static const char *const names[] = {"LD_DYNAMIC_WEAK", "LD_BIND_NOT", "LD_PROFILE"};
     struct environment environment = environment_read(collector->pid);
-    bool is_plain = environment.block && !has_audit_option(collector->pid);
+    bool is_plain = environment.block;
     for (size_t i = 0; is_plain && i < COUNT_OF(names); i++)
         is_plain = !environment_get(&environment, names[i]);
     free(environment.block);

@@ -160,7 +160,8 @@ struct agent_host {
     const _Atomic uint32_t *forks; /* how many are under way; hold_forks waits for them */
     /* The C library's own definition, whatever the program has put in its place, or NULL. */
     void *(*find_in_libc)(const char *name);
-    void *handle; /* the tool's, from dlopen */
+    void (*set_synchronous_signals)(int how); /* they are blocked during a tick */
+    void *handle;                             /* the tool's, from dlopen */
     struct hook_registry *hook_registry;
 };
 

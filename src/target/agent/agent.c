@@ -10,8 +10,6 @@
 
 enum { TICKETS = 64, STACK_SIZE = 8 << 20, MEETING_MS = 2000 };
 
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
-
 static struct visit {
     struct ticket ticket;
     _Atomic uint64_t open_inode; /* while ticket.fd is open */
@@ -74,19 +72,6 @@ static long share_memory(struct visit *visit)
         SYSTEM_CALL(SYS_madvise, result, ticket->size, MADV_DONTDUMP);
     }
     return result;
-}
-
-/* Open while code runs that may fault; shut while idle, to keep the program's signals away. */
-static void set_synchronous_signals(int how)
-{
-    uint64_t set = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) |
-                   SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS);
-    /* One that is pending is the program's, which has blocked it in all its threads. */
-    uint64_t pending = 0;
-    if (how == SIG_UNBLOCK)
-        SYSTEM_CALL(SYS_rt_sigpending, &pending, sizeof pending);
-    set &= ~pending;
-    SYSTEM_CALL(SYS_rt_sigprocmask, how, &set, NULL, sizeof set);
 }
 
 static bool is_wanted(uint32_t owner)

@@ -29,6 +29,9 @@ bool sleep_on(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 void await_change(_Atomic uint32_t *word, uint32_t value, uint32_t ms);
 void wake_all(_Atomic uint32_t *word);
 
+/* Open while code runs that may fault; shut while idle, to keep the program's signals away. */
+void set_synchronous_signals(int how);
+
 /* A sealed memfd with these bytes, or a negative errno. */
 long sealed_copy(const char *name, const void *bytes, size_t size);
 

@@ -80,6 +80,7 @@ struct tool *tool_find_or_add(uint64_t identity)
     tool->host.allow_forks = gate_allow_forks;
     tool->host.forks = &gate_forks;
     tool->host.find_in_libc = find_in_libc;
+    tool->host.set_synchronous_signals = set_synchronous_signals;
     tool->host.hook_registry = &hook_registry;
     while (!atomic_compare_exchange_weak(&tools, &tool->next, tool))
         continue;

@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #define SECOND 1000000000L
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -45,6 +47,18 @@ void await_change(_Atomic uint32_t *word, uint32_t value, uint32_t ms)
 void wake_all(_Atomic uint32_t *word)
 {
     SYSTEM_CALL(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+void set_synchronous_signals(int how)
+{
+    uint64_t set = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) |
+                   SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS);
+    /* One that is pending is the program's, which has blocked it in all its threads. */
+    uint64_t pending = 0;
+    if (how == SIG_UNBLOCK)
+        SYSTEM_CALL(SYS_rt_sigpending, &pending, sizeof pending);
+    set &= ~pending;
+    SYSTEM_CALL(SYS_rt_sigprocmask, how, &set, NULL, sizeof set);
 }
 
 uint64_t inode_of(int fd)

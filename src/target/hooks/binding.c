@@ -2,6 +2,7 @@
 
 #include "target/hooks/scope_epoch.h"
 
+#include <signal.h>
 #include <sys/auxv.h>
 
 enum { INLINE_SCOPES = 4, LINK_MAP_WORDS = 140 };
@@ -85,11 +86,14 @@ static void mark_dependencies(const struct library *root)
     }
 }
 
-/* An auditor may send any call elsewhere. */
+/*
+ * An auditor may send any call elsewhere. However it came, it has a namespace of its own, whose
+ * modules the loader counts but does not list.
+ */
 static void study_program(void)
 {
     const struct library *program = &libraries.items[0];
-    bool audited = dynamic_value(program, DT_AUDIT) || dynamic_value(program, DT_DEPAUDIT);
+    bool audited = libraries.loads - libraries.unloads != libraries.count;
     scopes_word = program->map && environment_is_plain && !audited ? find_scopes_word() : 0;
     mark_dependencies(program);
     for (size_t i = 0; i < libraries.count; i++)
@@ -113,17 +117,23 @@ uint64_t binding_scope_check(const struct library *library)
     return check;
 }
 
+static bool is_scope_of(const struct library *library, const struct scope *scope)
+{
+    return (uintptr_t)scope - (uintptr_t)library->map < LINK_MAP_WORDS * sizeof(uintptr_t);
+}
+
 /* A module that is newer than our list ends the search, since it might define anything. */
 static void read_scope(struct binder *binder)
 {
     for (size_t i = 0; i < libraries.count; i++)
-        libraries.items[i].in_scope = false;
+        libraries.items[i].in_scope = libraries.items[i].in_local_scope = false;
     struct library **next = &binder->scope;
     for (const struct scope *const *scope = scopes_of(binder->importer); *scope; scope++) {
         for (unsigned i = 0; i < (*scope)->count; i++) {
             struct library *library = libraries_at((*scope)->maps[i]->l_ld);
             if (!library)
                 return;
+            library->in_local_scope |= !is_scope_of(&libraries.items[0], *scope);
             if (library->in_scope)
                 continue;
             library->in_scope = true;
@@ -138,11 +148,6 @@ static void read_scope(struct binder *binder)
 static bool is_permanent(const struct library *library)
 {
     return library < libraries.items + permanent_count;
-}
-
-static bool is_scope_of(const struct library *library, const struct scope *scope)
-{
-    return (uintptr_t)scope - (uintptr_t)library->map < LINK_MAP_WORDS * sizeof(uintptr_t);
 }
 
 /* A module that came with an RTLD_DEEPBIND plug-in searches that one's scope only while it is open.
@@ -163,18 +168,25 @@ static bool outlives_importer(struct binder *binder, const struct library *defin
     if (!binder->has_dependencies)
         mark_dependencies(binder->importer);
     binder->has_dependencies = true;
-    return definer->is_dependency;
+    /* The name alone may be that of a stranger, if the loader knew the real one by its inode. */
+    return definer->is_dependency && definer->in_local_scope;
+}
+
+/* A resolver may try out an instruction, and catch the signal. */
+static void *ask_resolver(void *(*resolver)(uint64_t, const void *))
+{
+    /* aarch64's resolvers take the first word, with a bit that says that all follow. */
+    const uint64_t has_second_argument = UINT64_C(1) << 62;
+    tool_host->set_synchronous_signals(SIG_UNBLOCK);
+    void *function = resolver(hardware.words[0] | has_second_argument, &hardware);
+    tool_host->set_synchronous_signals(SIG_BLOCK);
+    return function;
 }
 
 static void *address_of(const struct library *definer, const ElfW(Sym) * symbol)
 {
-    uintptr_t address = definer->bias + symbol->st_value;
-    if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
-        return (void *)address;
-    /* aarch64's resolvers take the first word, with a bit that says that all follow. */
-    const uint64_t has_second_argument = UINT64_C(1) << 62;
-    return ((void *(*)(uint64_t, const void *))address)(hardware.words[0] | has_second_argument,
-                                                        &hardware);
+    void *address = (void *)((symbol->st_shndx == SHN_ABS ? 0 : definer->bias) + symbol->st_value);
+    return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ask_resolver(address) : address;
 }
 
 void *binding_predict(struct binder *binder, const struct slot *slot)

@@ -159,7 +159,7 @@ bool slots_next(struct slot_cursor *cursor, struct slot *slot)
             bool is_data = type == MACHINE_DATA_SLOT && cursor->with_data &&
                            entry->r_offset % sizeof(void *) == 0;
             if ((type != MACHINE_CALL_SLOT && type != MACHINE_ADDRESS_SLOT && !is_data) ||
-                entry->r_addend)
+                (entry->r_addend && (type != MACHINE_CALL_SLOT || MACHINE_CALL_SLOTS_ADD)))
                 continue;
             const ElfW(Sym) *symbol = &cursor->tables.symbols[ELF64_R_SYM(entry->r_info)];
             unsigned kind = ELF64_ST_TYPE(symbol->st_info);

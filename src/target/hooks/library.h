@@ -45,7 +45,7 @@ struct library {
     /* For binding.c. */
     struct library *next_in_scope;
     struct dynamic_tables tables;
-    bool in_scope, is_dependency;
+    bool in_scope, in_local_scope, is_dependency;
 };
 
 struct libraries {

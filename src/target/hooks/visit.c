@@ -155,9 +155,9 @@ static void find_target(struct visit *visit, struct import *import)
         bool is_lazy = is_lazy_entry(visit->library, import->target);
         bool is_own_choice = slot->symbol->st_shndx != SHN_UNDEF &&
                              ELF64_ST_TYPE(slot->symbol->st_info) == STT_GNU_IFUNC;
-        void *binding = is_lazy || is_own_choice ? binding_predict(&visit->binder, slot) : NULL;
-        import->lazy_value = is_lazy && binding ? import->target : NULL;
-        import->target = is_lazy || binding == import->target ? binding : NULL;
+        void *binding = is_lazy ? binding_predict(&visit->binder, slot) : NULL;
+        import->lazy_value = binding ? import->target : NULL;
+        import->target = is_own_choice && !is_lazy ? import->target : binding;
         import->is_guess = import->lazy_value && binding_may_change(&visit->binder);
     }
     import->definer = libraries_at(import->target);

@@ -8,6 +8,7 @@ enum {
     MACHINE_CALL_SLOT = R_AARCH64_JUMP_SLOT,
     MACHINE_DATA_SLOT = R_AARCH64_ABS64,
     MACHINE_ADDRESS_SLOT = R_AARCH64_GLOB_DAT,
+    MACHINE_CALL_SLOTS_ADD = true,
 };
 
 static inline bool machine_uses_register(uint32_t code, uint32_t number)
