@@ -12,6 +12,7 @@ from harness import (
     PERCH,
     PROGRAMS,
     SOURCE,
+    X86,
     calls_in,
     children_of,
     need,
@@ -313,3 +314,54 @@ def test_a_loader_that_binds_each_call_anew_is_left_to_it(lab):
         target.do("open libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
         target.do("call libasker1.so ask", 1)
     assert re.findall(r"gave (\d+)", target.output()) == ["10", "20"]
+
+
+@pytest.mark.parametrize("way", ["variable", "option"])
+def test_an_auditor_keeps_its_say(lab, way):
+    auditor = str(PROGRAMS / "libauditor.so")
+    if way == "variable":
+        target = host(lab, env={"LD_AUDIT": auditor})
+    else:
+        [loader] = re.findall(r"^\s*(/\S+/ld-\S+)", run("ldd", PROGRAMS / "host").stdout, re.M)
+        target = host(lab, under=[loader, "--audit", auditor])
+    target.do("open libasker1.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call libasker1.so ask", 1)
+    assert "gave 90" in target.output()
+
+
+def test_a_resolver_may_catch_a_fault(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.do("open libprobing-asker.so", os.RTLD_LAZY)
+        target.do("call libprobing-asker.so ask", 1)
+    assert "gave 30" in target.output() and calls_in("trace.db")["rival"] == 1
+
+
+def test_a_dependency_that_the_loader_knows_by_another_name(lab):
+    os.link(shutil.copy(PROGRAMS / "namesake1/libnamesake.so", "."), "alias.so")
+    target = host(lab, env={"LD_LIBRARY_PATH": str(Path.cwd())})
+    namesake = PROGRAMS / "namesake2/libnamesake.so"
+    target.do("open ./alias.so", os.RTLD_LAZY)
+    target.do(f"open {namesake}", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("open libnamesake-asker.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call libnamesake-asker.so ask", 1)
+        target.do(f"close {namesake}")
+        target.do("call libnamesake-asker.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["20", "20"]
+
+
+@pytest.mark.skipif(not X86, reason="only x86-64 has marked PLTs")
+def test_a_module_whose_plt_is_marked(lab):
+    """With -z mark-plt, a recent linker gives each call slot an addend, which the loader ignores."""
+    plugin = Path(shutil.copy(PROGRAMS / "libasker1.so", "marked.so"))
+    table = re.search(r"\.rela\.plt' at offset (\w+)", run(need("readelf"), "-r", plugin).stdout)
+    with plugin.open("r+b") as file:
+        file.seek(int(table[1], 16) + 16)
+        file.write(b"\x30\x10")
+    target = host(lab, env={"LD_LIBRARY_PATH": str(PROGRAMS)})
+    target.do("open ./marked.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call ./marked.so ask", 5)
+    assert calls_in("trace.db")["rival"] == 5

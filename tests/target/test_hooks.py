@@ -79,6 +79,22 @@ def test_a_tail_call_from_a_coroutine_whose_return_address_is_zero(lab):
     assert calls_in("trace.db")["helper_jump"] == 2
 
 
+@pytest.mark.skipif(not X86, reason="only x86-64 keeps a return address on the stack")
+def test_a_tail_call_from_a_coroutine_without_a_return_address(lab):
+    target = host(lab)
+    with recording(lab, "trace", target):
+        target.do("coroutine-at-top")
+    assert calls_in("trace.db")["helper_jump"] == 1
+
+
+@pytest.mark.core
+def test_an_unwinder_gets_past_a_handler_that_ends_in_a_traced_call(lab):
+    target = host(lab)
+    with lab.recording("trace", target, "-e", "helper_unwind", "-o", "a.db"):
+        target.do("unwind-from-handler")
+    assert calls_in("a.db") == {"helper_unwind": 1}
+
+
 @pytest.mark.parametrize(
     "words", [["heap"], TOOLS["heap"], TOOLS["timer"], [*TOOLS["trace"], "--slower-than", "1ms"]]
 )
@@ -319,6 +335,13 @@ def test_a_call_that_jumps_to_the_loader_after_the_detach(lab):
         target.send("jump-later 0")
         target.expect("waiting")
     target.do("now")
+
+
+def test_one_of_many_coroutines_jumps_to_the_loader_after_the_detach(lab):
+    target = host(lab)
+    with lab.recording("trace", target, "-e", "helper_*"):
+        target.do("suspend-openers", 126)
+    target.do("resume-first-opener")
 
 
 def test_a_library_that_no_lookup_follows_is_owned_up_to(lab):

@@ -13,7 +13,8 @@ struct unshared_page *stream_unshared;
 static struct {
     void *start;
     size_t size;
-    bool is_lease; /* then a forked child inherits it */
+    bool is_lease;   /* then a forked child inherits it */
+    bool is_drained; /* since it was withdrawn, every use has ended */
 } home;
 
 /* The first record after `previous` that has ever been taken. NULL is the start, and the end. */
@@ -82,7 +83,7 @@ void *stream_adopt(void *stream, size_t size)
         SYSTEM_CALL(SYS_mremap, stream, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, home.start) >= 0;
     if (!reused)
         home.start = stream, home.size = size;
-    home.is_lease = false;
+    home.is_lease = home.is_drained = false;
     return home.start;
 }
 
@@ -113,7 +114,7 @@ static void replace_with_private_memory(void)
         SYSTEM_CALL(SYS_madvise, home.start, home.size, MADV_DONTDUMP);
 }
 
-void stream_retire(void)
+void stream_withdraw(void)
 {
     stream_unshared->published = NULL;
     /*
@@ -125,10 +126,18 @@ void stream_retire(void)
     do
         system_nap();
     while (is_in_use() && ++waited < LONGEST_WAIT_MS);
-    if (waited < LONGEST_WAIT_MS)
+    home.is_drained = waited < LONGEST_WAIT_MS;
+}
+
+void stream_retire(void)
+{
+    if (stream_is_published())
+        stream_withdraw();
+    if (home.is_drained || !is_in_use())
         unmap_home();
     else
         replace_with_private_memory();
+    home.is_drained = false;
 }
 
 static void forget_other_threads(void)

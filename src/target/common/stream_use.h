@@ -158,6 +158,8 @@ void *stream_adopt(void *stream, size_t size);
 /* Lets the program's threads at it. */
 void stream_publish(void);
 
+/* Ends that, and waits a bounded time for their uses. The second also takes the stream away. */
+void stream_withdraw(void);
 void stream_retire(void);
 
 /* Whether private memory has had to take the place of a stream that was still in use. */

@@ -7,6 +7,7 @@
 #include "target/trace/loader_jumps.h"
 #include "target/trace/patched.h"
 #include "target/trace/selection.h"
+#include "target/trace/signal_returns.h"
 #include "target/trace/stacks.h"
 
 #include <sys/prctl.h>
@@ -67,6 +68,12 @@ static const char *index_stubs(void)
     return NULL;
 }
 
+static const char *prepare(void)
+{
+    signal_returns_find();
+    return index_stubs();
+}
+
 /* Returns TRACE_FUNCTIONS if all stubs are taken. */
 static uint32_t find_stub(const struct import *import, const void *only_slot)
 {
@@ -125,7 +132,7 @@ static bool was_called(void *hook)
 
 static const char *start(void *stream)
 {
-    static const struct import_client client = {.prepare = index_stubs,
+    static const struct import_client client = {.prepare = prepare,
                                                 .wants_name = selection_may_have,
                                                 .wants = selection_has,
                                                 .hook_for = hook_for,
@@ -187,6 +194,7 @@ int perch_tool_detach(void)
         /* The attacher has not done so if it died. */
         trace_view.stream->head.open = 0;
         marks_add();
+        stream_withdraw();
         loader_jumps_note_calls_in_flight();
     }
     tool_close();

@@ -8,6 +8,7 @@
  * but never the way back.
  */
 #include "target/trace/guesses.h"
+#include "target/trace/signal_returns.h"
 #include "target/trace/stacks.h"
 
 enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, CELL_INDEX_BITS = 16 };
@@ -67,7 +68,7 @@ static inline void *find_thunk(uintptr_t return_address)
         uintptr_t owner = atomic_load_explicit(&trace_sites[site].return_address, RELAXED);
         /* The first place in each page holds the constant of the unwind rule. */
         if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0) {
-            if (is_long_tail_chain(return_address))
+            if (is_long_tail_chain(return_address) || is_signal_return(return_address))
                 return NULL;
             if (atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner,
                                                return_address))

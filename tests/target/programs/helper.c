@@ -1,5 +1,6 @@
 /* The library that host.c starts with. Its loader calls are jumps, once optimised. */
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <setjmp.h>
 #include <unistd.h>
 
@@ -24,6 +25,24 @@ void *helper_open_later(const char *path, int flags)
 void helper_jump(sigjmp_buf to)
 {
     siglongjmp(to, 1);
+}
+
+/* Whether an unwinder gets from here to the frame that has this return address. */
+void *helper_sought;
+int helper_has_found;
+
+void helper_unwind(int unused)
+{
+    void *frames[64];
+    (void)unused;
+    for (int count = backtrace(frames, 64); count--;)
+        helper_has_found |= frames[count] == helper_sought;
+}
+
+void *helper_open_after(void (*pause)(void), const char *path)
+{
+    pause();
+    return dlopen(path, RTLD_NOW);
 }
 
 void *helper_find_next(const char *name)

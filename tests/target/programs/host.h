@@ -8,6 +8,10 @@ int helper_step(int value);
 void *helper_open(const char *path, int flags);
 void *helper_open_later(const char *path, int flags);
 void helper_jump(sigjmp_buf to);
+void *helper_open_after(void (*pause)(void), const char *path);
+void helper_unwind(int unused);
+extern void *helper_sought;
+extern int helper_has_found;
 void *helper_find_next(const char *name);
 
 /* The program exports its symbols, but these are not for its plugins. */
@@ -36,6 +40,10 @@ void fork_in_crowd(long count);
 
 /* host_stacks.c */
 void start_with_return_address(long address);
+void start_at_very_top(long unused);
+void unwind_from_handler(long unused);
+void suspend_openers(long count);
+void resume_first_opener(long unused);
 void churn_below_guard(long unused);
 void compute_in_guard(long milliseconds);
 

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <ucontext.h>
@@ -30,6 +31,69 @@ void start_with_return_address(long address)
 #endif
     if (!sigsetjmp(out_of_coroutine, 0))
         setcontext(&context);
+}
+
+/* Nothing is mapped where the first function's return address would be. */
+void start_at_very_top(long unused)
+{
+    (void)unused;
+#ifdef __x86_64__
+    enum { SIZE = 1 << 16 };
+    char *stack = mmap(NULL, SIZE + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(stack + SIZE, 1, PROT_NONE);
+    if (!sigsetjmp(out_of_coroutine, 0))
+        __asm__ volatile("mov %0, %%rsp; jmp *%1" : : "r"(stack + SIZE), "r"(end_in_tail_call));
+#endif
+}
+
+static void handle_by_tail_call(int number)
+{
+    helper_unwind(number); /* NOLINT(bugprone-signal-handler) */
+}
+
+void unwind_from_handler(long unused)
+{
+    (void)unused;
+    helper_sought = __builtin_return_address(0);
+    signal(SIGUSR1, handle_by_tail_call);
+    raise(SIGUSR1);
+    expect(helper_has_found, "the way out of the handler");
+}
+
+static ucontext_t scheduler, openers[200], *running;
+
+static void suspend(void)
+{
+    swapcontext(running, &scheduler);
+}
+
+static void open_after_suspension(void)
+{
+    expect(helper_open_after(suspend, "libhidden.so") != NULL, "the run path, in a coroutine");
+}
+
+static void start_opener(ucontext_t *opener)
+{
+    enum { SIZE = 1 << 16 };
+    getcontext(opener);
+    /* The heap grows upwards, so perch takes each call to have left the earlier ones. */
+    opener->uc_stack = (stack_t){.ss_sp = malloc(SIZE), .ss_size = SIZE};
+    opener->uc_link = &scheduler;
+    makecontext(opener, open_after_suspension, 0);
+    swapcontext(&scheduler, running = opener);
+}
+
+void suspend_openers(long count)
+{
+    for (long i = 0; i < count; i++)
+        start_opener(&openers[i]);
+    helper_step(0);
+}
+
+void resume_first_opener(long unused)
+{
+    (void)unused;
+    swapcontext(&scheduler, &openers[0]);
 }
 
 static void churn_for_long(void)

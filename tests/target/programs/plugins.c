@@ -3,6 +3,8 @@
 #include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -66,6 +68,62 @@ __attribute__((used)) static int (*resolve(void))(void)
 }
 
 int rival(void) __attribute__((ifunc("resolve")));
+#endif
+
+/* Its resolver tries something out, as some do with an instruction, and catches the signal. */
+#ifdef PROBING_DEFINER
+static sigjmp_buf after_probe;
+
+static void end_probe(int number)
+{
+    siglongjmp(after_probe, number);
+}
+
+static int own_rival(void)
+{
+    return 3;
+}
+
+__attribute__((used)) static int (*resolve(void))(void)
+{
+    struct sigaction before;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = end_probe}, &before);
+    if (!sigsetjmp(after_probe, 1))
+        *(volatile char *)(void *)own_rival = 0;
+    sigaction(SIGSEGV, &before, NULL);
+    return own_rival;
+}
+
+int rival(void) __attribute__((ifunc("resolve")));
+#endif
+
+/* It sends every call of the rivals to a function of its own. */
+#ifdef AUDITOR
+static int audited_rival(void)
+{
+    return 9;
+}
+
+unsigned la_version(unsigned version)
+{
+    return version;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
+ */
+unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie)
+{
+    (void)map, (void)space, (void)cookie;
+    return LA_FLG_BINDTO | LA_FLG_BINDFROM;
+}
+
+uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to,
+                       unsigned *flags, const char *name)
+{
+    (void)index, (void)from, (void)to, (void)flags;
+    return strcmp(name, "rival") == 0 ? (uintptr_t)audited_rival : symbol->st_value;
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter) */
 #endif
 
 #ifdef ASKER

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define MACHINE_CAN_PATCH 0
+#define MACHINE_SIGNAL_RETURN "\x68\x11\x80\xd2\x01\x00\x00\xd4" /* mov x8, #139; svc #0 */
 
 enum { MACHINE_PATCH_BYTES = 0 };
 static inline const void *machine_patch_target(const unsigned char *code)

@@ -20,8 +20,11 @@ trace_stubs:
     save r11, rdi, rsi, rdx, rcx, r8, r9, rax, r10
     mov %r11d, %edi
     lea 80(%rsp), %rsi
+    lea 72(%rsp), %rdx
+    and $4095, %edx                 /* at the very top of a stack, there is no return address */
+    jz 1f
     mov 72(%rsp), %rdx
-    call trace_enter
+1:  call trace_enter
     mov %rax, 64(%rsp)
     mov %rdx, %r11
     test %rdx, %rdx
