@@ -5,10 +5,7 @@
 #define AS_NAME(name, action) #name,
 static const char *const names[] = {ALLOCATOR_FUNCTIONS(AS_NAME)};
 
-struct allocator_chooser {
-    struct chooser base;
-    enum { UNKNOWN, ABSENT, PRESENT } own_malloc;
-};
+#define RUST_PREFIX "_rjem_"
 
 static bool wants_module(struct chooser *chooser, const char *name, const char *program_name)
 {
@@ -16,25 +13,34 @@ static bool wants_module(struct chooser *chooser, const char *name, const char *
     return program_name;
 }
 
-/* Unless the program has its own malloc, its operator new leads to an import, and counts there. */
-static enum interest judge(struct chooser *base, const struct module_code *code, const char *name,
-                           uint32_t *choice)
+/* No standard reserves the prefixes, so a name counts only beside the malloc of its family. */
+static bool is_of_allocator(const struct module_code *code, const char *name)
 {
-    static const char rust_prefix[] = "_rjem_";
-    struct allocator_chooser *chooser = (struct allocator_chooser *)base;
-    if (chooser->own_malloc == UNKNOWN)
-        chooser->own_malloc = module_code_defines(code, "malloc") ? PRESENT : ABSENT;
-    char renamed[64];
-    if (starts_with(name, rust_prefix)) {
-        snprintf(renamed, sizeof renamed, "je_%s", name + strlen(rust_prefix));
-        name = renamed;
+    static const char *const prefixes[] = {"je_", "mi_", "tc_", RUST_PREFIX};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        char family_malloc[32];
+        snprintf(family_malloc, sizeof family_malloc, "%smalloc*", prefixes[i]);
+        if (starts_with(name, prefixes[i]))
+            return module_code_defines(code, family_malloc);
     }
-    if (chooser->own_malloc == ABSENT && !starts_with(name, "je_") && !starts_with(name, "mi_") &&
-        !starts_with(name, "tc_"))
-        return NOT_CHOSEN;
+    /* Unless the program has its own malloc, its operator new leads to an import, and counts there.
+     */
+    return module_code_defines(code, "malloc");
+}
+
+static enum interest judge(struct chooser *chooser, const struct module_code *code,
+                           const char *name, uint32_t *choice)
+{
+    (void)chooser;
+    char renamed[64];
+    const char *usual = name;
+    if (starts_with(name, RUST_PREFIX)) {
+        snprintf(renamed, sizeof renamed, "je_%s", name + strlen(RUST_PREFIX));
+        usual = renamed;
+    }
     for (*choice = 0; *choice < COUNT_OF(names); ++*choice)
-        if (*name == *names[*choice] && strcmp(name, names[*choice]) == 0)
-            return CHOSEN;
+        if (*usual == *names[*choice] && strcmp(usual, names[*choice]) == 0)
+            return is_of_allocator(code, name) ? CHOSEN : NOT_CHOSEN;
     return NOT_CHOSEN;
 }
 
@@ -72,8 +78,8 @@ static const char *find_caveat(const struct patcher *patcher)
 perch_error *linked_allocator_find(struct collector *collector, struct patcher *patcher,
                                    char **areas)
 {
-    struct allocator_chooser chooser = {{wants_module, judge, false}, UNKNOWN};
-    perch_error *error = patching_choose(collector, patcher, "heap", &chooser.base);
+    struct chooser chooser = {wants_module, judge, false};
+    perch_error *error = patching_choose(collector, patcher, "heap", &chooser);
     if (!error)
         error = error_as_refusal(check_essentials(patcher));
     patcher->caveat = find_caveat(patcher);

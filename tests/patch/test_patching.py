@@ -311,6 +311,13 @@ def test_heap_follows_an_allocator_that_is_linked_in(lab):
 
 
 @only_x86
+def test_heap_does_not_take_a_lone_name_for_an_allocator(lab):
+    run(need("objcopy"), "--redefine-sym", "starts_slowly=tc_new", PATCHED, "copy")
+    output = perch("heap", "-p", lab.obedient("./copy").pid, "--patch", "-d", 0).stdout
+    assert "the program has no allocator" in " ".join(output.split())
+
+
+@only_x86
 @pytest.mark.parametrize(
     "program, strips, note",
     [
