@@ -239,7 +239,7 @@ bool sampling_add(const uint64_t registers[MACHINE_REGISTERS], uint64_t address,
     uintptr_t sp = registers[MACHINE_SP], top = stack_top(sp);
     bool is_whole = top, by_kernel = !top && may_ask_kernel;
     if (!top)
-        top = by_kernel ? sp + SAMPLE_STACK_BYTES : (sp | (SMALLEST_PAGE - 1)) + 1;
+        top = by_kernel ? sp + SAMPLE_STACK_BYTES : (sp + SMALLEST_PAGE - 1) & -SMALLEST_PAGE;
     if (!by_kernel && find_guard(sp, &top))
         is_whole = false;
     const struct python_stack *python = python_capture(sp, is_whole ? top - sp : SIZE_MAX);

@@ -88,6 +88,12 @@ static bool is_for_mappings(const char *name)
     return index_of(name) >= INDEX_mmap;
 }
 
+/* No standard reserves this one name, so a library may mean something else by it. */
+static bool is_stranger(const struct import *import)
+{
+    return index_of(import->name) == INDEX_mremap && !library_defines(import->definer, "mmap");
+}
+
 /* The objects in Python's arenas, and in those of a patched allocator, are counted one by one. */
 static bool maps_counted_arenas(const struct library *importer)
 {
@@ -137,7 +143,7 @@ static bool wants(const struct import *import)
     if (leads_to_wrapped_free(import))
         return true;
     if (is_for_mappings(import->name)
-            ? maps_counted_arenas(import->importer)
+            ? maps_counted_arenas(import->importer) || is_stranger(import)
             : !is_allocator(import->definer) || is_forwarded_by_libc(import))
         return false;
     size_t index = index_of(import->name);

@@ -140,6 +140,9 @@ struct slot_cursor slots_of(const struct library *library)
         .tables = dynamic_tables_of(library),
         .bias = library->bias,
     };
+    /* musl also loads tables without addends, which no linker makes unless it is told to. */
+    if (dynamic_value(library, DT_PLTREL) != DT_RELA)
+        cursor.next[0] = NULL;
     cursor.first_call = cursor.next[0];
     if (cursor.next[0])
         cursor.end[0] = cursor.next[0] + dynamic_value(library, DT_PLTRELSZ) / sizeof(ElfW(Rela));

@@ -71,6 +71,9 @@ static bool refresh(bool look_at_slots)
     /* One may have come and gone since the last tick. */
     found += !found && loads != libraries.loads && unloads != libraries.unloads;
     bool was_too_slow = atomic_exchange(&loader_lookup_gave_up, false);
+    /* That lookup may have begun during this refresh, and must not vouch for the next. */
+    if (was_too_slow)
+        loader_has_lookup = false;
     count_late_modules(found, follows_lookup && !was_too_slow);
     loader_answer(requests);
     return listed;

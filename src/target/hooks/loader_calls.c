@@ -53,7 +53,7 @@ void *loader_stub_for(enum call_kind kind, void *target)
             stubs[i].kind = kind;
             stubs[i].target = target;
         }
-        if (stubs[i].target == target)
+        if (stubs[i].target == target && stubs[i].kind == kind)
             return loader_stubs + i * LOADER_STUB_SIZE;
     }
     return NULL;

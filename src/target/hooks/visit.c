@@ -68,12 +68,12 @@ static bool may_be_lazy(const struct library *library, const struct slot *slot, 
 }
 
 /* The program may have pointed the slot at a function of its own, which must go on being called. */
-static bool is_lazy_entry(const struct library *library, const void *value)
+static bool is_lazy_entry(const struct library *library, const struct slot *slot, const void *value)
 {
     return (uintptr_t)value >= library->code_start &&
            (uintptr_t)value + MACHINE_LAZY_ENTRY_BYTES <= library->code_end &&
            library_code_is_readable(value, MACHINE_LAZY_ENTRY_BYTES) &&
-           machine_is_lazy_entry(value);
+           machine_is_lazy_entry(value, slot->number);
 }
 
 /* Not data, and not the PLT entry that stands for a function in the program, whose own slot is
@@ -152,7 +152,7 @@ static void find_target(struct visit *visit, struct import *import)
     if (may_be_lazy(visit->library, slot, import->target)) {
         /* Even if we bind it, a thread that is in the loader now may yet overwrite it. */
         visit->library->watched = true;
-        bool is_lazy = is_lazy_entry(visit->library, import->target);
+        bool is_lazy = is_lazy_entry(visit->library, slot, import->target);
         bool is_own_choice = slot->symbol->st_shndx != SHN_UNDEF &&
                              ELF64_ST_TYPE(slot->symbol->st_info) == STT_GNU_IFUNC;
         void *binding = is_lazy ? binding_predict(&visit->binder, slot) : NULL;

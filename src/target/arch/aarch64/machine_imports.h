@@ -71,8 +71,9 @@ static inline uint64_t machine_possible_uses(const unsigned char *at, uintptr_t 
 
 /* Whether the code is a PLT's way into the loader: `stp x16, x30`, perhaps after a `bti c`. */
 enum { MACHINE_LAZY_ENTRY_BYTES = 8 };
-static inline bool machine_is_lazy_entry(const unsigned char *at)
+static inline bool machine_is_lazy_entry(const unsigned char *at, uint32_t number)
 {
+    (void)number;
     const uint32_t *code = (const uint32_t *)(const void *)at;
     return code[code[0] == 0xd503245f] == 0xa9bf7bf0;
 }

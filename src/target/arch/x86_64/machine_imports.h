@@ -66,12 +66,18 @@ static inline uint64_t machine_possible_uses(const unsigned char *at, uintptr_t 
     return steps;
 }
 
-/* Whether the code is a PLT's way into the loader: it pushes a number, or with mold r11. */
-enum { MACHINE_LAZY_ENTRY_BYTES = 8 };
-static inline bool machine_is_lazy_entry(const unsigned char *code)
+/*
+ * Whether the code is a PLT's way into the loader for the slot of that number. It pushes the number
+ * and jumps. With mold it pushes r11, which holds the number, and then a word of the table.
+ */
+enum { MACHINE_LAZY_ENTRY_BYTES = 10 };
+static inline bool machine_is_lazy_entry(const unsigned char *code, uint32_t number)
 {
     code = machine_past_landing_pad(code);
-    return code[0] == 0x68 || (code[0] == 0x41 && code[1] == 0x53);
+    if (code[0] == 0x68)
+        return memcmp(code + 1, &number, sizeof number) == 0 &&
+               (code[5] == 0xe9 || code[5] == 0xf2);
+    return memcmp(code, "\x41\x53\xff\x35", 4) == 0;
 }
 
 #endif
