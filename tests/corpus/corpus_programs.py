@@ -4,6 +4,7 @@ import io
 import math
 import struct
 import wave
+from pathlib import Path
 
 import conda
 import pytest
@@ -29,6 +30,19 @@ def jvm():
 
 def node():
     return Gated("node", [need("node"), PROGRAMS / "work.js"])
+
+
+def node_addon():
+    """V8's collector runs while the add-on's callback has jumped to a traced function."""
+    headers = need(Path(need("node")).resolve().parents[1] / "include/node/node.h").parent
+    building = ["-O2", "-std=c++20", "-w", "-shared", "-fPIC", "-I", headers, "-o", "addon.node"]
+    run(need("g++"), *building, "-xc++", PROGRAMS / "addon.cc.in")
+    script = """console.log('ready'); process.stdin.resume().on('end', () => {
+        const {make} = require('./addon.node');
+        let sum = 0;
+        for (let i = 0; i < 500000; i++) sum += make().length;
+        require('fs').writeFileSync('result', String(sum)); });"""
+    return Gated("node add-on", ["node", "-e", script])
 
 
 def tone():
@@ -64,7 +78,9 @@ def r_language():
     return Gated("R", command, env={"R_HOME": home})
 
 
-@pytest.mark.parametrize("make", [pytorch, lammps, jvm, node, gstreamer, perl, r_language])
+@pytest.mark.parametrize(
+    "make", [pytorch, lammps, jvm, node, node_addon, gstreamer, perl, r_language]
+)
 def test_the_results_are_the_same(lab, make):
     program = make()
     expected = program.alone(lab)

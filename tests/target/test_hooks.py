@@ -88,6 +88,26 @@ def test_a_tail_call_from_a_coroutine_without_a_return_address(lab):
 
 
 @pytest.mark.core
+@pytest.mark.parametrize("function", ["run_built_in", "run_copy"])
+def test_generated_code_keeps_its_return_address(lab, function):
+    target = host(lab)
+    with lab.recording("trace", target, "-e", "helper_*", "-o", "a.db"):
+        target.do("open libengine.so", os.RTLD_NOW)
+        target.do(f"call libengine.so {function}", 3)
+    assert "gave 1" in target.output()
+    rows = query("a.db", "SELECT name, calls, timed FROM calls JOIN functions f ON f.id = function")
+    assert sorted(rows) == [("helper_caller", 3, 0), ("helper_step", 3, 3)]
+
+
+def test_heap_leaves_a_namesake_of_mremap_alone(lab):
+    target = host(lab)
+    target.do("open libown-mremap.so", os.RTLD_NOW | os.RTLD_DEEPBIND)
+    with recording(lab, "heap", target):
+        target.do("call libown-mremap.so ask", 1)
+    assert "gave 3\n" in target.output()
+
+
+@pytest.mark.core
 def test_an_unwinder_gets_past_a_handler_that_ends_in_a_traced_call(lab):
     target = host(lab)
     with lab.recording("trace", target, "-e", "helper_unwind", "-o", "a.db"):

@@ -1,33 +1,79 @@
-#include "target/trace/signal_returns.h"
+#include "target/trace/callers.h"
 
+#include "target/hooks/dynamic.h"
 #include "target/hooks/loader_lock.h"
 
-/* The code of two modules that never go. Any other return address may lead nowhere. */
-static struct code {
-    uintptr_t start, size;
-} homes[2];
+enum { MOST_MODULES = 8192, PAGE_BITS = 12, LONGEST_CALL = 8 };
 
-static struct code code_at(uintptr_t address)
+enum content { PLAIN_CODE, HAS_SIGNAL_RETURN, HAS_GENERATED_CODE };
+
+/* A module's code, in one word, so that no thread sees half of a change. */
+union code {
+    struct {
+        uint64_t first_page : 40, pages : 22, content : 2;
+    };
+    uint64_t word;
+};
+
+static _Atomic uint64_t modules[MOST_MODULES];
+static _Atomic size_t module_count;
+static uint64_t changes_learnt;
+
+static enum content content_of(const struct library *library)
 {
-    const struct library *library = libraries_at((const void *)address);
-    if (!library || !library_code_is_readable((const void *)library->code_start, 1))
-        return (struct code){0};
-    return (struct code){library->code_start,
-                         library->code_end - library->code_start - sizeof MACHINE_SIGNAL_RETURN};
+    /* glibc's way back has an unwind table. musl's loader is also its C library. */
+    if (library->start == libraries.vdso ||
+        (library->start == libraries.loader && !loader_is_glibc()))
+        return HAS_SIGNAL_RETURN;
+    /* V8 and JavaScriptCore have a part of theirs built in. */
+    bool is_engine = library_defines(library, "_ZN2v87Isolate10GetCurrentEv") ||
+                     library_defines(library, "JSEvaluateScript");
+    return is_engine ? HAS_GENERATED_CODE : PLAIN_CODE;
 }
 
-/* glibc's has an unwind table. musl's loader is also its C library. */
-void signal_returns_find(void)
+/* Modules keep their order, and so can only move to an earlier place. */
+void callers_learn(void)
 {
-    homes[0] = code_at(libraries.vdso);
-    homes[1] = code_at(loader_is_glibc() ? 0 : libraries.loader);
+    size_t count = 0;
+    for (size_t i = 0; i < libraries.count && count < MOST_MODULES; i++) {
+        const struct library *library = &libraries.items[i];
+        if (!library->present || !library->code_end)
+            continue;
+        uint64_t first = library->code_start >> PAGE_BITS, last = library->code_end >> PAGE_BITS;
+        modules[count++] = (union code){{first, last - first + 1, content_of(library)}}.word;
+    }
+    module_count = count;
+    changes_learnt = libraries.loads + libraries.unloads;
 }
 
-bool is_signal_return(uintptr_t return_address)
+bool callers_are_outdated(void)
 {
-    for (size_t i = 0; i < COUNT_OF(homes); i++)
-        if (return_address - homes[i].start < homes[i].size)
-            return memcmp((const void *)return_address, MACHINE_SIGNAL_RETURN,
-                          sizeof MACHINE_SIGNAL_RETURN - 1) == 0;
+    return changes_learnt != libraries.loads + libraries.unloads;
+}
+
+/* It reads no further than the code agrees, as the next page may be missing. */
+static bool is_signal_return(uintptr_t address)
+{
+    const size_t size = sizeof MACHINE_SIGNAL_RETURN - 1;
+    const unsigned char *code = (const unsigned char *)address;
+    size_t same = 0;
+    while (same < size && code[same] == (unsigned char)MACHINE_SIGNAL_RETURN[same])
+        same++;
+    return same == size;
+}
+
+/* The search goes the way that modules move, so it misses none. */
+bool caller_allows_thunk(uintptr_t return_address)
+{
+    uintptr_t address = return_address & MACHINE_ADDRESS_MASK;
+    for (size_t i = module_count; i--;) {
+        union code code = {.word = modules[i]};
+        uintptr_t offset = address - ((uintptr_t)code.first_page << PAGE_BITS);
+        if (offset >> PAGE_BITS >= code.pages)
+            continue;
+        if (code.content == HAS_GENERATED_CODE)
+            return offset >= LONGEST_CALL && machine_follows_call_by_name((const void *)address);
+        return code.content == PLAIN_CODE || !is_signal_return(address);
+    }
     return false;
 }

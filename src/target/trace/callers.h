@@ -1,19 +1,25 @@
 /*
- * A handler that ends in a tail call has the kernel's way back for its return address. Where that
- * code has no unwind table, an unwinder knows it by its exact address, which a thunk would hide.
+ * Which return addresses a thunk may stand in for. Any function can end in a jump to a traced one,
+ * so the address may be that of code which has never heard of that function:
+ *
+ * - A collector looks up the return addresses of generated code, and aborts at an unknown one.
+ * - An unwinder knows a signal's way back by its exact address, if it has no unwind table.
  */
-#ifndef PERCH_TARGET_TRACE_SIGNAL_RETURNS_H
-#define PERCH_TARGET_TRACE_SIGNAL_RETURNS_H
+#ifndef PERCH_TARGET_TRACE_CALLERS_H
+#define PERCH_TARGET_TRACE_CALLERS_H
 
 #include "target/hooks/library.h"
 
 #pragma GCC visibility push(hidden)
 
 /* Inside libraries_hold. */
-void signal_returns_find(void);
+void callers_learn(void);
 
-/* On any thread. It knows those of musl and of the vDSO. */
-bool is_signal_return(uintptr_t return_address);
+/* On the agent's thread: whether modules have come or gone since. */
+bool callers_are_outdated(void);
+
+/* On any thread. */
+bool caller_allows_thunk(uintptr_t return_address);
 
 #pragma GCC visibility pop
 

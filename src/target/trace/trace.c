@@ -3,11 +3,11 @@
 #include "target/common/nursery.h"
 #include "target/common/sampling.h"
 #include "target/hooks/word_map.h"
+#include "target/trace/callers.h"
 #include "target/trace/guesses.h"
 #include "target/trace/loader_jumps.h"
 #include "target/trace/patched.h"
 #include "target/trace/selection.h"
-#include "target/trace/signal_returns.h"
 #include "target/trace/stacks.h"
 
 #include <sys/prctl.h>
@@ -70,8 +70,29 @@ static const char *index_stubs(void)
 
 static const char *prepare(void)
 {
-    signal_returns_find();
+    callers_learn();
     return index_stubs();
+}
+
+static void before_new_library(const struct library *library)
+{
+    if (callers_are_outdated())
+        callers_learn();
+    site_cells_forget(library);
+}
+
+static void learn_callers(void *unused)
+{
+    (void)unused;
+    callers_learn();
+}
+
+/* Generated code may come to lie where a module was. */
+static void after_refresh(void)
+{
+    if (callers_are_outdated())
+        libraries_hold(learn_callers, NULL);
+    marks_add();
 }
 
 /* Returns TRACE_FUNCTIONS if all stubs are taken. */
@@ -141,8 +162,8 @@ static const char *start(void *stream)
                                                 .was_called = was_called,
                                                 .needs_loader_stubs = loader_jumps_may_come_from,
                                                 .before_loader_call = loader_jumps_restore_caller,
-                                                .before_new_library = site_cells_forget,
-                                                .after_refresh = marks_add};
+                                                .before_new_library = before_new_library,
+                                                .after_refresh = after_refresh};
     trace_view = trace_view_of(stream, (uint32_t)tool_number_option("scale"),
                                tool_number_option("timeline"));
     if (!trace_view.cell_limit || trace_view.ring_at + SMALLEST_RING_BYTES > tool_host->stream_size)

@@ -7,8 +7,8 @@
  * record of the call: exceptions, longjmp, coroutines, fork and a detach can lose a measurement,
  * but never the way back.
  */
+#include "target/trace/callers.h"
 #include "target/trace/guesses.h"
-#include "target/trace/signal_returns.h"
 #include "target/trace/stacks.h"
 
 enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, CELL_INDEX_BITS = 16 };
@@ -44,6 +44,12 @@ static bool is_long_tail_chain(uintptr_t return_address)
     return true;
 }
 
+static bool may_have_thunk(uintptr_t return_address)
+{
+    return site_of(return_address) < TRACE_SITES ? !is_long_tail_chain(return_address)
+                                                 : caller_allows_thunk(return_address);
+}
+
 /* An unwinder skips the thunks of tail calls, or it would meet the caller's CFA too early. */
 static void *hand_out_thunk(size_t site)
 {
@@ -68,7 +74,7 @@ static inline void *find_thunk(uintptr_t return_address)
         uintptr_t owner = atomic_load_explicit(&trace_sites[site].return_address, RELAXED);
         /* The first place in each page holds the constant of the unwind rule. */
         if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0) {
-            if (is_long_tail_chain(return_address) || is_signal_return(return_address))
+            if (!may_have_thunk(return_address))
                 return NULL;
             if (atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner,
                                                return_address))

@@ -61,6 +61,12 @@ __attribute__((noinline)) void *camlHelper_caller(void)
     return __builtin_return_address(0);
 }
 
+/* As a collector does, which looks each return address up. */
+__attribute__((noinline)) void *helper_caller(void)
+{
+    return __builtin_return_address(0);
+}
+
 int helper_has(const char *name)
 {
     return dlsym(RTLD_DEFAULT, name) != 0;

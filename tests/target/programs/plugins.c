@@ -420,12 +420,78 @@ int is_own_caller(void)
 }
 #endif
 
+/* Generated code calls a callback that ends in a jump. It is built in, as V8's is, or a copy. */
+#ifdef ENGINE
+void *helper_caller(void);
+__attribute__((visibility("hidden"))) extern char generated[], generated_end[];
+#ifdef __aarch64__
+#define CALL_FIRST_ARGUMENT "stp x29, x30, [sp, #-16]!; blr x0; ldp x29, x30, [sp], #16; ret"
+#else
+#define CALL_FIRST_ARGUMENT "push %rax; call *%rdi; pop %rcx; ret"
+#endif
+__asm__(".pushsection .text; .balign 16; generated: " CALL_FIRST_ARGUMENT "; generated_end:\n"
+        ".globl JSEvaluateScript; .type JSEvaluateScript, %function; JSEvaluateScript: ret\n"
+        ".popsection");
+
+static void *callback(void)
+{
+    return helper_caller();
+}
+
+static int finds_caller_in(char *code)
+{
+    char *caller = ((void *(*)(void *(*)(void)))(void *)code)(callback);
+    return caller > code && caller < code + (generated_end - generated);
+}
+
+int run_built_in(void)
+{
+    return helper_step(finds_caller_in(generated)) - 1;
+}
+
+int run_copy(void)
+{
+    size_t size = (size_t)(generated_end - generated);
+    char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(copy, generated, size);
+    __builtin___clear_cache(copy, copy + size);
+    mprotect(copy, size, PROT_READ | PROT_EXEC);
+    return helper_step(finds_caller_in(copy)) - 1;
+}
+#endif
+
+/* Its mremap is not libc's, and has a result of two words. */
+#ifdef OWN_MREMAP
+struct pair {
+    long first, second;
+};
+
+__attribute__((noinline)) struct pair own_mremap(long first, long second) __asm__("mremap");
+
+struct pair own_mremap(long first, long second)
+{
+    return (struct pair){first, second};
+}
+
+int ask(void)
+{
+    return (int)own_mremap(2, 3).second;
+}
+#endif
+
 /* Points its own import at a mock, as some test frameworks do. */
 #ifdef MOCKER
+#ifdef __x86_64__
+/* It starts as a PLT's way into the loader does. */
+__attribute__((visibility("hidden"))) int mock(int value);
+__asm__(".pushsection .text; mock: push $1041; pop %rax; lea -1000(%rax, %rdi), %eax; ret; "
+        ".popsection");
+#else
 static int mock(int value)
 {
     return value + 41;
 }
+#endif
 
 int call_mock(void)
 {

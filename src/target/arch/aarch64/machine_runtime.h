@@ -2,11 +2,18 @@
 #ifndef PERCH_TARGET_MACHINE_RUNTIME_H
 #define PERCH_TARGET_MACHINE_RUNTIME_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define MACHINE_CAN_PATCH 0
 #define MACHINE_SIGNAL_RETURN "\x68\x11\x80\xd2\x01\x00\x00\xd4" /* mov x8, #139; svc #0 */
+
+/* Whether the instruction before is a `bl`, and so no call through a register. */
+static inline bool machine_follows_call_by_name(const uint32_t *code)
+{
+    return code[-1] >> 26 == 0x25;
+}
 
 enum { MACHINE_PATCH_BYTES = 0 };
 static inline const void *machine_patch_target(const unsigned char *code)

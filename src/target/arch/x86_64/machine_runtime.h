@@ -2,6 +2,7 @@
 #ifndef PERCH_TARGET_MACHINE_RUNTIME_H
 #define PERCH_TARGET_MACHINE_RUNTIME_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -43,6 +44,14 @@ static inline const void *machine_patch_target(const unsigned char *code)
     code = machine_past_landing_pad(code);
     __builtin_memcpy(&distance, code + 1, sizeof distance);
     return *code == 0xe9 ? code + 1 + sizeof distance + distance : NULL;
+}
+
+/* Whether the instruction before calls a fixed function or an import, and not through a register.
+ */
+static inline bool machine_follows_call_by_name(const unsigned char *code)
+{
+    bool may_use_register = code[-2] == 0xff && (code[-1] & 0xf8) == 0xd0;
+    return !may_use_register && (code[-5] == 0xe8 || (code[-6] == 0xff && code[-5] == 0x15));
 }
 
 /* The trace stubs take a negative second word for the complement of what mold's PLT puts in r11. */
