@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 
 enum { GLIBC_PRIVATE_DLOPEN = (int)0x80000000, LONGEST_MEMFD_NAME = 249, PATH_SIZE = 512 };
 
@@ -99,6 +100,20 @@ static void *open_descriptor(const struct loader *loader, char path[PATH_SIZE], 
     return NULL;
 }
 
+/*
+ * The descriptor's number soon goes to a file of the program's. gdb and libbacktrace open each
+ * module by its name, and would then read from the program's pipe, or drop its lock. So the name
+ * loses the slash that ends its first `folder_length` bytes, and leads nowhere.
+ */
+static void spoil_name(const struct link_map *module, const char *path, size_t folder_length)
+{
+    size_t same = 0;
+    while (same < folder_length && module->l_name[same] == path[same])
+        same++;
+    if (same == folder_length)
+        module->l_name[folder_length - 1] = '-';
+}
+
 static enum outcome open_copy(const struct loader *loader, struct tool *tool,
                               struct control *control)
 {
@@ -114,7 +129,10 @@ static enum outcome open_copy(const struct loader *loader, struct tool *tool,
         return fail(control, OUTCOME_SYSTEM, "copy the tool into a memfd");
     }
     uint64_t inode = inode_of((int)fd);
+    size_t folder_length = text_length(path);
     tool->host.handle = open_descriptor(loader, path, (int)fd);
+    if (tool->host.handle)
+        spoil_name(tool->host.handle, path, folder_length);
     close_own((int)fd, inode);
     return tool->host.handle ? OUTCOME_SUCCESS
                              : fail(control, OUTCOME_LOAD_FAILED, loader->error());
