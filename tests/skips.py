@@ -12,6 +12,7 @@ import pytest
 ANYWHERE = [
     ("*yama*", "changes a setting, so only in a guest", "the guest runs it"),
     ("*", "this pid namespace shows no kernel thread", "a container has none; the guest runs it"),
+    ("*wide_vector*", "this CPU has no SVE", "the guest runs it"),
     ("*", "this kernel runs no 32-bit program", "then no user can meet one there either"),
     ("*", "io_uring is forbidden here", "then no program can use it there either"),
     ("*a_frozen_*", "no writable cgroup hierarchy at *", "no machine has all three layouts"),

@@ -246,7 +246,7 @@ static void write_notes(struct heap_collector *heap)
                        "--interval), or uses an allocator of its own, which only --patch may see");
     if (heap->stream->dropped_unmaps)
         collector_note(collector, "memory from mmap is not shown as live, because some munmap "
-                                  "was dropped or is being traced");
+                                  "was dropped, is being traced, or has a hook of the program's");
     patching_write_notes(collector, &heap->patcher);
     resident_growth_note(&heap->resident, collector, all_live_bytes(heap));
 }

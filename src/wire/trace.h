@@ -29,6 +29,7 @@ enum verdict {
     VERDICT_UNSAFE = 'S',
     VERDICT_ADDRESS_TAKEN = 'A',
     VERDICT_OTHER_TOOL = 'O',
+    VERDICT_REDIRECTED = 'R',
     VERDICT_NO_ROOM = 'F',
     VERDICT_SEALED = 'P',
     VERDICT_UNBOUND = 'B',

@@ -283,6 +283,16 @@ def test_an_import_that_the_program_has_redirected_stays_so(lab):
     assert re.findall(r"gave (\d+)", target.output()) == ["42"] * 3
 
 
+def test_the_program_finds_its_own_hook_in_the_slot(lab):
+    target = host(lab)
+    target.do("open libmocker.so", os.RTLD_LAZY)
+    target.do("call libmocker.so install_distant_mock", 1)
+    with recording(lab, "trace", target) as recorder:
+        target.do("call libmocker.so has_distant_mock", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["1", "1"]
+    assert re.search("a hook of its own.*helper_step", recorder.output())
+
+
 def test_an_allocators_import_that_is_left_to_the_loader_is_owned_up_to(lab):
     target = host(lab, env={"LD_DYNAMIC_WEAK": "1"})
     target.do("open libprefixed-allocator.so", os.RTLD_LAZY)
@@ -352,9 +362,9 @@ def test_a_dependency_that_the_loader_knows_by_another_name(lab):
     assert re.findall(r"gave (\d+)", target.output()) == ["20", "20"]
 
 
-@pytest.mark.skipif(not X86, reason="only x86-64 has marked PLTs")
+@pytest.mark.skipif(not X86, reason="the option is only for x86-64")
 def test_a_module_whose_plt_is_marked(lab):
-    """With -z mark-plt, a recent linker gives each call slot an addend, which the loader ignores."""
+    """With -z mark-plt, a linker gives each call slot an addend, which the loader ignores."""
     plugin = Path(shutil.copy(PROGRAMS / "libasker1.so", "marked.so"))
     table = re.search(r"\.rela\.plt' at offset (\w+)", run(need("readelf"), "-r", plugin).stdout)
     with plugin.open("r+b") as file:

@@ -79,7 +79,7 @@ def test_a_tail_call_from_a_coroutine_whose_return_address_is_zero(lab):
     assert calls_in("trace.db")["helper_jump"] == 2
 
 
-@pytest.mark.skipif(not X86, reason="only x86-64 keeps a return address on the stack")
+@pytest.mark.skipif(not X86, reason="the return address is on the stack only on x86-64")
 def test_a_tail_call_from_a_coroutine_without_a_return_address(lab):
     target = host(lab)
     with recording(lab, "trace", target):
@@ -97,6 +97,24 @@ def test_generated_code_keeps_its_return_address(lab, function):
     assert "gave 1" in target.output()
     rows = query("a.db", "SELECT name, calls, timed FROM calls JOIN functions f ON f.id = function")
     assert sorted(rows) == [("helper_caller", 3, 0), ("helper_step", 3, 3)]
+
+
+@every_tool
+def test_the_name_of_a_tool_leads_to_no_file_of_the_programs(lab, tool):
+    target = host(lab)
+    with recording(lab, tool, target):
+        target.do("look-up-module-files", 4)
+
+
+@pytest.mark.core
+@pytest.mark.skipif(" sve" not in Path("/proc/cpuinfo").read_text(), reason="this CPU has no SVE")
+@pytest.mark.parametrize("words, calls", [([], 20), (["--slower-than", "0.001ms"], None)])
+def test_a_result_in_a_wide_vector_stays_whole(lab, words, calls):
+    target = host(lab)
+    target.do("open libwide-vectors.so", os.RTLD_NOW)
+    with recording(lab, "trace", target, *words):
+        target.do("call libwide-vectors.so ask", 20)
+    assert "gave 7" in target.output() and calls_in("trace.db").get("fill_vector") == calls
 
 
 def test_heap_leaves_a_namesake_of_mremap_alone(lab):
@@ -239,6 +257,7 @@ def test_a_new_function_is_not_hooked_before_its_jump_to_the_loader(lab):
         pytest.param("taker1", "compare", 2, marks=pytest.mark.core),
         ("taker2", "compare", 2),
         ("caller-of-ocaml", "is_own_caller", 1),
+        ("caller-of-go", "is_own_caller", 1),
     ],
 )
 def test_an_address_that_the_program_looks_at_stays_the_same(lab, plugin, function, answer):

@@ -15,6 +15,7 @@ static const struct {
     {VERDICT_ADDRESS_TAKEN,
      "a module also takes its address, so that module's calls are seen only with --patch"},
     {VERDICT_OTHER_TOOL, "hooked by another of perch's tools"},
+    {VERDICT_REDIRECTED, "the program has pointed the import at a hook of its own"},
     {VERDICT_NO_ROOM, "past the limit of 131,072 functions, or of the memory for their names"},
     {VERDICT_SEALED, "its import table cannot be written"},
     {VERDICT_UNBOUND, "not bound yet; traced within 0.1 s of its first call"},

@@ -43,6 +43,7 @@ static perch_error *attach(struct trace_collector *trace, uint32_t scale)
                              scale_option,
                              settings->list ? "list=1" : "list=0",
                              settings->timeline ? "timeline=1" : "timeline=0",
+                             settings->slower_than_ns ? "stacks=1" : "stacks=0",
                              collector_filter_option(&trace->base),
                              settings->slower_than_ns ? collector_python_option(&trace->base)
                                                       : NULL,

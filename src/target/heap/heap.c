@@ -166,12 +166,11 @@ static void passed_over(const struct import *import, enum verdict why)
     if (why == VERDICT_UNBOUND ||
         (!import->target && (index == INDEX_malloc || index == INDEX_free)))
         stream->head.left_unbound = 1;
-    if (why != VERDICT_OTHER_TOOL && why != VERDICT_SEALED)
-        return;
-    if (is_for_mappings(import->name))
+    bool is_closed = why == VERDICT_OTHER_TOOL || why == VERDICT_SEALED;
+    if (!is_for_mappings(import->name))
+        conflict |= is_closed;
+    else if (is_closed || (why == VERDICT_REDIRECTED && !import->slot->is_data))
         stream->dropped_unmaps++;
-    else
-        conflict = true;
 }
 
 /* The hooks lie between the tool's header and its data. */

@@ -22,6 +22,8 @@ struct visit {
     struct binder binder;
     struct address_loads loads;
     bool doubts_guesses; /* its search order has changed */
+    const struct library *latest_definer;
+    struct dynamic_tables own_tables, definer_tables;
 };
 
 static void *behind_any_loader_stub(const void *value)
@@ -87,6 +89,38 @@ static bool leads_to_code(const struct slot *slot, const struct import *import)
     return slot->is_call || !definer->is_program || library_defines(definer, slot->name);
 }
 
+static const ElfW(Sym) *
+    definition_in(const struct dynamic_tables *tables, const char *name, const char *version)
+{
+    return dynamic_find(tables, name, version) ?: dynamic_find(tables, name, NULL);
+}
+
+/*
+ * Whether the slot leads to a module that does not have the function: then the program has put a
+ * hook of its own there, and may well look for that again. But a resolver may choose any code.
+ */
+static bool is_redirected(struct visit *visit, const struct import *import)
+{
+    if (!import->definer || import->definer->is_perch_tool || import->lazy_value)
+        return false;
+    if (!visit->latest_definer)
+        visit->own_tables = dynamic_tables_of(visit->library);
+    if (visit->latest_definer != import->definer)
+        visit->definer_tables = dynamic_tables_of(visit->latest_definer = import->definer);
+    const char *version = dynamic_version(&visit->own_tables, import->slot->symbol);
+    if (definition_in(&visit->definer_tables, import->name, version))
+        return false;
+    for (const struct library *other = libraries.items; other < libraries.items + libraries.count;
+         other++) {
+        struct dynamic_tables tables =
+            other->present ? dynamic_tables_of(other) : (struct dynamic_tables){0};
+        const ElfW(Sym) *symbol = definition_in(&tables, import->name, version);
+        if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+            return false;
+    }
+    return true;
+}
+
 static bool is_address_taken(struct visit *visit, const struct slot *slot)
 {
     return !slot->is_call && address_loads_has(&visit->loads, visit->library, slot);
@@ -116,6 +150,8 @@ static enum verdict judge(struct visit *visit, const struct slot *slot, const st
         return VERDICT_UNSAFE;
     if (another_tool_claims(slot->name))
         return VERDICT_OTHER_TOOL;
+    if (is_redirected(visit, import))
+        return VERDICT_REDIRECTED;
     if (!import->target || (import->is_guess && !(client->was_called && scope_epoch())))
         return VERDICT_UNBOUND;
     return !client->needs_every_call && is_address_taken(visit, slot) ? VERDICT_ADDRESS_TAKEN
@@ -188,7 +224,7 @@ static void *stub_for(struct visit *visit, const struct import *import, enum cal
         !(import->definer && starts_with(library_name(import->definer), "libdl.so")))
         return NULL;
     if (!kind || !import->definer || (import->definer->is_perch_tool && !may_cover) ||
-        is_address_taken(visit, import->slot))
+        is_address_taken(visit, import->slot) || is_redirected(visit, import))
         return NULL;
     if (!call_is_to_loader(kind) && !is_linked_to_libc(visit->library, import))
         return NULL;

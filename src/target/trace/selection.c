@@ -42,6 +42,11 @@ static bool matches_any(const char *const *globs, const char *text)
 bool is_unsafe_to_wrap(const char *name)
 {
     static const char *const globs[] = {UNSAFE_TO_WRAP, NULL};
+    /* A Go function's name has its package and a dot. Go passes an argument in the stub's register.
+     */
+    for (const char *next = name; *next; next++)
+        if (*next == '.')
+            return true;
     return matches_any(globs, name);
 }
 

@@ -12,7 +12,7 @@
 
 #include <sys/prctl.h>
 
-static bool only_listing;
+static bool only_listing, keeps_stacks;
 
 /*
  * A stub belongs to one name of one function for as long as that function is loaded, because a
@@ -117,7 +117,9 @@ static uint32_t find_stub(const struct import *import, const void *only_slot)
 
 static void *hook_for(const struct import *import)
 {
-    bool unsafe = is_unsafe_to_wrap(import->name);
+    /* The copy of a stack makes system calls. */
+    bool unsafe = is_unsafe_to_wrap(import->name) ||
+                  (keeps_stacks && import->slot->symbol->st_other & MACHINE_USES_WIDE_VECTORS);
     if (unsafe || only_listing) {
         passed_over(import, unsafe ? VERDICT_UNSAFE : VERDICT_TRACED);
         return NULL;
@@ -177,6 +179,7 @@ static const char *start(void *stream)
     if (!trace_patches_open(stub_count))
         return "so many imports have been traced that no numbers are left to patch with";
     only_listing = tool_number_option("list");
+    keeps_stacks = tool_number_option("stacks");
     stacks_open();
     return imports_hook(&client);
 }

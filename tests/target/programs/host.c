@@ -23,6 +23,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -222,6 +223,22 @@ static void make_imports_writable(long unused)
     dl_iterate_phdr(unprotect, NULL);
 }
 
+static int refuse_stranger(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    struct stat file;
+    expect(stat(info->dlpi_name, &file) != 0 || S_ISREG(file.st_mode), info->dlpi_name);
+    return 0;
+}
+
+/* As a debugger would open them, once the lowest descriptors are pipes. */
+static void look_up_module_files(long count)
+{
+    for (int ends[2]; count--;)
+        expect(pipe(ends) == 0, "a pipe");
+    dl_iterate_phdr(refuse_stranger, NULL);
+}
+
 static void set_unreadable_limit(long unused)
 {
     (void)unused;
@@ -340,6 +357,7 @@ static void obey(char *line)
                    {"become-child", become_child},
                    {"spoil-environment", spoil_environment},
                    {"read-filled", read_filled},
+                   {"look-up-module-files", look_up_module_files},
                    {"unprotect", make_imports_writable},
                    {"set-unreadable-limit", set_unreadable_limit},
                    {"set-limit-in-sandbox", set_limit_in_sandbox},

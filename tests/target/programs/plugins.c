@@ -420,6 +420,29 @@ int is_own_caller(void)
 }
 #endif
 
+#ifdef CALLER_OF_GO
+__attribute__((noinline)) void *go_function(void) __asm__("main.work");
+
+void *go_function(void)
+{
+    return __builtin_return_address(0);
+}
+
+int is_own_caller(void)
+{
+    return (size_t)((char *)go_function() - (char *)is_own_caller) < 256;
+}
+#endif
+
+/* It gives the last byte of a result that fills an SVE register. */
+#if defined WIDE_VECTORS && defined __aarch64__
+__asm__(".pushsection .text; .arch_extension sve; .globl fill_vector, ask\n"
+        ".type fill_vector, %function; .variant_pcs fill_vector; .type ask, %function\n"
+        "fill_vector: mov z0.b, #7; ret\n"
+        "ask: stp x29, x30, [sp, #-16]!; bl fill_vector; ptrue p0.b; lastb w0, p0, z0.b\n"
+        "ldp x29, x30, [sp], #16; ret; .popsection");
+#endif
+
 /* Generated code calls a callback that ends in a jump. It is built in, as V8's is, or a copy. */
 #ifdef ENGINE
 void *helper_caller(void);
@@ -498,6 +521,8 @@ int call_mock(void)
     return helper_step(1);
 }
 
+static void **mocked;
+
 int install_mock(void)
 {
     struct link_map *self = NULL;
@@ -510,8 +535,21 @@ int install_mock(void)
     void **slot = (void **)entry->d_un.d_ptr, *real = dlsym(RTLD_DEFAULT, "helper_step");
     while (*slot != real)
         slot++;
-    *slot = (void *)mock;
+    *(mocked = slot) = (void *)mock;
     return call_mock();
+}
+
+/* This one is in another library, and its owner looks for it again. */
+int install_distant_mock(void)
+{
+    install_mock();
+    *mocked = dlsym(RTLD_DEFAULT, "labs");
+    return call_mock();
+}
+
+int has_distant_mock(void)
+{
+    return *mocked == dlsym(RTLD_DEFAULT, "labs");
 }
 #endif
 

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define MACHINE_CAN_PATCH 0
+/* A symbol's mark that it may pass values in SVE's registers, which a system call cuts short. */
+#define MACHINE_USES_WIDE_VECTORS STO_AARCH64_VARIANT_PCS
 #define MACHINE_SIGNAL_RETURN "\x68\x11\x80\xd2\x01\x00\x00\xd4" /* mov x8, #139; svc #0 */
 
 /* Whether the instruction before is a `bl`, and so no call through a register. */

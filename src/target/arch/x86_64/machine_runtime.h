@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define MACHINE_CAN_PATCH 1
+#define MACHINE_USES_WIDE_VECTORS 0 /* a system call keeps every vector register */
 #define MACHINE_SIGNAL_RETURN "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" /* mov $15, %rax; syscall */
 
 static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
