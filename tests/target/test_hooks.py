@@ -117,6 +117,15 @@ def test_a_result_in_a_wide_vector_stays_whole(lab, words, calls):
     assert "gave 7" in target.output() and calls_in("trace.db").get("fill_vector") == calls
 
 
+def test_heap_sees_a_free_through_the_programs_copy_of_a_variable(lab):
+    target = host(lab)
+    with recording(lab, "heap", target):
+        target.do("free-by-variable", 100)
+    target.do("expect-plain-variable")
+    sums = "SELECT sum(count), sum(live_count) FROM samples WHERE weight = 777 * count"
+    assert query("heap.db", sums) == [(100, 0)]
+
+
 def test_heap_leaves_a_namesake_of_mremap_alone(lab):
     target = host(lab)
     target.do("open libown-mremap.so", os.RTLD_NOW | os.RTLD_DEEPBIND)

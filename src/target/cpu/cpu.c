@@ -129,8 +129,8 @@ int perch_tool_attach(const struct perch_tool_host *host)
     sampling_open(&stream->ring, stream, RING_BYTES_AT(*stream));
     marks_open();
     stream_publish();
-    libc_sigaction = LIBC(sigaction);
     signal_number = (int)tool_number_option("signal");
+    libc_sigaction = LIBC(sigaction);
     period_ns = (long)tool_number_option("period");
     tool_host->tick = tick;
     tool_host->tick_ms = TICK_MS;

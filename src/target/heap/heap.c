@@ -185,6 +185,14 @@ static void *original_of(void *value)
     return NULL;
 }
 
+static const char *name_of(void *value)
+{
+    for (size_t i = 0; value && i < INDEX_mmap; i++)
+        if (value == heap_originals[i] || value == heap_hooks[i].hook)
+            return heap_hooks[i == INDEX_perch_wrapped_free ? INDEX_free : i].name;
+    return NULL;
+}
+
 static void take_definition(const struct library *library, size_t index, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
@@ -243,7 +251,8 @@ int perch_tool_attach(const struct perch_tool_host *host)
                                                 .original_of = original_of,
                                                 .before_loader_call = note_lookup,
                                                 .after_refresh = after_refresh,
-                                                .needs_every_call = true};
+                                                .needs_every_call = true,
+                                                .name_of = name_of};
     stream = tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
     if (!stream)
         return 1;

@@ -153,27 +153,37 @@ struct slot_cursor slots_of(const struct library *library)
     return cursor;
 }
 
+static bool is_slot(const ElfW(Rela) * entry, const ElfW(Sym) * symbol, bool with_data)
+{
+    uint32_t type = ELF64_R_TYPE(entry->r_info);
+    bool may_be_variable = with_data && entry->r_offset % sizeof(void *) == 0;
+    if (type == MACHINE_COPY_SLOT)
+        return may_be_variable && symbol->st_size == sizeof(void *);
+    if (entry->r_addend && (type != MACHINE_CALL_SLOT || MACHINE_CALL_SLOTS_ADD))
+        return false;
+    if (type != MACHINE_CALL_SLOT && type != MACHINE_ADDRESS_SLOT &&
+        !(type == MACHINE_DATA_SLOT && may_be_variable))
+        return false;
+    unsigned kind = ELF64_ST_TYPE(symbol->st_info);
+    return kind == STT_FUNC || kind == STT_GNU_IFUNC || kind == STT_NOTYPE;
+}
+
 bool slots_next(struct slot_cursor *cursor, struct slot *slot)
 {
     for (int table = 0; table < 2; table++) {
         while (cursor->next[table] < cursor->end[table]) {
             const ElfW(Rela) *entry = cursor->next[table]++;
-            uint32_t type = ELF64_R_TYPE(entry->r_info);
-            bool is_data = type == MACHINE_DATA_SLOT && cursor->with_data &&
-                           entry->r_offset % sizeof(void *) == 0;
-            if ((type != MACHINE_CALL_SLOT && type != MACHINE_ADDRESS_SLOT && !is_data) ||
-                (entry->r_addend && (type != MACHINE_CALL_SLOT || MACHINE_CALL_SLOTS_ADD)))
-                continue;
             const ElfW(Sym) *symbol = &cursor->tables.symbols[ELF64_R_SYM(entry->r_info)];
-            unsigned kind = ELF64_ST_TYPE(symbol->st_info);
-            if (kind != STT_FUNC && kind != STT_GNU_IFUNC && kind != STT_NOTYPE)
+            uint32_t type = ELF64_R_TYPE(entry->r_info);
+            if (!is_slot(entry, symbol, cursor->with_data))
                 continue;
-            *slot = (struct slot){(void **)(cursor->bias + entry->r_offset),
-                                  symbol,
-                                  cursor->tables.strings + symbol->st_name,
-                                  type == MACHINE_CALL_SLOT,
-                                  is_data,
-                                  table ? 0 : (uint32_t)(entry - cursor->first_call)};
+            *slot = (struct slot){
+                (void **)(cursor->bias + entry->r_offset),
+                symbol,
+                type == MACHINE_COPY_SLOT ? NULL : cursor->tables.strings + symbol->st_name,
+                type == MACHINE_CALL_SLOT,
+                type == MACHINE_DATA_SLOT || type == MACHINE_COPY_SLOT,
+                table ? 0 : (uint32_t)(entry - cursor->first_call)};
             return true;
         }
     }

@@ -22,10 +22,10 @@ bool library_defines(const struct library *library, const char *name);
 struct slot {
     void **address;
     const ElfW(Sym) * symbol;
-    const char *name;
-    bool is_call;    /* a PLT's; any other may also be read for the function's address */
-    bool is_data;    /* a variable, which started with that address and may since hold anything */
-    uint32_t number; /* a call slot's place in the table of those */
+    const char *name; /* NULL for the program's copy of a library's variable, such as xmlFree */
+    bool is_call;     /* a PLT's; any other may also be read for the function's address */
+    bool is_data;     /* a variable, which started with that address and may since hold anything */
+    uint32_t number;  /* a call slot's place in the table of those */
 };
 
 struct slot_cursor {

@@ -52,6 +52,8 @@ struct import_client {
      * to it.
      */
     bool needs_every_call;
+    /* Only for such a client: the name of the function that a value is or hooks, or NULL. */
+    const char *(*name_of)(void *value);
 };
 
 /*

@@ -287,11 +287,16 @@ static bool has_doubtful_guesses(const struct library *library)
     return library->has_guesses && binding_scope_check(library) != library->scope_check;
 }
 
-/* A variable may lie in a page that the program keeps closed. */
-static bool may_touch(const struct slot *slot)
+/* A variable may lie in a page that the program keeps closed. A copy is named by what it holds. */
+static bool may_touch(struct slot *slot)
 {
-    return !slot->is_data ||
-           (client->wants_name(slot->name) && system_can_read((uintptr_t)slot->address));
+    if (!slot->is_data)
+        return true;
+    if ((slot->name && !client->wants_name(slot->name)) ||
+        !system_can_read((uintptr_t)slot->address))
+        return false;
+    slot->name = slot->name ?: client->name_of(*slot->address);
+    return slot->name;
 }
 
 void visit_library(void *argument)

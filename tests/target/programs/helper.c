@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <setjmp.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 int helper_step(int value)
@@ -65,6 +66,15 @@ __attribute__((noinline)) void *camlHelper_caller(void)
 __attribute__((noinline)) void *helper_caller(void)
 {
     return __builtin_return_address(0);
+}
+
+/* As libxml2 has them. A program that uses one gets a copy of the variable. */
+void *(*helper_allocate)(size_t size) = malloc;
+void (*helper_release)(void *block) = free;
+
+void *helper_new(size_t size)
+{
+    return helper_allocate(size);
 }
 
 int helper_has(const char *name)

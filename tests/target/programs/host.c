@@ -318,6 +318,18 @@ __attribute__((noinline)) void churn(long count)
     }
 }
 
+static void free_by_variable(long count)
+{
+    while (count--)
+        helper_release(helper_new(777));
+}
+
+static void expect_plain_variable(long unused)
+{
+    (void)unused;
+    expect(helper_release == dlsym(RTLD_DEFAULT, "free"), "the variable's value");
+}
+
 static void forbid_counter(long mode)
 {
     if (prctl(PR_SET_TSC, mode) != 0)
@@ -358,6 +370,8 @@ static void obey(char *line)
                    {"spoil-environment", spoil_environment},
                    {"read-filled", read_filled},
                    {"look-up-module-files", look_up_module_files},
+                   {"free-by-variable", free_by_variable},
+                   {"expect-plain-variable", expect_plain_variable},
                    {"unprotect", make_imports_writable},
                    {"set-unreadable-limit", set_unreadable_limit},
                    {"set-limit-in-sandbox", set_limit_in_sandbox},

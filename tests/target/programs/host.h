@@ -3,6 +3,7 @@
 #define PERCH_TESTS_HOST_H
 
 #include <setjmp.h>
+#include <stddef.h>
 
 int helper_step(int value);
 void *helper_open(const char *path, int flags);
@@ -12,6 +13,8 @@ void *helper_open_after(void (*pause)(void), const char *path);
 void helper_unwind(int unused);
 extern void *helper_sought;
 extern int helper_has_found;
+void *helper_new(size_t size);
+extern void (*helper_release)(void *block);
 void *helper_find_next(const char *name);
 
 /* The program exports its symbols, but these are not for its plugins. */

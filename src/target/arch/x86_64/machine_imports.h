@@ -8,6 +8,7 @@
 enum {
     MACHINE_CALL_SLOT = R_X86_64_JUMP_SLOT,
     MACHINE_DATA_SLOT = R_X86_64_64,
+    MACHINE_COPY_SLOT = R_X86_64_COPY,
     MACHINE_ADDRESS_SLOT = R_X86_64_GLOB_DAT,
     MACHINE_CALL_SLOTS_ADD = false, /* with -z mark-plt, the addend says where the PLT entry is */
 };
