@@ -375,3 +375,74 @@ def test_a_module_whose_plt_is_marked(lab):
     with recording(lab, "trace", target):
         target.do("call ./marked.so ask", 5)
     assert calls_in("trace.db")["rival"] == 5
+
+
+# In C89, a function needs no declaration.
+LENIENT = ["-w", "-std=gnu89", "-include", "dlfcn.h"]
+
+
+def build_library(name, source, *needs, compiler="gcc"):
+    Path("a.c").write_text(source)
+    linking = ["-L.", f"-Wl,-rpath,{Path.cwd()},-z,lazy,--no-as-needed", *(f"-l{n}" for n in needs)]
+    run(need(compiler), *LENIENT, "-shared", "-fPIC", "a.c", *linking, "-o", f"lib{name}.so")
+
+
+def test_destructors_in_a_cycle_keep_their_order(lab):
+    """The loader sorts them also by the bindings that it has made outside direct dependencies."""
+    last_words = '__attribute__((destructor)) static void end(void) {{ write(1, "<{}>", 3); }}'
+    bodies = {"d": "int d(void) { return 1; }", "i": "int ask(void) { return d(); }"}
+    for name, needs in ("d", ""), ("m", "d"), ("i", "m"), ("d", "i"), ("v", "d"):
+        build_library(name, bodies.get(name, "") + last_words.format(name), *needs)
+
+    def work(target):
+        target.do("open ./libv.so", os.RTLD_LAZY)
+        target.do("call ./libv.so ask", 1)
+        target.do("close ./libv.so")
+        return re.findall("<(.)>", target.output())
+
+    traced = host(lab)
+    with recording(lab, "trace", traced):
+        order = work(traced)
+    assert order == work(host(lab)) and len(order) == 4
+
+
+def test_a_namesake_of_the_programs_dependency_makes_no_plugin_permanent(lab):
+    build_library("asker", "int ask(void) { return 10 * rival(); }")
+    build_library("definer", "int rival(void) { return 1; }")
+    Path("other").mkdir()
+    build_library("empty", "")
+    shutil.copy("libempty.so", "other/libempty.so")
+    os.link("libempty.so", "libfirst.so")
+    Path("host.c").write_text(
+        """int main(void) {
+            char line[9];
+            void *plugin = dlopen("./libdefiner.so", RTLD_LAZY | RTLD_GLOBAL);
+            dlopen("other/libempty.so", RTLD_LAZY);
+            while (write(1, "done\\n", 5) && read(0, line, sizeof line) > 0 && ask() == 10)
+                plugin = plugin && dlclose(plugin) ? plugin : 0;
+        }"""
+    )
+    linking = ["-L.", f"-Wl,-rpath,{Path.cwd()},--no-as-needed,--allow-shlib-undefined"]
+    libraries = ["-lasker", "-lfirst", "-lempty", "-ldl"]
+    run("gcc", *LENIENT, "host.c", *linking, *libraries, "-o", "host")
+    target = lab.obedient(PERCH, "allow", "./host")
+    with recording(lab, "trace", target):
+        target.do("ask")
+        target.do("ask")
+
+
+def test_an_import_that_musl_binds_later_is_traced(lab):
+    build_library("asker", "int ask(void) { return 10 * rival(); }", compiler="musl-gcc")
+    build_library("definer", "int rival(void) { return 1; }", compiler="musl-gcc")
+    Path("host.c").write_text(
+        """int main(void) {
+            char line[9];
+            int (*ask)(void) = dlsym(dlopen("./libasker.so", RTLD_LAZY), "ask");
+            while (write(1, "done\\n", 5) && read(0, line, sizeof line) > 0)
+                dlopen("./libdefiner.so", RTLD_LAZY | RTLD_GLOBAL), ask();
+        }"""
+    )
+    run("musl-gcc", *LENIENT, "host.c", "-o", "host")
+    target = lab.obedient(PERCH, "allow", "./host")
+    with lab.recording("trace", target, "-e", "rival", "-o", "a.db"):
+        wait_for(lambda: target.do("ask") or "rival" in calls_in("a.db"))

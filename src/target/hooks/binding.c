@@ -60,30 +60,51 @@ static struct library *find_needed(const char *name, bool by_program)
     return found;
 }
 
-static void mark_direct_dependencies(const struct library *library, bool by_program, bool *any_new)
+/* Returns whether it has marked one that comes earlier in the list. */
+static bool mark_direct_dependencies(const struct library *library, bool by_program)
 {
+    bool any_earlier = false;
     const char *strings = dynamic_tables_of(library).strings;
     for (const ElfW(Dyn) *entry = library->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
         struct library *other =
             entry->d_tag == DT_NEEDED ? find_needed(strings + entry->d_un.d_val, by_program) : NULL;
         if (!other)
             continue;
-        *any_new |= !other->is_dependency && other < library;
+        any_earlier |= !other->is_dependency && other < library;
         other->is_dependency = true;
     }
+    return any_earlier;
 }
 
-/* Dependencies mostly come later in the list, so few rounds are needed. */
-static void mark_dependencies(const struct library *root)
+static void clear_dependencies(const struct library *root)
 {
     for (size_t i = 0; i < libraries.count; i++)
         libraries.items[i].is_dependency = &libraries.items[i] == root;
+}
+
+/* Dependencies mostly come later in the list, so few rounds are needed. */
+static void mark_programs_dependencies(void)
+{
+    clear_dependencies(&libraries.items[0]);
     for (bool again = true; again;) {
         again = false;
         for (size_t i = 0; i < libraries.count; i++)
             if (libraries.items[i].is_dependency)
-                mark_direct_dependencies(&libraries.items[i], root->is_program, &again);
+                again |= mark_direct_dependencies(&libraries.items[i], true);
     }
+}
+
+static const struct scope *const *scopes_of(const struct library *library)
+{
+    return ((void *const *)library->map)[scopes_word];
+}
+
+/* What comes by dlopen gets a local scope. The loader itself has none at all. */
+static bool has_only_global_scope(const struct library *library)
+{
+    const struct scope *const *scopes = library->map ? scopes_of(library) : NULL;
+    bool is_symbolic = dynamic_value(library, DT_FLAGS) & DF_SYMBOLIC;
+    return !scopes || !scopes[0] || !scopes[1] || (is_symbolic && !scopes[2]);
 }
 
 /*
@@ -95,15 +116,11 @@ static void study_program(void)
     const struct library *program = &libraries.items[0];
     bool audited = libraries.loads - libraries.unloads != libraries.count;
     scopes_word = program->map && environment_is_plain && !audited ? find_scopes_word() : 0;
-    mark_dependencies(program);
+    mark_programs_dependencies();
     for (size_t i = 0; i < libraries.count; i++)
-        if (libraries.items[i].is_dependency)
+        if (libraries.items[i].is_dependency &&
+            (!scopes_word || has_only_global_scope(&libraries.items[i])))
             permanent_count = i + 1;
-}
-
-static const struct scope *const *scopes_of(const struct library *library)
-{
-    return ((void *const *)library->map)[scopes_word];
 }
 
 uint64_t binding_scope_check(const struct library *library)
@@ -161,12 +178,16 @@ bool binding_may_change(const struct binder *binder)
     return !is_permanent(binder->definer) || (*scope && !is_scope_of(&libraries.items[0], *scope));
 }
 
-static bool outlives_importer(struct binder *binder, const struct library *definer)
+/* For any other definer the loader notes a dependency, by which it keeps it and orders destructors.
+ */
+static bool needs_no_note(struct binder *binder, const struct library *definer)
 {
     if (definer == binder->importer || is_permanent(definer))
         return true;
-    if (!binder->has_dependencies)
-        mark_dependencies(binder->importer);
+    if (!binder->has_dependencies) {
+        clear_dependencies(binder->importer);
+        mark_direct_dependencies(binder->importer, false);
+    }
     binder->has_dependencies = true;
     /* The name alone may be that of a stranger, if the loader knew the real one by its inode. */
     return definer->is_dependency && definer->in_local_scope;
@@ -205,7 +226,7 @@ void *binding_predict(struct binder *binder, const struct slot *slot)
         const ElfW(Sym) *symbol = dynamic_find(&library->tables, slot->name, version);
         binder->definer = library;
         if (symbol)
-            return outlives_importer(binder, library) ? address_of(library, symbol) : NULL;
+            return needs_no_note(binder, library) ? address_of(library, symbol) : NULL;
     }
     return NULL;
 }

@@ -26,7 +26,7 @@ bool binding_may_change(const struct binder *binder);
 /* Changes with the module's search order. Valid after a prediction has succeeded. */
 uint64_t binding_scope_check(const struct library *library);
 
-/* NULL where only the loader can tell, or where its binding would keep a module loaded. */
+/* NULL where only the loader can tell, or where its binding would add a dependency. */
 void *binding_predict(struct binder *binder, const struct slot *slot);
 
 #pragma GCC visibility pop

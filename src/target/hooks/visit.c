@@ -5,6 +5,7 @@
 #include "target/hooks/address_loads.h"
 #include "target/hooks/binding.h"
 #include "target/hooks/loader_calls.h"
+#include "target/hooks/loader_lock.h"
 #include "target/hooks/scope_epoch.h"
 #include "target/hooks/slot_writer.h"
 #include "target/hooks/word_map.h"
@@ -197,6 +198,11 @@ static void find_target(struct visit *visit, struct import *import)
         import->is_guess = import->lazy_value && binding_may_change(&visit->binder);
     }
     import->definer = libraries_at(import->target);
+    /* musl fills a slot that it could not bind at some later dlopen. */
+    if (!import->definer && slot->is_call && !loader_is_glibc()) {
+        visit->library->watched = true;
+        import->target = NULL;
+    }
     if (import->definer && import->definer->is_perch_tool) {
         import->target = behind_any_idle_hook(import->target);
         import->definer = libraries_at(import->target);
