@@ -84,6 +84,16 @@ def test_an_interpreter_that_is_loaded_again_elsewhere(lab):
         target.do("reload")
 
 
+def test_the_place_of_an_unloaded_interpreter_is_not_searched(lab):
+    run(need("gcc"), "-xc", HERE / "reloading_embedder.c.in", "-ldl", "-o", "host")
+    script = "print('done', flush=True), input()"
+    target = lab.obedient("./host", configured(PYTHON, "INSTSONAME"), script, "once")
+    with lab.recording("heap", target, "-o", "p.db"):
+        target.do("unload")
+    target.send("look")
+    target.wait()
+
+
 def configured(python, name):
     code = f"import sysconfig; print(sysconfig.get_config_var('{name}'))"
     return run(python, "-c", code).stdout.strip()

@@ -6,8 +6,8 @@
  */
 #include "target/heap/python_objects.h"
 
-#include "target/common/tool.h"
 #include "target/heap/python_hooks.h"
+#include "target/hooks/library.h"
 #include "target/python/own_memory.h"
 #include "target/python/walker.h"
 
@@ -33,6 +33,24 @@ static bool has_seen_it_run; /* at any attach */
 /* Tables that have hooks. A restart of the interpreter resets them, between any two ticks. */
 static uintptr_t hooked_tables[16];
 static size_t hooked_count;
+
+/* NULL if the list has none there: once Python is unloaded, its addresses go to anything. */
+static const struct library *interpreters_module(void)
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        if (python_own_interpreter.runtime >= libraries.items[i].start &&
+            python_own_interpreter.runtime < libraries.items[i].end)
+            return &libraries.items[i];
+    return NULL;
+}
+
+static void run_if_loaded(void *work)
+{
+    const struct library *module = interpreters_module();
+    if (module && module->present && python_own_interpreter.data_start >= module->start &&
+        python_own_interpreter.data_end <= module->end + libraries.page_size)
+        ((void (*)(void))work)();
+}
 
 /* Calls `visit` for each word of the interpreter's variables, with `size` readable bytes there. */
 static void search_data(size_t size, void (*visit)(void *place))
@@ -128,6 +146,11 @@ static void set_functions(void *place)
     }
 }
 
+static void set_tables(void)
+{
+    search_data(sizeof(struct allocator), set_functions);
+}
+
 static uint64_t first_interpreter(void)
 {
     struct own_memory own;
@@ -161,7 +184,7 @@ static void hook_tables(void)
     /* The debug hooks put a header before malloc's block, so free would see another address. */
     chosen = is_pymalloc && has_one_gil() && !has_debug_hooks && allows_light_hooks ? LIGHT_HOOKS
                                                                                     : FULL_HOOKS;
-    search_data(sizeof(struct allocator), set_functions);
+    set_tables();
     /* Unless the table in use has got hooks, the originals may be mere defaults. */
     has_seen_it_run |= is_running && hooked_count &&
                        (has_debug_hooks || hooked_tables[0] < (uintptr_t)debug_table);
@@ -187,7 +210,7 @@ void python_objects_hook(uint64_t interval)
     python_light_hooks_fail = false;
     allows_light_hooks = interval >= LEAST_INTERVAL_FOR_LIGHT_HOOKS;
     was_running = first_interpreter();
-    hook_tables();
+    libraries_hold(run_if_loaded, hook_tables);
 }
 
 static bool has_lost_a_hook(void)
@@ -206,13 +229,13 @@ static bool has_lost_a_hook(void)
 
 void python_objects_follow_start(void)
 {
-    if (chosen == NO_HOOKS)
+    if (chosen == NO_HOOKS || !interpreters_module())
         return;
     bool is_running = first_interpreter();
     bool needs_full_hooks = chosen == LIGHT_HOOKS && (python_light_hooks_fail || !has_one_gil());
     allows_light_hooks &= !needs_full_hooks;
     if ((is_running && !was_running) || needs_full_hooks || has_lost_a_hook())
-        hook_tables();
+        libraries_hold(run_if_loaded, hook_tables);
     was_running = is_running;
 }
 
@@ -227,5 +250,6 @@ void python_objects_unhook(void)
     if (chosen == NO_HOOKS)
         return;
     chosen = NO_HOOKS;
-    search_data(sizeof(struct allocator), set_functions);
+    libraries_update(false);
+    libraries_hold(run_if_loaded, set_tables);
 }
