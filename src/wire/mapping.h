@@ -17,9 +17,9 @@ enum mapping_action {
     /* Without: */
     MAPPING_RESERVED,    /* mmap of addresses only */
     MAPPING_DECOMMITTED, /* mprotect has taken all access away */
-    MAPPING_MOVING,      /* mremap */
+    MAPPING_MOVING,      /* mremap or munmap */
     MAPPING_STAYED,      /* that has failed */
-    MAPPING_GONE,
+    MAPPING_GONE,        /* a file has been mapped over it */
 };
 
 enum { MAPPING_LENGTH_BITS = 56 };

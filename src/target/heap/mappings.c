@@ -49,8 +49,11 @@ void *mappings_map(allocator_function *mmap, const uintptr_t arguments[6])
 
 void *mappings_unmap(allocator_function *munmap, const uintptr_t arguments[6])
 {
-    note(MAPPING_GONE, arguments[0], arguments[1]);
-    return call(munmap, arguments);
+    note(MAPPING_MOVING, arguments[0], arguments[1]);
+    void *status = call(munmap, arguments);
+    if ((int)(uintptr_t)status != 0)
+        note(MAPPING_STAYED, arguments[0], arguments[1]);
+    return status;
 }
 
 void *mappings_remap(allocator_function *mremap, const uintptr_t arguments[6])

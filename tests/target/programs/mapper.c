@@ -27,7 +27,8 @@ STEP unmap_parts(void) /* 5 */
     char *start = MAP(8 * MIB, WRITABLE, ANONYMOUS);
     munmap(start, MIB);
     munmap(start + 3 * MIB, 2 * MIB);
-    munmap(start + MIB + 1, MIB); /* fails */
+    munmap(start + MIB + 1, MIB);         /* fails */
+    munmap(start + MIB, (size_t)1 << 55); /* and so does this */
 }
 
 STEP unmap_all(void) /* 0 */
