@@ -283,14 +283,15 @@ def test_an_import_that_the_program_has_redirected_stays_so(lab):
     assert re.findall(r"gave (\d+)", target.output()) == ["42"] * 3
 
 
-def test_the_program_finds_its_own_hook_in_the_slot(lab):
+@pytest.mark.parametrize("mock, name", [("distant", "helper_step"), ("time", "time")])
+def test_the_program_finds_its_own_hook_in_the_slot(lab, mock, name):
     target = host(lab)
     target.do("open libmocker.so", os.RTLD_LAZY)
-    target.do("call libmocker.so install_distant_mock", 1)
+    target.do(f"call libmocker.so install_{mock}_mock", 1)
     with recording(lab, "trace", target) as recorder:
-        target.do("call libmocker.so has_distant_mock", 1)
+        target.do(f"call libmocker.so has_{mock}_mock", 1)
     assert re.findall(r"gave (\d+)", target.output()) == ["1", "1"]
-    assert re.search("a hook of its own.*helper_step", recorder.output())
+    assert re.search(f"a hook of its own.*{name}", recorder.output())
 
 
 def test_an_allocators_import_that_is_left_to_the_loader_is_owned_up_to(lab):

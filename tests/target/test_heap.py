@@ -3,9 +3,21 @@
 import collections
 import re
 import signal
+from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, csv_rows, folded, need, perch, query, wait_for
+from harness import (
+    PERCH,
+    PROGRAMS,
+    csv_rows,
+    folded,
+    need,
+    perch,
+    query,
+    run,
+    system_library,
+    wait_for,
+)
 from profiling import profile, workload
 
 ALLOCATORS = [
@@ -98,3 +110,20 @@ def test_memory_that_the_program_maps_itself(lab, preload):
     note = re.search(r"grew by (\S+) MiB.* (\S+) MiB is left", text)
     grown, unexplained = map(float, note.groups())
     assert 103 <= grown < 115 and unexplained == pytest.approx(grown - 40, abs=0.11)
+
+
+def test_a_failed_new_in_a_program_that_keeps_its_own_list_of_modules(lab):
+    Path("a.cpp").write_text(
+        """#include <iostream>
+        int main() {
+            for (std::string line; std::cout << "done" << std::endl && getline(std::cin, line);)
+                try { delete[] new char[1UL << 60]; } catch (std::bad_alloc &) {}
+        }"""
+    )
+    run(need("g++"), "a.cpp")
+    others = [system_library(name) for name in ("libunwind.so.1", "libjemalloc.so.2")]
+    preload = ":".join(map(str, [PROGRAMS / "liblist-keeper.so", *others]))
+    target = lab.obedient(PERCH, "allow", "env", f"LD_PRELOAD={preload}", "./a.out")
+    with lab.recording("heap", target, "-o", "a.db") as recorder:
+        target.do("throw")
+    assert "own dl_iterate_phdr" in recorder.output()

@@ -107,6 +107,13 @@ def test_exceptions_pass_a_call_and_a_tail_call_with_any_unwinder(lab, unwinder)
     assert count(lab, target, orders) == {"callee_back": 41, "callee_tail_back": 11}
 
 
+def test_exceptions_in_a_program_that_keeps_its_own_list_of_modules(lab):
+    preload = f"{PROGRAMS / 'liblist-keeper.so'}:{system_library('libunwind.so.1')}"
+    target = lab.obedient(PROGRAMS / "caller-now", env={"LD_PRELOAD": preload})
+    assert count(lab, target, [("exceptions", 10)]) == {"callee_back": 20}
+    assert "own dl_iterate_phdr" in str(query("calls.db", "SELECT * FROM notes"))
+
+
 def test_tracing_everything_changes_nothing(lab):
     orders = [
         (action, 3)

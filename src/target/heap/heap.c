@@ -8,6 +8,7 @@
 #include "target/heap/python_objects.h"
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
+#include "target/hooks/unwinders.h"
 
 #include <dlfcn.h>
 
@@ -137,8 +138,8 @@ static bool leads_to_wrapped_free(const struct import *import)
  */
 static bool wants(const struct import *import)
 {
-    if (!import->definer || is_allocators_own_call(import) ||
-        (is_program_patched && import->definer->is_program))
+    if (!import->definer || heap_is_left_out[index_of(import->name)] ||
+        is_allocators_own_call(import) || (is_program_patched && import->definer->is_program))
         return false;
     if (leads_to_wrapped_free(import))
         return true;
@@ -229,6 +230,19 @@ static void note_lookup(const struct loader_call *call)
         stream_raise_flag(offsetof(struct stream_head, free_looked_up));
 }
 
+static bool may_throw(const char *name)
+{
+    return starts_with(name, "_Zn") || starts_with(name, "tc_new") || starts_with(name, "mi_new");
+}
+
+static const char *prepare(void)
+{
+    stream->head.avoids_exceptions = unwinders_may_miss_tool();
+    for (size_t i = 0; i < FUNCTION_COUNT; i++)
+        heap_is_left_out[i] = stream->head.avoids_exceptions && may_throw(heap_hooks[i].name);
+    return find_allocator();
+}
+
 static void after_refresh(void)
 {
     marks_add();
@@ -243,7 +257,7 @@ static void move_to_child(void *child_stream, size_t size, const struct nursery_
 
 int perch_tool_attach(const struct perch_tool_host *host)
 {
-    static const struct import_client client = {.prepare = find_allocator,
+    static const struct import_client client = {.prepare = prepare,
                                                 .wants_name = wants_name,
                                                 .wants = wants,
                                                 .hook_for = hook_for,
@@ -256,12 +270,12 @@ int perch_tool_attach(const struct perch_tool_host *host)
     stream = tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
     if (!stream)
         return 1;
+    imports_start_afresh();
     /* A forked child still has its parent's. */
     python_objects_unhook();
     heap_sampler_open(stream, tool_number_option("interval"));
     conflict = false;
     is_program_patched = heap_patches_open(&stream->head);
-    imports_start_afresh();
     const char *problem = imports_hook(&client);
     if (!problem && conflict)
         problem = "the allocator's calls are being traced, or cannot be redirected; detach the "

@@ -4,6 +4,7 @@
 #include "target/heap/sampler.h"
 
 allocator_function *heap_originals[FUNCTION_COUNT];
+bool heap_is_left_out[FUNCTION_COUNT];
 
 /* The arguments, and the function that they are for. Inlining keeps it in registers. */
 struct call {

@@ -4,6 +4,7 @@
 
 #include "wire/heap_functions.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,6 +24,9 @@ extern const struct heap_hook {
 
 /* What each hook calls. */
 extern allocator_function *heap_originals[FUNCTION_COUNT];
+
+/* The functions that get no hook during this attach. */
+extern bool heap_is_left_out[FUNCTION_COUNT];
 
 /* Does what a hook does, around another function of its kind. */
 void *heap_call_hook(size_t index, allocator_function *original, const uintptr_t arguments[6]);

@@ -27,7 +27,8 @@ void heap_patch_enter(struct patched_call *call)
 {
     const struct patch_slot *slot = call->slot;
     call->next = slot->moved;
-    if (!stream_is_published() || slot->number >= COUNT_OF(only_releases))
+    if (!stream_is_published() || slot->number >= COUNT_OF(only_releases) ||
+        heap_is_left_out[slot->number])
         return;
     if (only_releases[slot->number]) {
         if (heap_may_be_sampled((void *)call->arguments[0]))

@@ -90,36 +90,23 @@ static bool leads_to_code(const struct slot *slot, const struct import *import)
     return slot->is_call || !definer->is_program || library_defines(definer, slot->name);
 }
 
-static const ElfW(Sym) *
-    definition_in(const struct dynamic_tables *tables, const char *name, const char *version)
-{
-    return dynamic_find(tables, name, version) ?: dynamic_find(tables, name, NULL);
-}
-
 /*
  * Whether the slot leads to a module that does not have the function: then the program has put a
- * hook of its own there, and may well look for that again. But a resolver may choose any code.
+ * hook of its own there, and may well look for that again. libc's resolvers may choose the vDSO.
  */
 static bool is_redirected(struct visit *visit, const struct import *import)
 {
-    if (!import->definer || import->definer->is_perch_tool || import->lazy_value)
+    const struct library *definer = import->definer;
+    if (!definer || definer->is_perch_tool || definer->start == libraries.vdso ||
+        import->lazy_value)
         return false;
     if (!visit->latest_definer)
         visit->own_tables = dynamic_tables_of(visit->library);
-    if (visit->latest_definer != import->definer)
-        visit->definer_tables = dynamic_tables_of(visit->latest_definer = import->definer);
+    if (visit->latest_definer != definer)
+        visit->definer_tables = dynamic_tables_of(visit->latest_definer = definer);
     const char *version = dynamic_version(&visit->own_tables, import->slot->symbol);
-    if (definition_in(&visit->definer_tables, import->name, version))
-        return false;
-    for (const struct library *other = libraries.items; other < libraries.items + libraries.count;
-         other++) {
-        struct dynamic_tables tables =
-            other->present ? dynamic_tables_of(other) : (struct dynamic_tables){0};
-        const ElfW(Sym) *symbol = definition_in(&tables, import->name, version);
-        if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-            return false;
-    }
-    return true;
+    return !dynamic_find(&visit->definer_tables, import->name, version) &&
+           !dynamic_find(&visit->definer_tables, import->name, NULL);
 }
 
 static bool is_address_taken(struct visit *visit, const struct slot *slot)

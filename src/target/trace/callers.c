@@ -18,6 +18,7 @@ union code {
 static _Atomic uint64_t modules[MOST_MODULES];
 static _Atomic size_t module_count;
 static uint64_t changes_learnt;
+static _Atomic bool allows_none;
 
 static enum content content_of(const struct library *library)
 {
@@ -46,6 +47,11 @@ void callers_learn(void)
     changes_learnt = libraries.loads + libraries.unloads;
 }
 
+void callers_allow_none(bool none)
+{
+    allows_none = none;
+}
+
 bool callers_are_outdated(void)
 {
     return changes_learnt != libraries.loads + libraries.unloads;
@@ -66,7 +72,7 @@ static bool is_signal_return(uintptr_t address)
 bool caller_allows_thunk(uintptr_t return_address)
 {
     uintptr_t address = return_address & MACHINE_ADDRESS_MASK;
-    for (size_t i = module_count; i--;) {
+    for (size_t i = allows_none ? 0 : module_count; i--;) {
         union code code = {.word = modules[i]};
         uintptr_t offset = address - ((uintptr_t)code.first_page << PAGE_BITS);
         if (offset >> PAGE_BITS >= code.pages)

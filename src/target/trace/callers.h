@@ -14,6 +14,7 @@
 
 /* Inside libraries_hold. */
 void callers_learn(void);
+void callers_allow_none(bool none);
 
 /* On the agent's thread: whether modules have come or gone since. */
 bool callers_are_outdated(void);

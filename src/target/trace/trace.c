@@ -2,6 +2,7 @@
 #include "target/common/marks.h"
 #include "target/common/nursery.h"
 #include "target/common/sampling.h"
+#include "target/hooks/unwinders.h"
 #include "target/hooks/word_map.h"
 #include "target/trace/callers.h"
 #include "target/trace/guesses.h"
@@ -70,6 +71,7 @@ static const char *index_stubs(void)
 
 static const char *prepare(void)
 {
+    callers_allow_none(trace_view.stream->head.avoids_exceptions = unwinders_may_miss_tool());
     callers_learn();
     return index_stubs();
 }

@@ -363,11 +363,10 @@ struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t retu
     return (struct trace_route){trace_targets[function], thunk};
 }
 
-static void take_chunk(struct trace_stream *stream, struct trace_thread *thread)
+static void take_chunk(struct trace_stream *stream, struct trace_thread *thread, uint32_t limit)
 {
     for (int attempt = 0; attempt < CHUNK_TRIES && !thread->chunk; attempt++) {
-        uint32_t index = atomic_fetch_add(&stream->chunk_cursor, 1) % trace_view.chunk_limit,
-                 state = CHUNK_FREE;
+        uint32_t index = atomic_fetch_add(&stream->chunk_cursor, 1) % limit, state = CHUNK_FREE;
         if (atomic_compare_exchange_strong(&stream->chunks[index].state, &state, CHUNK_FILLING)) {
             stream->chunks[index].tid = thread->tid;
             thread->chunk = index + 1;
@@ -378,12 +377,16 @@ static void take_chunk(struct trace_stream *stream, struct trace_thread *thread)
 __attribute__((noinline)) static void
 add_event(struct trace_stream *stream, struct trace_thread *thread, struct trace_event event)
 {
-    take_chunk(stream, thread);
+    /* It is read once, as a later attach can change it under a thread that has stalled here. */
+    uint32_t limit = *(volatile uint32_t *)&trace_view.chunk_limit;
+    if (!limit)
+        return;
+    take_chunk(stream, thread, limit);
     if (!thread->chunk) {
         atomic_fetch_add_explicit(&stream->dropped_events, 1, RELAXED);
         return;
     }
-    uint32_t index = (thread->chunk - 1) % trace_view.chunk_limit;
+    uint32_t index = (thread->chunk - 1) % limit;
     uint32_t count =
         atomic_load_explicit(&stream->chunks[index].count, RELAXED) % TRACE_CHUNK_EVENTS;
     trace_view.events[index][count] = event;
@@ -453,8 +456,7 @@ static void keep_call(struct trace_stream *stream, struct trace_thread *thread,
 {
     struct trace_event event = {frame->start,
                                 {{ticks, trace_view.cells[frame->cell].function - 1}}};
-    if (trace_view.chunk_limit)
-        add_event(stream, thread, event);
+    add_event(stream, thread, event);
     if (is_slow(stream, ticks))
         keep_slow_call(event);
 }

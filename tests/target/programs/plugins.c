@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 int helper_step(int value);
@@ -443,6 +444,33 @@ __asm__(".pushsection .text; .arch_extension sve; .globl fill_vector, ask\n"
         "ldp x29, x30, [sp], #16; ret; .popsection");
 #endif
 
+/* Preloaded, it hides from the unwinder every module that came later. */
+#ifdef LIST_KEEPER
+static struct dl_phdr_info kept[64];
+static int kept_count;
+
+static int keep(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    kept[kept_count++] = *info;
+    return 0;
+}
+
+__attribute__((constructor)) static void keep_all(void)
+{
+    ((__typeof__(&dl_iterate_phdr))dlsym(RTLD_NEXT, "dl_iterate_phdr"))(keep, NULL);
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
+{
+    int result = 0;
+    for (int i = 0; !result && i < kept_count; i++)
+        result = visit(&kept[i], sizeof *kept, context);
+    return result;
+}
+#endif
+
 /* Generated code calls a callback that ends in a jump. It is built in, as V8's is, or a copy. */
 #ifdef ENGINE
 void *helper_caller(void);
@@ -523,19 +551,24 @@ int call_mock(void)
 
 static void **mocked;
 
-int install_mock(void)
+static void **find_slot(const void *value)
 {
     struct link_map *self = NULL;
     Dl_info info;
-    helper_step(1);
     dladdr1((void *)mock, &info, (void **)&self, RTLD_DL_LINKMAP);
     const ElfW(Dyn) *entry = self->l_ld;
     while (entry->d_tag != DT_PLTGOT)
         entry++;
-    void **slot = (void **)entry->d_un.d_ptr, *real = dlsym(RTLD_DEFAULT, "helper_step");
-    while (*slot != real)
+    void **slot = (void **)entry->d_un.d_ptr;
+    while (*slot != value)
         slot++;
-    *(mocked = slot) = (void *)mock;
+    return slot;
+}
+
+int install_mock(void)
+{
+    helper_step(1);
+    *(mocked = find_slot(dlsym(RTLD_DEFAULT, "helper_step"))) = (void *)mock;
     return call_mock();
 }
 
@@ -545,6 +578,19 @@ int install_distant_mock(void)
     install_mock();
     *mocked = dlsym(RTLD_DEFAULT, "labs");
     return call_mock();
+}
+
+/* The same for a function that libc picks with a resolver. */
+int install_time_mock(void)
+{
+    void **slot = find_slot(time(NULL) ? dlsym(RTLD_DEFAULT, "time") : NULL);
+    *(mocked = slot) = dlsym(RTLD_DEFAULT, "helper_step");
+    return 1;
+}
+
+int has_time_mock(void)
+{
+    return *mocked == dlsym(RTLD_DEFAULT, "helper_step");
 }
 
 int has_distant_mock(void)

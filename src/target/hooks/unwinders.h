@@ -1,0 +1,17 @@
+/* Whether an exception can get past a frame of ours. */
+#ifndef PERCH_TARGET_HOOKS_UNWINDERS_H
+#define PERCH_TARGET_HOOKS_UNWINDERS_H
+
+#include <stdbool.h>
+
+#pragma GCC visibility push(hidden)
+
+/*
+ * Some programs give their unwinder a list of the modules that they started with, so that a throw
+ * takes no lock. The tool is not in it. Inside libraries_hold.
+ */
+bool unwinders_may_miss_tool(void);
+
+#pragma GCC visibility pop
+
+#endif
