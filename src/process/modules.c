@@ -117,12 +117,15 @@ void modules_free(struct modules *modules)
     *modules = (struct modules){0};
 }
 
+/* One module can lie in a gap of another, and then it is the one that starts later. */
 const struct module *modules_at(const struct modules *modules, uint64_t address)
 {
-    for (size_t i = 0; i < modules->count; i++)
-        if (range_has(modules->items[i].image.extent, address))
-            return &modules->items[i];
-    return NULL;
+    const struct module *found = NULL;
+    for (const struct module *one = modules->items; one < modules->items + modules->count; one++)
+        if (range_has(one->image.extent, address) &&
+            (!found || one->image.extent.start > found->image.extent.start))
+            found = one;
+    return found;
 }
 
 static bool path_is_named(const char *path, const char *library)

@@ -447,3 +447,18 @@ def test_an_import_that_musl_binds_later_is_traced(lab):
     target = lab.obedient(PERCH, "allow", "./host")
     with lab.recording("trace", target, "-e", "rival", "-o", "a.db"):
         wait_for(lambda: target.do("ask") or "rival" in calls_in("a.db"))
+
+
+def test_a_filter_makes_no_plugin_permanent(lab):
+    """The loader moves the library that a filter stands for to the filter's place in its list."""
+    build_library("asker", "int ask(void) { return 10 * rival(); }")
+    run("gcc", "-shared", "-xc", "/dev/null", "-Wl,--auxiliary=libhelper.so", "-o", "filter.so")
+    target = host(lab)
+    target.do("open libdefiner2.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("open ./libasker.so", os.RTLD_LAZY)
+    target.do("open ./filter.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call ./libasker.so ask", 1)
+        target.do("close libdefiner2.so")
+        target.do("call ./libasker.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["20", "20"]

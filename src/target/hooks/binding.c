@@ -103,8 +103,8 @@ static const struct scope *const *scopes_of(const struct library *library)
 static bool has_only_global_scope(const struct library *library)
 {
     const struct scope *const *scopes = library->map ? scopes_of(library) : NULL;
-    bool is_symbolic = dynamic_value(library, DT_FLAGS) & DF_SYMBOLIC;
-    return !scopes || !scopes[0] || !scopes[1] || (is_symbolic && !scopes[2]);
+    return !scopes || !scopes[0] || !scopes[1] ||
+           (!scopes[2] && dynamic_value(library, DT_FLAGS) & DF_SYMBOLIC);
 }
 
 /*
@@ -162,9 +162,10 @@ static void read_scope(struct binder *binder)
     }
 }
 
+/* The place alone does not tell: a filter moves the library that it stands for down the list. */
 static bool is_permanent(const struct library *library)
 {
-    return library < libraries.items + permanent_count;
+    return library < libraries.items + permanent_count && has_only_global_scope(library);
 }
 
 /* A module that came with an RTLD_DEEPBIND plug-in searches that one's scope only while it is open.

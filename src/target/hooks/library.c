@@ -245,9 +245,18 @@ void libraries_hold(void (*work)(void *argument), void *argument)
     loader_lock_run(run_held, &(struct held_work){work, argument});
 }
 
+/* The kernel leaves the gaps in the loader free, and on RHEL 8 other libraries land there. */
 static bool holds(const struct library *library, const void *address)
 {
-    return is_inside(library, address) && library->present;
+    if (!is_inside(library, address) || !library->present)
+        return false;
+    bool is_held = library->start != libraries.loader;
+    for (size_t i = 0; !is_held && i < library->segment_count; i++) {
+        const ElfW(Phdr) *segment = &library->segments[i];
+        is_held = segment->p_type == PT_LOAD &&
+                  (uintptr_t)address - library->bias - segment->p_vaddr < segment->p_memsz;
+    }
+    return is_held;
 }
 
 struct library *libraries_at(const void *address)
