@@ -16,6 +16,7 @@ from harness import (
     is_free_of_perch,
     need,
     perch,
+    query,
     run,
     threads_of,
     wait_for,
@@ -308,6 +309,14 @@ def test_heap_follows_an_allocator_that_is_linked_in(lab):
     target = lab.obedient(PROGRAMS / "linked-allocator")
     assert "--patch" in perch("heap", "-p", target.pid, "-d", 0, status=1).stderr
     assert_heap_is_exact(lab, target)
+
+
+@only_x86
+def test_heap_goes_on_after_a_jump_out_of_the_allocator(lab):
+    target = lab.obedient(PROGRAMS / "linked-allocator")
+    with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
+        target.do("jump", 1000)
+    assert query("h.db", "SELECT sum(weight) FROM samples") == [(700000,)]
 
 
 @only_x86

@@ -36,7 +36,8 @@ void heap_patch_enter(struct patched_call *call)
         return;
     }
     struct stream_user *user = stream_find_user();
-    if (!user || user->own || areas_caller_is_agent())
+    /* A mark from no higher up the stack was left by a longjmp, as out of a new-handler. */
+    if (!user || (uintptr_t)user->own > (uintptr_t)call || areas_caller_is_agent())
         return;
     user->own = call;
     call->result =

@@ -1,6 +1,7 @@
 /* A program whose allocator is linked into it. It answers each "ACTION COUNT" with "done". */
 #include "patched.h"
 
+#include <csetjmp>
 #include <cstring>
 #include <new>
 #include <sys/prctl.h>
@@ -8,6 +9,8 @@
 #define KEPT extern "C" __attribute__((noinline))
 
 static void *volatile sink;
+static jmp_buf way_out;
+static volatile bool jumps;
 
 #ifdef OWN_ALLOCATOR
 /* Its entry points call each other, and its callers may rely on the registers that they spare. */
@@ -50,6 +53,8 @@ KEPT void *realloc(void *old, size_t size) noexcept
 __attribute__((noinline)) void *operator new(size_t size)
 {
     void *block = malloc(size);
+    if (!block && jumps)
+        longjmp(way_out, 1);
     return block ? block : throw std::bad_alloc();
 }
 
@@ -82,6 +87,21 @@ KEPT void churn(long count)
     }
 }
 
+__attribute__((noinline)) static void fail_deep_down()
+{
+    volatile char room[4096] = {0};
+    sink = operator new(size_t{1} << (50 + room[0]));
+    room[1] = 1;
+}
+
+KEPT void jump_out_of_allocator()
+{
+    jumps = true;
+    if (!setjmp(way_out))
+        fail_deep_down();
+    jumps = false;
+}
+
 int main()
 {
     char action[32];
@@ -91,6 +111,8 @@ int main()
         try {
             if (strcmp(action, "throw") == 0)
                 sink = operator new(static_cast<size_t>(count) << 50);
+            if (strcmp(action, "jump") == 0)
+                jump_out_of_allocator();
             (strcmp(action, "leak") == 0 ? leak : churn)(count);
         } catch (const std::bad_alloc &) {
             puts("caught");
