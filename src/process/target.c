@@ -1,5 +1,7 @@
 #include "process/target.h"
 
+#include "process/environment.h"
+
 #include "process/procfs.h"
 
 /* An attach looks up dozens of libc's symbols, and each would take seven system calls. */
@@ -90,6 +92,22 @@ uint64_t target_libc_symbol(const struct target *target, const char *name)
     return 0;
 }
 
+/* ThreadSanitizer ends the child of a threaded process when it starts its first thread. */
+static bool would_die_of_thread(const struct target *target)
+{
+    pid_t pid = target->process.pid;
+    struct symbol symbol;
+    struct task_stat stat;
+    if (!modules_find(&target->modules, "__tsan_init", &symbol) || !procfs_stat(pid, &stat) ||
+        !stat.forked_without_exec || stat.thread_count > 1)
+        return false;
+    struct environment environment = environment_read(pid);
+    bool is_spared =
+        strstr(environment_get(&environment, "TSAN_OPTIONS") ?: "", "die_after_fork=0");
+    free(environment.block);
+    return !is_spared;
+}
+
 perch_error *target_check_runtime(const struct target *target)
 {
     pid_t pid = target->process.pid;
@@ -110,6 +128,11 @@ perch_error *target_check_runtime(const struct target *target)
                          "process %d uses a glibc before 2.34 without libpthread, so it cannot "
                          "start a thread; link it with -pthread, or start it with "
                          "LD_PRELOAD=libpthread.so.0",
+                         pid);
+    if (would_die_of_thread(target))
+        return error_new(PERCH_ERROR_UNSUPPORTED,
+                         "process %d is a forked child under ThreadSanitizer, which may end it for "
+                         "starting a thread; start the program with TSAN_OPTIONS=die_after_fork=0",
                          pid);
     return NULL;
 }

@@ -126,6 +126,23 @@ def test_heap_sees_a_free_through_the_programs_copy_of_a_variable(lab):
     assert query("heap.db", sums) == [(100, 0)]
 
 
+@pytest.mark.parametrize("options, status", [("", 3), ("die_after_fork=0", 0)])
+def test_a_child_that_thread_sanitizer_would_end_is_refused(lab, options, status):
+    parent = host(lab, "host-thread", under=["setarch", "-R"], env={"TSAN_OPTIONS": options})
+    # The agent's thread makes the parent a threaded one.
+    with recording(lab, "timer", parent):
+        parent.do("become-child")
+    result = perch("heap", "-p", *children_of(parent.pid), "-d", 0, "-o", "a.db", status=status)
+    assert ("die_after_fork=0" in result.stderr) == bool(status)
+    parent.do("churn", 1)
+
+
+def test_heap_refuses_a_program_that_checks_its_indirect_calls(lab):
+    target = host(lab)
+    target.do("open libcall-checker.so", os.RTLD_NOW)
+    assert "(CFI)" in perch("heap", "-p", target.pid, "-d", 0, status=1).stderr
+
+
 def test_heap_leaves_a_namesake_of_mremap_alone(lab):
     target = host(lab)
     target.do("open libown-mremap.so", os.RTLD_NOW | os.RTLD_DEEPBIND)

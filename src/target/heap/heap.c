@@ -237,6 +237,10 @@ static bool may_throw(const char *name)
 
 static const char *prepare(void)
 {
+    for (size_t i = 0; i < libraries.count; i++)
+        if (libraries.items[i].present && library_defines(&libraries.items[i], "__cfi_slowpath"))
+            return "the program checks its indirect calls across modules (CFI), and would die of "
+                   "one to a hook; build it without -fsanitize-cfi-cross-dso";
     stream->head.avoids_exceptions = unwinders_may_miss_tool();
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         heap_is_left_out[i] = stream->head.avoids_exceptions && may_throw(heap_hooks[i].name);

@@ -471,6 +471,15 @@ int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *c
 }
 #endif
 
+/* The runtime of clang's -fsanitize-cfi-cross-dso is known by this name. */
+#ifdef CALL_CHECKER
+void check_call(void) __asm__("__cfi_slowpath");
+
+void check_call(void)
+{
+}
+#endif
+
 /* Generated code calls a callback that ends in a jump. It is built in, as V8's is, or a copy. */
 #ifdef ENGINE
 void *helper_caller(void);
