@@ -112,7 +112,7 @@ def test_a_slow_reader_neither_ends_the_recording_nor_sees_it_change(lab, reader
     with contextlib.ExitStack() as stack:
         with lab.recording("trace", target, "-e", "callee_plain", "-o", "a.db"):
             target.do("plain", 5)
-            wait_for(lambda: calls_in("a.db"))
+            wait_for(lambda: calls_in("a.db") == {"callee_plain": 5})
             reader = stack.enter_context(contextlib.closing(sqlite3.connect("a.db")))
             reader.execute("BEGIN")
             total = "SELECT sum(calls) FROM calls"
