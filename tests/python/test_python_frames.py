@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    PERCH,
     PROGRAMS,
     PYTHON,
     children_of,
@@ -234,3 +235,20 @@ def test_brief_children_draw_their_samples_apart(lab):
     # 100 samples are expected, so 40% is four standard deviations.
     allocated, _ = heap_under(place("drop_small", "drops small"))
     assert allocated == pytest.approx(500 * 450 * 233, rel=0.4)
+
+
+def test_hooks_that_a_wrapper_has_kept_do_not_enlarge_objects_later(lab):
+    script = """if True:
+        import ctypes
+        table = (ctypes.c_void_p * 5)()
+        input("done\\n")
+        ctypes.pythonapi.PyMem_GetAllocator(2, table)
+        allocate = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_size_t)(table[1])
+        input("done\\n")
+        blocks = sorted(allocate(table[0], 32) for _ in range(1000))
+        input(f"{min(b - a for a, b in zip(blocks, blocks[1:]))} apart\\ndone\\n")"""
+    target = lab.obedient(PERCH, "allow", PYTHON, "-c", script)
+    for words in [], ["--exact"]:
+        with lab.recording("heap", target, *words, "-o", f"{len(words)}.db"):
+            target.do("go")
+    assert "\n32 apart" in target.output()

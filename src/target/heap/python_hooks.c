@@ -97,7 +97,7 @@ enum { TOO_LARGE = LARGEST_IN_PYMALLOC + 1 };
  */
 static int64_t bytes_until_sample;
 
-_Atomic bool python_light_hooks_fail;
+_Atomic bool python_light_hooks_fail, python_light_hooks_may_sample;
 
 INLINED bool passes_sample(size_t size)
 {
@@ -107,7 +107,7 @@ INLINED bool passes_sample(size_t size)
 static bool takes_sample(size_t size)
 {
     python_hooks_draw_anew();
-    return size - 1 < LARGEST_IN_PYMALLOC && stream_is_published();
+    return size - 1 < LARGEST_IN_PYMALLOC && python_light_hooks_may_sample && stream_is_published();
 }
 
 /*

@@ -24,6 +24,9 @@ extern python_function *const python_light_hooks[PYTHON_FUNCTIONS];
 /* Set once they have met a raw allocator with which they cannot work. */
 extern _Atomic bool python_light_hooks_fail;
 
+/* Code that has wrapped them keeps them, also in a later attach for which they are not fit. */
+extern _Atomic bool python_light_hooks_may_sample;
+
 /* For a forked child, whose first sample must not fall where its siblings' does. */
 void python_hooks_draw_anew(void);
 

@@ -209,6 +209,7 @@ void python_objects_hook(uint64_t interval)
     forget_other_interpreter();
     python_light_hooks_fail = false;
     allows_light_hooks = interval >= LEAST_INTERVAL_FOR_LIGHT_HOOKS;
+    python_light_hooks_may_sample = allows_light_hooks;
     was_running = first_interpreter();
     libraries_hold(run_if_loaded, hook_tables);
 }
@@ -247,6 +248,7 @@ void python_objects_move(void)
 
 void python_objects_unhook(void)
 {
+    python_light_hooks_may_sample = false;
     if (chosen == NO_HOOKS)
         return;
     chosen = NO_HOOKS;
