@@ -26,3 +26,7 @@ perch_add_tool(cpu ${cpu} ${sampling})
 perch_sources(sources trace/*.c common/*.c python/*.c heap/sampler.c
     hooks/loader_*.c hooks/scope_epoch.c)
 set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -mgeneral-regs-only)
+
+# A sanitizer or a profiling allocator follows the frame pointers from inside the allocator.
+perch_sources(sources heap/hooks.c heap/mappings.c heap/patched.c heap/python_hooks.c)
+set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -fno-omit-frame-pointer)

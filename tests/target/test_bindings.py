@@ -309,6 +309,16 @@ def test_a_slot_is_lazy_again_after_the_detach(lab):
     assert "gave 20" in target.output()
 
 
+def test_a_slot_that_heap_has_bound_is_not_left_to_the_loader_again(lab):
+    target = host(lab, env={"LD_DEBUG": "bindings"})
+    target.do("open libprefixed-allocator.so", os.RTLD_LAZY)
+    with recording(lab, "heap", target):
+        target.do("call libprefixed-allocator.so free_a_copy", 1)
+    target.do("call libprefixed-allocator.so free_a_copy", 1)
+    bound = re.findall(r"file \S*prefixed-allocator.so .* symbol `(\w+)'", target.output())
+    assert "strdup" in bound and "free" not in bound
+
+
 def test_a_recursion_through_two_guessed_slots_counts_once(lab):
     target = host(lab)
     target.do("open libdescender-user.so", os.RTLD_LAZY)

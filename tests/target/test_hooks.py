@@ -126,6 +126,16 @@ def test_heap_sees_a_free_through_the_programs_copy_of_a_variable(lab):
     assert query("heap.db", sums) == [(100, 0)]
 
 
+@pytest.mark.parametrize("call", ["malloc(9)", "realloc(malloc(1), 9)"])
+def test_a_sanitizer_finds_the_callers_of_the_allocator(lab, call):
+    Path("a.c").write_text(f"void forgive(void) {{ *(char *){call} = 0; }} main() {{ forgive(); }}")
+    Path("forgiven").write_text("leak:forgive\n")
+    run(need("gcc"), "-w", "-std=gnu89", "-include", "stdlib.h", "-fsanitize=address", "a.c")
+    env = {"LSAN_OPTIONS": "suppressions=forgiven:use_stacks=0:use_registers=0"}
+    output = perch(*TOOLS["heap"], "-o", "a.db", "--", "./a.out", env=env, status=None).stderr
+    assert re.search(r"Suppressions used:.* 9 forgive", output, re.S)
+
+
 @pytest.mark.parametrize("options, status", [("", 3), ("die_after_fork=0", 0)])
 def test_a_child_that_thread_sanitizer_would_end_is_refused(lab, options, status):
     parent = host(lab, "host-thread", under=["setarch", "-R"], env={"TSAN_OPTIONS": options})

@@ -224,12 +224,14 @@ static void *stub_for(struct visit *visit, const struct import *import, enum cal
     return loader_stub_for(kind, import->target);
 }
 
-/* What a slot would hold had perch never come. NULL if it has no hook of the client's. */
+/* What a slot would hold had perch never come, or would come to hold. NULL if it has no hook of the
+ * client's. */
 static void *unhooked_value(const struct slot *slot, void *hook)
 {
     void *original = client->original_of(hook);
     void *lazy = original ? lazy_value_of(slot) : NULL;
-    return lazy && !(client->was_called && client->was_called(hook)) ? lazy : original;
+    /* A client that cannot tell has made no guess. The loader's way needs far more stack. */
+    return lazy && client->was_called && !client->was_called(hook) ? lazy : original;
 }
 
 /* Makes the slot lazy again if it holds a guess that no call has settled, and that is now wrong. */

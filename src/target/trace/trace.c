@@ -71,7 +71,9 @@ static const char *index_stubs(void)
 
 static const char *prepare(void)
 {
-    callers_allow_none(trace_view.stream->head.avoids_exceptions = unwinders_may_miss_tool());
+    bool avoids_exceptions = unwinders_may_miss_tool();
+    trace_view.stream->head.avoids_exceptions = avoids_exceptions;
+    callers_allow_none(avoids_exceptions);
     callers_learn();
     return index_stubs();
 }

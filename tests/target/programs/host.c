@@ -343,51 +343,54 @@ static void churn_and_check_float_flags(long count)
     expect(!fetestexcept(FE_ALL_EXCEPT), "no floating-point flag is set");
 }
 
+static const struct {
+    const char *name;
+    void (*run)(long count);
+} actions[] = {
+    {"reload", reload},
+    {"keep-ask", keep_ask},
+    {"ask-after-unseen-open", ask_after_unseen_open},
+    {"ask-after-global-open", ask_after_global_open},
+    {"ask-after-close", ask_after_close},
+    {"ask-under-loader-lock", ask_under_loader_lock},
+    {"ask-after-swap", ask_after_swap},
+    {"open-briefly", open_briefly},
+    {"keep-timer", keep_timer},
+    {"callback", look_up_beside_callback},
+    {"jump", jump_to_loader},
+    {"fork-in-handler", fork_in_handler},
+    {"map-in-children", map_in_children},
+    {"fork-in-crowd", fork_in_crowd},
+    {"jump-later", jump_to_loader_later},
+    {"jump-from-handler", jump_from_handler},
+    {"jump-and-spin", jump_and_spin},
+    {"become-raw-child", become_raw_child},
+    {"become-child", become_child},
+    {"spoil-environment", spoil_environment},
+    {"read-filled", read_filled},
+    {"look-up-module-files", look_up_module_files},
+    {"free-by-variable", free_by_variable},
+    {"expect-plain-variable", expect_plain_variable},
+    {"unprotect", make_imports_writable},
+    {"set-unreadable-limit", set_unreadable_limit},
+    {"set-limit-in-sandbox", set_limit_in_sandbox},
+    {"forbid-counter", forbid_counter},
+    {"check-float-flags", churn_and_check_float_flags},
+    {"coroutine", start_with_return_address},
+    {"coroutine-at-top", start_at_very_top},
+    {"unwind-from-handler", unwind_from_handler},
+    {"suspend-openers", suspend_openers},
+    {"resume-first-opener", resume_first_opener},
+    {"churn-below-guard", churn_below_guard},
+    {"compute-in-guard", compute_in_guard},
+    {"start-sandboxed-thread", start_sandboxed_thread},
+    {"look-up-in-sandbox", look_up_in_sandbox},
+    {"allocate", allocate},
+    {"churn", churn},
+};
+
 static void obey(char *line)
 {
-    static const struct {
-        const char *name;
-        void (*run)(long count);
-    } actions[] = {{"reload", reload},
-                   {"keep-ask", keep_ask},
-                   {"ask-after-unseen-open", ask_after_unseen_open},
-                   {"ask-after-global-open", ask_after_global_open},
-                   {"ask-after-close", ask_after_close},
-                   {"ask-under-loader-lock", ask_under_loader_lock},
-                   {"ask-after-swap", ask_after_swap},
-                   {"open-briefly", open_briefly},
-                   {"keep-timer", keep_timer},
-                   {"callback", look_up_beside_callback},
-                   {"jump", jump_to_loader},
-                   {"fork-in-handler", fork_in_handler},
-                   {"map-in-children", map_in_children},
-                   {"fork-in-crowd", fork_in_crowd},
-                   {"jump-later", jump_to_loader_later},
-                   {"jump-from-handler", jump_from_handler},
-                   {"jump-and-spin", jump_and_spin},
-                   {"become-raw-child", become_raw_child},
-                   {"become-child", become_child},
-                   {"spoil-environment", spoil_environment},
-                   {"read-filled", read_filled},
-                   {"look-up-module-files", look_up_module_files},
-                   {"free-by-variable", free_by_variable},
-                   {"expect-plain-variable", expect_plain_variable},
-                   {"unprotect", make_imports_writable},
-                   {"set-unreadable-limit", set_unreadable_limit},
-                   {"set-limit-in-sandbox", set_limit_in_sandbox},
-                   {"forbid-counter", forbid_counter},
-                   {"check-float-flags", churn_and_check_float_flags},
-                   {"coroutine", start_with_return_address},
-                   {"coroutine-at-top", start_at_very_top},
-                   {"unwind-from-handler", unwind_from_handler},
-                   {"suspend-openers", suspend_openers},
-                   {"resume-first-opener", resume_first_opener},
-                   {"churn-below-guard", churn_below_guard},
-                   {"compute-in-guard", compute_in_guard},
-                   {"start-sandboxed-thread", start_sandboxed_thread},
-                   {"look-up-in-sandbox", look_up_in_sandbox},
-                   {"allocate", allocate},
-                   {"churn", churn}};
     long number = strtol(strrchr(line, ' '), NULL, 10);
     const char *verb = strsep(&line, " "), *path = strsep(&line, " ");
     if (strcmp(verb, "open") == 0)
