@@ -90,7 +90,7 @@ KEPT void churn(long count)
 __attribute__((noinline)) static void fail_deep_down()
 {
     volatile char room[4096] = {0};
-    sink = operator new(size_t{1} << (50 + room[0]));
+    sink = operator new (size_t{1} << (50 + room[0]));
     room[1] = 1;
 }
 
