@@ -239,10 +239,11 @@ static void note_late_hooks(struct collector *collector)
             "the program looked up free with dlsym, as ctypes does; blocks that it frees "
             "through that pointer are shown as live");
     if (head && head->avoids_exceptions)
-        collector_note(collector,
-                       "the program has its own dl_iterate_phdr, so an exception could not pass "
-                       "perch's hooks: trace counts calls without timing them, and heap leaves out "
-                       "an allocator's own operator new");
+        collector_note(
+            collector,
+            "the program has its own dl_iterate_phdr, or an LLVM libunwind before 14, so an "
+            "exception might not pass perch's hooks: trace counts calls without timing them, "
+            "and heap leaves out an allocator's own operator new");
     if (head && head->left_unbound)
         collector_note(
             collector,

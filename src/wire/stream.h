@@ -23,8 +23,7 @@ struct stream_head {
     _Atomic uint32_t called_unhooked;
     /* Set if the program has got a pointer to free, which leads past the hooks. */
     _Atomic uint32_t free_looked_up;
-    /* Set if the tool keeps out of the way of exceptions, as the program's unwinder may not know
-     * it. */
+    /* Set if the tool keeps out of the way of exceptions, which might not get past it. */
     _Atomic uint32_t avoids_exceptions;
     uint64_t patch_hook; /* from the tool: where the slot of a patched function is to lead */
 };

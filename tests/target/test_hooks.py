@@ -153,6 +153,27 @@ def test_heap_refuses_a_program_that_checks_its_indirect_calls(lab):
     assert "(CFI)" in perch("heap", "-p", target.pid, "-d", 0, status=1).stderr
 
 
+@hooking_tools
+def test_a_closed_table_of_imports_is_passed_over(lab, tool):
+    target = host(lab)
+    target.do("open libtable-hider.so", os.RTLD_LAZY)
+    target.do("call libtable-hider.so hide_table", 1)
+    with recording(lab, tool, target):
+        target.do("churn", 10)
+    target.do("churn", 10)
+    assert "gave 0" in target.output()
+
+
+def test_no_call_is_timed_beside_an_unwinder_that_would_abort(lab):
+    target = host(lab)
+    with lab.recording("trace", target, "-e", "helper_step", "-o", "a.db") as recorder:
+        target.do("open libold-unwinder.so", os.RTLD_NOW)
+        target.do("call libold-unwinder.so __unw_add_dynamic_fde", 0)
+        target.do("churn", 10)
+    assert query("a.db", "SELECT calls, timed FROM calls") == [(10, 0)]
+    assert "libunwind before 14" in " ".join(recorder.output().split())
+
+
 def test_heap_leaves_a_namesake_of_mremap_alone(lab):
     target = host(lab)
     target.do("open libown-mremap.so", os.RTLD_NOW | os.RTLD_DEEPBIND)

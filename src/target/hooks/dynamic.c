@@ -168,6 +168,15 @@ static bool is_slot(const ElfW(Rela) * entry, const ElfW(Sym) * symbol, bool wit
     return kind == STT_FUNC || kind == STT_GNU_IFUNC || kind == STT_NOTYPE;
 }
 
+/* A lazy table shares its last page with the module's variables, which the program may close. */
+static bool can_read_call_slot(struct slot_cursor *cursor, const ElfW(Rela) * entry)
+{
+    uintptr_t page = (cursor->bias + entry->r_offset) & -libraries.page_size;
+    if (page != cursor->readable_page && system_can_read(page))
+        cursor->readable_page = page;
+    return page == cursor->readable_page;
+}
+
 bool slots_next(struct slot_cursor *cursor, struct slot *slot)
 {
     for (int table = 0; table < 2; table++) {
@@ -175,7 +184,8 @@ bool slots_next(struct slot_cursor *cursor, struct slot *slot)
             const ElfW(Rela) *entry = cursor->next[table]++;
             const ElfW(Sym) *symbol = &cursor->tables.symbols[ELF64_R_SYM(entry->r_info)];
             uint32_t type = ELF64_R_TYPE(entry->r_info);
-            if (!is_slot(entry, symbol, cursor->with_data))
+            if (!is_slot(entry, symbol, cursor->with_data) ||
+                (type == MACHINE_CALL_SLOT && !can_read_call_slot(cursor, entry)))
                 continue;
             *slot = (struct slot){
                 (void **)(cursor->bias + entry->r_offset),
@@ -195,7 +205,7 @@ uint64_t slots_checksum(const struct library *library)
     uint64_t sum = 0;
     struct slot_cursor cursor = slots_of(library);
     for (const ElfW(Rela) *entry = cursor.next[0]; entry < cursor.end[0]; entry++)
-        if (ELF64_R_TYPE(entry->r_info) == MACHINE_CALL_SLOT)
+        if (ELF64_R_TYPE(entry->r_info) == MACHINE_CALL_SLOT && can_read_call_slot(&cursor, entry))
             sum = sum * 31 + *(const volatile uint64_t *)(library->bias + entry->r_offset);
     return sum;
 }

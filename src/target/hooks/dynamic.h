@@ -31,7 +31,7 @@ struct slot {
 struct slot_cursor {
     const ElfW(Rela) * next[2], *end[2], *first_call;
     struct dynamic_tables tables;
-    uintptr_t bias;
+    uintptr_t bias, readable_page;
     bool with_data;
 };
 

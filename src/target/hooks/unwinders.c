@@ -2,20 +2,37 @@
 
 #include "target/hooks/dynamic.h"
 
-/* A sanitizer's wrapper passes the call on. */
+/* The first two are glibc and any loader. A sanitizer's wrapper passes the call on. */
 static bool has_own_list(const struct library *library)
 {
     return (library_defines(library, "dl_iterate_phdr") ||
             library_defines(library, "_dl_find_object")) &&
-           library->start != libraries.loader &&
            !library_defines(library, "gnu_get_libc_version") &&
+           !library_defines(library, "__tls_get_addr") &&
            !library_defines(library, "__interceptor_dl_iterate_phdr");
+}
+
+/* Only LLVM's has the first function, and release 14 added the second. */
+static bool is_llvm_before_14(const struct library *library)
+{
+    return library_defines(library, "__unw_add_dynamic_fde") &&
+           !library_defines(library, "__unw_add_dynamic_eh_frame_section");
+}
+
+static bool any_module(bool (*is)(const struct library *library))
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        if (libraries.items[i].present && is(&libraries.items[i]))
+            return true;
+    return false;
 }
 
 bool unwinders_may_miss_tool(void)
 {
-    for (size_t i = 0; i < libraries.count; i++)
-        if (libraries.items[i].present && has_own_list(&libraries.items[i]))
-            return true;
-    return false;
+    return any_module(has_own_list);
+}
+
+bool unwinders_may_fail_at_thunk(void)
+{
+    return unwinders_may_miss_tool() || any_module(is_llvm_before_14);
 }

@@ -12,6 +12,9 @@
  */
 bool unwinders_may_miss_tool(void);
 
+/* That, or there is one that aborts where an unwind rule reads the pc, as a thunk's does. */
+bool unwinders_may_fail_at_thunk(void);
+
 #pragma GCC visibility pop
 
 #endif

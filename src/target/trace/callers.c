@@ -2,6 +2,8 @@
 
 #include "target/hooks/dynamic.h"
 #include "target/hooks/loader_lock.h"
+#include "target/hooks/unwinders.h"
+#include "target/trace/trace.h"
 
 enum { MOST_MODULES = 8192, PAGE_BITS = 12, LONGEST_CALL = 8 };
 
@@ -18,7 +20,6 @@ union code {
 static _Atomic uint64_t modules[MOST_MODULES];
 static _Atomic size_t module_count;
 static uint64_t changes_learnt;
-static _Atomic bool allows_none;
 
 static enum content content_of(const struct library *library)
 {
@@ -35,8 +36,10 @@ static enum content content_of(const struct library *library)
 /* Modules keep their order, and so can only move to an earlier place. */
 void callers_learn(void)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < libraries.count && count < MOST_MODULES; i++) {
+    size_t count = 0, most = unwinders_may_fail_at_thunk() ? 0 : MOST_MODULES;
+    if (!most)
+        trace_view.stream->head.avoids_exceptions = 1;
+    for (size_t i = 0; i < libraries.count && count < most; i++) {
         const struct library *library = &libraries.items[i];
         if (!library->present || !library->code_end)
             continue;
@@ -45,11 +48,6 @@ void callers_learn(void)
     }
     module_count = count;
     changes_learnt = libraries.loads + libraries.unloads;
-}
-
-void callers_allow_none(bool none)
-{
-    allows_none = none;
 }
 
 bool callers_are_outdated(void)
@@ -72,7 +70,7 @@ static bool is_signal_return(uintptr_t address)
 bool caller_allows_thunk(uintptr_t return_address)
 {
     uintptr_t address = return_address & MACHINE_ADDRESS_MASK;
-    for (size_t i = allows_none ? 0 : module_count; i--;) {
+    for (size_t i = module_count; i--;) {
         union code code = {.word = modules[i]};
         uintptr_t offset = address - ((uintptr_t)code.first_page << PAGE_BITS);
         if (offset >> PAGE_BITS >= code.pages)

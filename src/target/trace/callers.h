@@ -4,6 +4,7 @@
  *
  * - A collector looks up the return addresses of generated code, and aborts at an unknown one.
  * - An unwinder knows a signal's way back by its exact address, if it has no unwind table.
+ * - Some unwinders cannot get past a thunk at all.
  */
 #ifndef PERCH_TARGET_TRACE_CALLERS_H
 #define PERCH_TARGET_TRACE_CALLERS_H
@@ -14,7 +15,6 @@
 
 /* Inside libraries_hold. */
 void callers_learn(void);
-void callers_allow_none(bool none);
 
 /* On the agent's thread: whether modules have come or gone since. */
 bool callers_are_outdated(void);

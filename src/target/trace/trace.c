@@ -2,7 +2,6 @@
 #include "target/common/marks.h"
 #include "target/common/nursery.h"
 #include "target/common/sampling.h"
-#include "target/hooks/unwinders.h"
 #include "target/hooks/word_map.h"
 #include "target/trace/callers.h"
 #include "target/trace/guesses.h"
@@ -71,9 +70,6 @@ static const char *index_stubs(void)
 
 static const char *prepare(void)
 {
-    bool avoids_exceptions = unwinders_may_miss_tool();
-    trace_view.stream->head.avoids_exceptions = avoids_exceptions;
-    callers_allow_none(avoids_exceptions);
     callers_learn();
     return index_stubs();
 }

@@ -263,6 +263,26 @@ int hide_data(void)
 }
 #endif
 
+/* It closes the page that its first variable shares with its lazy imports. */
+#ifdef TABLE_HIDER
+static volatile int first_variable = 1;
+
+int hide_table(void)
+{
+    size_t size = (size_t)getpagesize();
+    return mprotect((void *)((size_t)&first_variable / size * size), size, PROT_NONE);
+}
+#endif
+
+/* LLVM's libunwind is known by this name, and from release 14 by another as well. */
+#ifdef OLD_UNWINDER
+void add_table(void) __asm__("__unw_add_dynamic_fde");
+
+void add_table(void)
+{
+}
+#endif
+
 #ifdef FREE_WRAPPER
 void free(void *block) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
 {
