@@ -42,6 +42,7 @@ static perch_error *resolve_libc(const struct target *target, struct agent_libc 
         .attr_init = own(target, "pthread_attr_init"),
         .attr_setstacksize = own(target, "pthread_attr_setstacksize"),
         .attr_setdetachstate = own(target, "pthread_attr_setdetachstate"),
+        .least_stack = own(target, "__pthread_get_minstack"),
         .create = bound(target, "pthread_create"),
         .atfork = own(target, glibc ? "__register_atfork" : "pthread_atfork"),
         .set_jump = own(target, "_setjmp"),

@@ -27,6 +27,7 @@ struct agent_libc {
     int (*attr_init)(pthread_attr_t *attributes);
     int (*attr_setstacksize)(pthread_attr_t *attributes, size_t size);
     int (*attr_setdetachstate)(pthread_attr_t *attributes, int state);
+    size_t (*least_stack)(const pthread_attr_t *attributes); /* only glibc has it */
     int (*create)(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
                   void *argument);
     int (*atfork)(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *module);

@@ -174,6 +174,16 @@ def test_no_call_is_timed_beside_an_unwinder_that_would_abort(lab):
     assert "libunwind before 14" in " ".join(recorder.output().split())
 
 
+def test_large_thread_locals_leave_the_agent_its_stack(lab):
+    target = host(lab, env={"LD_PRELOAD": str(PROGRAMS / "libthread-locals.so")})
+    with recording(lab, "heap", target):
+        [agent] = [t["Pid"] for t in threads_of(target.pid) if t["Name"] == "perch-agent"]
+        call = Path(f"/proc/{target.pid}/task/{agent}/syscall")
+        pointer = int(wait_for(lambda: call.read_text().split()[-2:-1])[0], 16)
+        starts = re.findall(r"^\w+", Path(f"/proc/{target.pid}/maps").read_text(), re.M)
+    assert pointer - max(start for s in starts if (start := int(s, 16)) <= pointer) > 7 << 20
+
+
 def test_heap_leaves_a_namesake_of_mremap_alone(lab):
     target = host(lab)
     target.do("open libown-mremap.so", os.RTLD_NOW | os.RTLD_DEEPBIND)

@@ -231,14 +231,15 @@ static void *run_thread(void *argument)
     return NULL;
 }
 
-static int create_thread(struct visit *visit, size_t stack_size)
+static int create_thread(struct visit *visit)
 {
     pthread_t thread;
     pthread_attr_t attributes;
     LIBC->attr_init(&attributes);
     LIBC->attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    if (stack_size)
-        LIBC->attr_setstacksize(&attributes, stack_size);
+    /* glibc takes the program's thread-local variables out of the stack, and they can be huge. */
+    size_t taken = LIBC->least_stack ? LIBC->least_stack(&attributes) : 0;
+    LIBC->attr_setstacksize(&attributes, STACK_SIZE + taken);
     return LIBC->create(&thread, &attributes, run_thread, visit);
 }
 
@@ -251,10 +252,7 @@ int64_t agent_start(size_t shared_size)
         struct visit *visit = &visits[atomic_fetch_add(&visit_count, 1) % TICKETS];
         visit->ticket.size = shared_size;
         atomic_store(&visit->ticket.state, TICKET_PENDING);
-        result = -create_thread(visit, STACK_SIZE);
-        /* The program's thread-local variables alone may need more. */
-        if (result == -EINVAL)
-            result = -create_thread(visit, 0);
+        result = -create_thread(visit);
         if (result == 0)
             return (int64_t)&visit->ticket;
     }

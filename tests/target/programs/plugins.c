@@ -283,6 +283,11 @@ void add_table(void)
 }
 #endif
 
+/* As OpenMP's threadprivate arrays can be. */
+#ifdef THREAD_LOCALS
+_Thread_local char thread_locals[16 << 20];
+#endif
+
 #ifdef FREE_WRAPPER
 void free(void *block) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
 {
