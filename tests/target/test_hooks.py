@@ -167,10 +167,11 @@ def test_a_closed_table_of_imports_is_passed_over(lab, tool):
 def test_no_call_is_timed_beside_an_unwinder_that_would_abort(lab):
     target = host(lab)
     with lab.recording("trace", target, "-e", "helper_step", "-o", "a.db") as recorder:
+        target.do("churn", 3)
         target.do("open libold-unwinder.so", os.RTLD_NOW)
         target.do("call libold-unwinder.so __unw_add_dynamic_fde", 0)
         target.do("churn", 10)
-    assert query("a.db", "SELECT calls, timed FROM calls") == [(10, 0)]
+    assert query("a.db", "SELECT calls, timed FROM calls") == [(13, 3)]
     assert "libunwind before 14" in " ".join(recorder.output().split())
 
 
@@ -447,6 +448,15 @@ def test_one_of_many_coroutines_jumps_to_the_loader_after_the_detach(lab):
     target = host(lab)
     with lab.recording("trace", target, "-e", "helper_*"):
         target.do("suspend-openers", 126)
+    target.do("resume-first-opener")
+
+
+def test_a_call_that_a_child_has_inherited_jumps_to_the_loader_after_another_trace(lab):
+    target = host(lab)
+    with lab.recording("trace", target, "-e", "helper_*"):
+        target.do("suspend-openers", 1)
+        target.do("become-child")
+    perch("trace", "-p", *children_of(target.pid), "-e", "helper_step", "-d", 0, "-o", "a.db")
     target.do("resume-first-opener")
 
 

@@ -12,10 +12,11 @@ static bool has_own_list(const struct library *library)
            !library_defines(library, "__interceptor_dl_iterate_phdr");
 }
 
-/* Only LLVM's has the first function, and release 14 added the second. */
+/* Only LLVM's has the first function, in either spelling, and release 14 added the last. */
 static bool is_llvm_before_14(const struct library *library)
 {
-    return library_defines(library, "__unw_add_dynamic_fde") &&
+    return (library_defines(library, "__unw_add_dynamic_fde") ||
+            library_defines(library, "_unw_add_dynamic_fde")) &&
            !library_defines(library, "__unw_add_dynamic_eh_frame_section");
 }
 

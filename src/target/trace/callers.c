@@ -47,6 +47,8 @@ void callers_learn(void)
         modules[count++] = (union code){{first, last - first + 1, content_of(library)}}.word;
     }
     module_count = count;
+    if (stream_is_published())
+        trace_forget_shortcuts();
     changes_learnt = libraries.loads + libraries.unloads;
 }
 

@@ -20,6 +20,11 @@ bool loader_jumps_may_come_from(uintptr_t start, uintptr_t end)
     return function_count == COUNT_OF(functions);
 }
 
+void loader_jumps_expect_anywhere(void)
+{
+    function_count = COUNT_OF(functions);
+}
+
 static bool have_all_returned(const struct trace_cell *cell)
 {
     uint64_t returns = 0;

@@ -11,6 +11,9 @@ void loader_jumps_restore_caller(const struct loader_call *call);
 
 /* A call that is in flight at a detach may go on for any time, and only then make its jump. */
 void loader_jumps_note_calls_in_flight(void);
+
+/* In a forked child, which has its parent's calls in flight, but no record of them. */
+void loader_jumps_expect_anywhere(void);
 bool loader_jumps_may_come_from(uintptr_t start, uintptr_t end);
 
 #pragma GCC visibility pop

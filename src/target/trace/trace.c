@@ -193,9 +193,15 @@ static void move_to_child(void *stream, size_t size, const struct nursery_head *
     sampling_move(&trace_view.stream->ring, stream, trace_view.ring_at, size);
 }
 
+static void forget_parent(void)
+{
+    imports_forget_parent();
+    loader_jumps_expect_anywhere();
+}
+
 int perch_tool_attach(const struct perch_tool_host *host)
 {
-    void *stream = tool_open(host, sizeof(struct trace_stream), imports_forget_parent);
+    void *stream = tool_open(host, sizeof(struct trace_stream), forget_parent);
     if (!stream)
         return 1;
     imports_start_afresh();

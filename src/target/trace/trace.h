@@ -38,6 +38,9 @@ static inline size_t trace_stub_at(const void *address)
 struct trace_route trace_enter(uint32_t function, uint64_t place, uintptr_t return_address);
 void trace_count_untimed(uint32_t function);
 
+/* The next call from each site then asks again whether it may have a thunk. */
+void trace_forget_shortcuts(void);
+
 /* Returns the address that the caller wanted to return to. */
 uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk);
 

@@ -66,20 +66,17 @@ static void *hand_out_thunk(size_t site)
 
 static inline void *find_thunk(uintptr_t return_address)
 {
-    /* A coroutine's first function may have 0, which is also the mark of a free place. */
-    if (UNLIKELY(!return_address))
+    /* That also rules out a coroutine's 0, which is the mark of a free place. */
+    if (UNLIKELY(!may_have_thunk(return_address)))
         return NULL;
     size_t site = spread_bits(return_address, TRACE_SITE_BITS);
     for (int probe = 0; probe < MOST_PROBES; probe++, site = (site + 1) % TRACE_SITES) {
         uintptr_t owner = atomic_load_explicit(&trace_sites[site].return_address, RELAXED);
         /* The first place in each page holds the constant of the unwind rule. */
-        if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0) {
-            if (!may_have_thunk(return_address))
-                return NULL;
-            if (atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner,
-                                               return_address))
-                owner = return_address;
-        }
+        if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0 &&
+            atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner,
+                                           return_address))
+            owner = return_address;
         if (owner == return_address)
             return hand_out_thunk(site);
     }
@@ -214,6 +211,12 @@ INLINED uint64_t caller_of(const struct trace_thread *thread, uint32_t function)
 INLINED uint16_t *shortcut_of(uint64_t caller, uintptr_t return_address)
 {
     return &shortcuts[spread_bits(caller + (return_address << 16), SHORTCUT_BITS)];
+}
+
+/* The last cell is the least likely to be in use. */
+void trace_forget_shortcuts(void)
+{
+    memset(shortcuts, 0xff, sizeof shortcuts);
 }
 
 INLINED bool has_stale_frames(const struct trace_thread *thread, uint32_t depth, uint64_t place)
