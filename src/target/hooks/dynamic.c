@@ -139,6 +139,7 @@ struct slot_cursor slots_of(const struct library *library)
         .next = {dynamic_address(library, DT_JMPREL), dynamic_address(library, DT_RELA)},
         .tables = dynamic_tables_of(library),
         .bias = library->bias,
+        .has_relro = library->read_only_end,
     };
     /* musl also loads tables without addends, which no linker makes unless it is told to. */
     if (dynamic_value(library, DT_PLTREL) != DT_RELA)
@@ -168,12 +169,13 @@ static bool is_slot(const ElfW(Rela) * entry, const ElfW(Sym) * symbol, bool wit
     return kind == STT_FUNC || kind == STT_GNU_IFUNC || kind == STT_NOTYPE;
 }
 
-/* A lazy table shares its last page with the module's variables, which the program may close. */
-static bool can_read_call_slot(struct slot_cursor *cursor, const ElfW(Rela) * entry)
+/* A table that stays writable shares a page with variables, which the program may close. */
+static bool can_read_slot(struct slot_cursor *cursor, const ElfW(Rela) * entry)
 {
     uintptr_t page = (cursor->bias + entry->r_offset) & -libraries.page_size;
     if (page != cursor->readable_page && system_can_read(page))
         cursor->readable_page = page;
+    cursor->has_skipped |= page != cursor->readable_page;
     return page == cursor->readable_page;
 }
 
@@ -184,8 +186,10 @@ bool slots_next(struct slot_cursor *cursor, struct slot *slot)
             const ElfW(Rela) *entry = cursor->next[table]++;
             const ElfW(Sym) *symbol = &cursor->tables.symbols[ELF64_R_SYM(entry->r_info)];
             uint32_t type = ELF64_R_TYPE(entry->r_info);
+            bool may_be_closed =
+                type == MACHINE_CALL_SLOT || (type == MACHINE_ADDRESS_SLOT && !cursor->has_relro);
             if (!is_slot(entry, symbol, cursor->with_data) ||
-                (type == MACHINE_CALL_SLOT && !can_read_call_slot(cursor, entry)))
+                (may_be_closed && !can_read_slot(cursor, entry)))
                 continue;
             *slot = (struct slot){
                 (void **)(cursor->bias + entry->r_offset),
@@ -205,7 +209,7 @@ uint64_t slots_checksum(const struct library *library)
     uint64_t sum = 0;
     struct slot_cursor cursor = slots_of(library);
     for (const ElfW(Rela) *entry = cursor.next[0]; entry < cursor.end[0]; entry++)
-        if (ELF64_R_TYPE(entry->r_info) == MACHINE_CALL_SLOT && can_read_call_slot(&cursor, entry))
+        if (ELF64_R_TYPE(entry->r_info) == MACHINE_CALL_SLOT && can_read_slot(&cursor, entry))
             sum = sum * 31 + *(const volatile uint64_t *)(library->bias + entry->r_offset);
     return sum;
 }

@@ -32,7 +32,8 @@ struct slot_cursor {
     const ElfW(Rela) * next[2], *end[2], *first_call;
     struct dynamic_tables tables;
     uintptr_t bias, readable_page;
-    bool with_data;
+    bool with_data, has_relro;
+    bool has_skipped; /* a slot in a page that cannot be read */
 };
 
 struct slot_cursor slots_of(const struct library *library);

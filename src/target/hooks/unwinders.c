@@ -2,13 +2,19 @@
 
 #include "target/hooks/dynamic.h"
 
-/* The first two are glibc and any loader. A sanitizer's wrapper passes the call on. */
+/* A loader that is run as the command has no AT_BASE. The second name is musl's. */
+static bool is_loader(const struct library *library)
+{
+    return library->start == libraries.loader || library_defines(library, "_rtld_global") ||
+           library_defines(library, "__dls3");
+}
+
+/* A sanitizer's wrapper passes the call on. */
 static bool has_own_list(const struct library *library)
 {
     return (library_defines(library, "dl_iterate_phdr") ||
             library_defines(library, "_dl_find_object")) &&
-           !library_defines(library, "gnu_get_libc_version") &&
-           !library_defines(library, "__tls_get_addr") &&
+           !library_defines(library, "gnu_get_libc_version") && !is_loader(library) &&
            !library_defines(library, "__interceptor_dl_iterate_phdr");
 }
 

@@ -307,9 +307,11 @@ void visit_library(void *argument)
     library->slot_check = slots_checksum(library);
     if (!library->visited && client->before_new_library)
         client->before_new_library(library);
-    for (struct slot_cursor cursor = client_slots(library); slots_next(&cursor, &slot);)
+    struct slot_cursor cursor = client_slots(library);
+    while (slots_next(&cursor, &slot))
         if ((!library->visited || slot.is_call) && may_touch(&slot))
             visit_slot(&visit, &slot);
+    library->watched |= cursor.has_skipped;
     slot_writes_finish();
     address_loads_free(&visit.loads);
     library->scope_check = library->has_guesses ? binding_scope_check(library) : 0;

@@ -474,6 +474,14 @@ __asm__(".pushsection .text; .arch_extension sve; .globl fill_vector, ask\n"
 static struct dl_phdr_info kept[64];
 static int kept_count;
 
+/* As an in-process loader has it, which does not make this the system's. */
+void *find_thread_local(void *index) __asm__("__tls_get_addr");
+
+void *find_thread_local(void *index)
+{
+    return ((void *(*)(void *))dlsym(RTLD_NEXT, "__tls_get_addr"))(index);
+}
+
 static int keep(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
