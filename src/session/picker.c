@@ -35,6 +35,7 @@ struct search {
     uint64_t listed_at;
     bool found;
     const char *obstacle;
+    bool obstacle_lasts;
     perch_error *rejection;
 };
 
@@ -129,16 +130,20 @@ static perch_error *stop(struct search *search, struct candidate *candidate, boo
     return error ? error : process_check(tracee->process);
 }
 
+static bool was_blocked(const struct search *search, const struct candidate *candidate)
+{
+    return candidate->blocked && candidate->number == search->borrow->site.number;
+}
+
 static const char *judge(struct search *search, const struct candidate *candidate)
 {
     struct borrow *borrow = search->borrow;
     if (search->pick->at_home &&
         frame_space_is_on_other_stack(borrow->target, borrow_tracee(borrow)))
         return "is still inside an earlier attach or detach";
-    bool was_blocked = candidate->blocked && candidate->number == borrow->site.number;
     borrow->obstacle = borrow->target->libc
                            ? safe_point_obstacle(&borrow->dangers, borrow_tracee(borrow),
-                                                 &borrow->site, was_blocked)
+                                                 &borrow->site, was_blocked(search, candidate))
                            : "belongs to a static program, where perch cannot tell what is safe";
     if (borrow->obstacle && borrow->target->libc && !search->pick->anywhere)
         return borrow->obstacle;
@@ -150,6 +155,15 @@ static void reject(struct search *search, struct candidate *candidate, perch_err
 {
     candidate->rejected = for_good;
     search->rejection = error_first(error, search->rejection);
+}
+
+/* What a running thread shows soon passes, so it must not hide why a waiting one is unsafe. */
+static void keep_obstacle(struct search *search, const char *obstacle, bool lasts)
+{
+    if (lasts || !search->obstacle_lasts) {
+        search->obstacle = obstacle;
+        search->obstacle_lasts = lasts;
+    }
 }
 
 /* Returns only errors that end the whole search. */
@@ -180,7 +194,7 @@ static perch_error *look_at(struct search *search, struct candidate *candidate)
     if (error)
         reject(search, candidate, error, true);
     else
-        search->obstacle = obstacle;
+        keep_obstacle(search, obstacle, was_blocked(search, candidate));
     candidate->bad_sleep_hash = candidate->sleep_hash;
     candidate->next_look = now_ns() + MILLISECOND + wait_elapsed(&search->wait) / 2;
     return borrow_give_back(borrow, held);
@@ -261,7 +275,7 @@ static perch_error *give_up(struct search *search)
         return error;
     perch_error_free(error);
     return error_new(PERCH_ERROR_NO_SAFE_POINT,
-                     "no thread of process %d came to a safe point in %g s: the last one seen %s; "
+                     "no thread of process %d came to a safe point in %g s: one of them %s; "
                      "try again, or use `perch cpu`, which stops no thread",
                      search->borrow->target->process.pid, (double)search->wait.limit_ns / SECOND,
                      search->obstacle ? search->obstacle : "cannot be stopped");

@@ -32,6 +32,13 @@ def test_a_handler_that_may_have_interrupted_a_locks_owner_is_refused(lab, place
     assert "attached" not in target.finish()
 
 
+def test_a_passing_obstacle_does_not_hide_the_lasting_one(lab):
+    target = lab.scenario("handler", "libc-and-busy")
+    for _ in range(5):
+        assert "signal handler" in attach(target, "--timeout", "500ms", status=3).stderr
+    target.finish()
+
+
 def test_an_alternate_stack_is_not_left_while_another_thread_could_signal(lab):
     target = lab.scenario("handler", "alternate-stack-with-thread")
     attach(target, "--timeout", "300ms", status=3)

@@ -143,12 +143,33 @@ static void in_handler_in_loader_callback(void)
 }
 
 /* libc's formatting code faults on the pointer, so the handler starts in the middle of it. */
-static void in_libc(void)
+static void fault_in_libc(void (*handler)(int))
 {
     char text[8];
     const char *volatile nowhere = (const char *)8;
-    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stay}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = handler}, NULL);
     EXPECT(snprintf(text, sizeof text, "%s.", nowhere) < 0);
+}
+
+static void in_libc(void)
+{
+    fault_in_libc(stay);
+}
+
+static void allocate_and_stay(int number)
+{
+    (void)number;
+    for (;; finish_step()) {
+        nap();
+        for (uint64_t end = clock_ns() + 30000000; clock_ns() < end;)
+            use_heap();
+    }
+}
+
+/* Most looks find the handler itself in the allocator, which is not why none can succeed. */
+static void in_libc_and_busy(void)
+{
+    fault_in_libc(allocate_and_stay);
 }
 
 /* The parent stays only to pass the child's status on. */
@@ -188,6 +209,7 @@ static void enter_handler(void)
         {"loader-callback", in_loader_callback},
         {"handler-in-loader-callback", in_handler_in_loader_callback},
         {"libc", in_libc},
+        {"libc-and-busy", in_libc_and_busy},
     };
     catch_alarm(stay, SA_RESTART);
     for (size_t i = 0; i < sizeof places / sizeof *places; i++)
