@@ -89,8 +89,28 @@ static struct ended_process as_ended(struct descendant *self)
                                   .counted_ns = self->counted_ns};
 }
 
+static int64_t promise_of(struct descendant *self)
+{
+    return self->born_at && self->has_lost_main ? unsampled_promised(as_ended(self)) : 0;
+}
+
+static int64_t promised_ns(const struct lineage *lineage)
+{
+    int64_t sum = 0;
+    struct descendant *self;
+    for (size_t cursor = 0; (self = next(lineage, &cursor));)
+        sum += promise_of(self);
+    return sum;
+}
+
 static void book_unsampled(struct lineage *lineage, struct descendant *self)
 {
+    /* Once for each reading of the rings, since thousands may end together. */
+    if (lineage->promises_summed_at != lineage->rings->looked_at) {
+        lineage->promises_summed_at = lineage->rings->looked_at;
+        lineage->unsampled.promised_ns = promised_ns(lineage);
+    }
+    lineage->unsampled.promised_ns -= promise_of(self);
     unsampled_book(&lineage->unsampled, lineage->rings, lineage->events, lineage->event_count,
                    as_ended(self));
 }

@@ -17,7 +17,7 @@ struct lineage {
     int *events; /* they must outlast their process, as closing one closes all that inherited it */
     size_t event_count;
     struct table rows; /* from a pid to its descendant */
-    uint64_t swept_at;
+    uint64_t swept_at, promises_summed_at;
     struct unsampled unsampled;
 };
 

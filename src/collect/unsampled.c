@@ -31,15 +31,24 @@ static uint64_t lacking_ns(const struct unsampled *unsampled, const struct colle
     return unsampled->total_ns - MIN(unsampled->total_ns, recorded_ns(unsampled, collector));
 }
 
+int64_t unsampled_promised(struct ended_process process)
+{
+    int64_t rest = (int64_t)(process.counted_ns - process.sampled_ns);
+    int64_t most = 2 * (int64_t)process.collector->interval;
+    return process.counted_ns ? MAX(MIN(rest, most), -most) : 0;
+}
+
 /*
- * Many kernels, 6.1 among them, fail to give a process's count as it exits. They do give the sum of
- * all, so the process gets as much of what the samples lack as it can have used.
+ * Many kernels, 6.1 among them, fail to give a process's count as it exits, and all do so at times.
+ * They do give the sum of all, so the process gets as much of what the samples lack as it can have
+ * used, and as its relatives will not claim.
  */
 static uint64_t estimate(const struct unsampled *unsampled, struct ended_process process)
 {
     uint64_t idle = process.lifetime_ns - MIN(process.lifetime_ns, process.sampled_ns);
-    return MIN(lacking_ns(unsampled, process.collector),
-               MIN(idle, 2 * process.collector->interval));
+    uint64_t lacking = lacking_ns(unsampled, process.collector);
+    uint64_t unclaimed = lacking - MIN(lacking, (uint64_t)MAX(unsampled->promised_ns, 0));
+    return MIN(unclaimed, MIN(idle, 2 * process.collector->interval));
 }
 
 /* Now and then a process ends with a relative's whole count, which the samples have already. */
@@ -50,7 +59,9 @@ static bool is_doubtful(const struct unsampled *unsampled, struct ended_process 
 
 static uint64_t settle(struct unsampled *unsampled, struct ended_process process)
 {
-    uint64_t weight = (uint64_t)MAX(unsampled->balance_ns, 0);
+    /* What is booked cannot be taken back, so relatives whose samples exceed their counts go first.
+     */
+    uint64_t weight = (uint64_t)MAX(unsampled->balance_ns + MIN(unsampled->promised_ns, 0), 0);
     if (is_doubtful(unsampled, process))
         weight = MIN(weight, lacking_ns(unsampled, process.collector));
     unsampled->balance_ns -= (int64_t)weight;
@@ -167,8 +178,8 @@ static struct family_account read_accounts(const struct perf_rings *rings)
 
 int64_t unsampled_so_far(struct ended_process process)
 {
-    return (int64_t)(MAX(own_time_ns(process.collector->pid), process.counted_ns) -
-                     process.sampled_ns);
+    uint64_t known = MAX(own_time_ns(process.collector->pid), process.counted_ns);
+    return known ? (int64_t)(known - process.sampled_ns) : 0;
 }
 
 /*

@@ -12,6 +12,7 @@ struct unsampled {
     int64_t balance_ns; /* not booked yet; below 0 where samples have paid for others' time */
     uint64_t dropped;   /* samples of all processes */
     uint64_t total_ns, total_read_at; /* the events' own count */
+    int64_t promised_ns;              /* by other ended processes, which are not booked yet */
     uint64_t earlier_ns;              /* what the family had used before the run */
     bool has_accounts, is_noted;
 };
@@ -23,6 +24,9 @@ struct ended_process {
 };
 
 void unsampled_see(struct unsampled *unsampled, const struct perf_record *record);
+
+/* What the kernel's count of a process, if it gave one, will add to the balance. */
+int64_t unsampled_promised(struct ended_process process);
 
 /* `events` are all those that the run's processes have, or have inherited. */
 void unsampled_book(struct unsampled *unsampled, const struct perf_rings *rings, const int *events,

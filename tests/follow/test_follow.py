@@ -111,9 +111,11 @@ def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
     assert "30 processes like" in report
 
 
-def test_children_that_end_just_before_their_parent_are_booked_once(lab, perf):
+@pytest.mark.parametrize("rate", [99, 5])
+def test_children_that_end_just_before_their_parent_are_booked_once(lab, perf, rate):
+    """At a low rate, a child for which the kernel gave no count could take much of the others'."""
     stolen = stolen_seconds()
-    output = perch("cpu", "-f", "-o", "r.db", "--", FORKER, "crowd").stdout
+    output = perch("cpu", "-f", "-F", rate, "-o", "r.db", "--", FORKER, "crowd").stdout
     used = float(re.findall(r"all used ([\d.]+)", output)[0])
     ((recorded,),) = query("r.db", "SELECT total(weight) FROM samples")
     assert 0.5 * used <= recorded / 1e9 <= 1.05 * used + stolen_seconds() - stolen
