@@ -1,17 +1,12 @@
 /*
  * The hot path of tracing. All that it calls is built without vector registers, so arguments,
  * results and errno pass through untouched.
- *
- * To see a function return, its return address is replaced with that of a thunk, one for each call
- * site. Where a thunk leads never changes, and its unwind rule says so too. So returning needs no
- * record of the call: exceptions, longjmp, coroutines, fork and a detach can lose a measurement,
- * but never the way back.
  */
-#include "target/trace/callers.h"
 #include "target/trace/guesses.h"
 #include "target/trace/stacks.h"
+#include "target/trace/thunks.h"
 
-enum { MOST_PROBES = 64, MOST_TAIL_CALLS = 16, CELL_INDEX_BITS = 16 };
+enum { MOST_PROBES = 64, CELL_INDEX_BITS = 16 };
 enum { CHUNK_TRIES = 4, SHORTCUT_BITS = 15 };
 
 _Static_assert(TRACE_CELL_INDEX == 1 << CELL_INDEX_BITS, "");
@@ -20,68 +15,12 @@ _Static_assert(TRACE_CELL_INDEX == 1 << CELL_INDEX_BITS, "");
 #define APART static __attribute__((noinline))
 
 void *trace_targets[TRACE_FUNCTIONS];
-struct trace_site trace_sites[TRACE_SITES];
 bool trace_called[TRACE_FUNCTIONS];
 struct trace_view trace_view;
 
 /* A guess at a call's site cell, which saves three searches. The cell says if it is right. */
 static uint16_t shortcuts[1 << SHORTCUT_BITS];
 _Static_assert(TRACE_SITE_CELLS <= UINT16_MAX + 1 && TRACE_SITES <= UINT16_MAX + 1, "");
-
-static inline size_t site_of(uintptr_t address)
-{
-    return (address - (uintptr_t)trace_thunks) / THUNK_SIZE;
-}
-
-/* A traced tail call returns through its caller's thunk. A loop of them must not use all up. */
-static bool is_long_tail_chain(uintptr_t return_address)
-{
-    for (int length = 0; length < MOST_TAIL_CALLS; length++) {
-        if (site_of(return_address) >= TRACE_SITES)
-            return false;
-        return_address = trace_sites[site_of(return_address)].return_address;
-    }
-    return true;
-}
-
-static bool may_have_thunk(uintptr_t return_address)
-{
-    return site_of(return_address) < TRACE_SITES ? !is_long_tail_chain(return_address)
-                                                 : caller_allows_thunk(return_address);
-}
-
-/* An unwinder skips the thunks of tail calls, or it would meet the caller's CFA too early. */
-static void *hand_out_thunk(size_t site)
-{
-    if (!trace_sites[site].next_frame) {
-        size_t outermost = site;
-        while (site_of(trace_sites[outermost].return_address) < TRACE_SITES)
-            outermost = site_of(trace_sites[outermost].return_address);
-        trace_sites[site - site % THUNKS_PER_PAGE].next_frame = (uintptr_t)trace_third_frame;
-        trace_sites[site].next_frame =
-            (uintptr_t)trace_thunks + outermost * THUNK_SIZE + THUNK_SECOND_FRAME;
-    }
-    return trace_thunks + site * THUNK_SIZE;
-}
-
-static inline void *find_thunk(uintptr_t return_address)
-{
-    /* That also rules out a coroutine's 0, which is the mark of a free place. */
-    if (UNLIKELY(!may_have_thunk(return_address)))
-        return NULL;
-    size_t site = spread_bits(return_address, TRACE_SITE_BITS);
-    for (int probe = 0; probe < MOST_PROBES; probe++, site = (site + 1) % TRACE_SITES) {
-        uintptr_t owner = atomic_load_explicit(&trace_sites[site].return_address, RELAXED);
-        /* The first place in each page holds the constant of the unwind rule. */
-        if (UNLIKELY(!owner) && site % THUNKS_PER_PAGE != 0 &&
-            atomic_compare_exchange_strong(&trace_sites[site].return_address, &owner,
-                                           return_address))
-            owner = return_address;
-        if (owner == return_address)
-            return hand_out_thunk(site);
-    }
-    return NULL;
-}
 
 static void give_up_chunk(struct trace_stream *stream, struct trace_thread *thread)
 {
@@ -265,7 +204,7 @@ static void *open_frame(struct trace_thread *thread, uint32_t function, uint32_t
     if (has_stale_frames(thread, depth, place))
         thread->depth = depth =
             tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
-    void *thunk = depth < TRACE_DEPTH ? find_thunk(return_address) : NULL;
+    void *thunk = depth < TRACE_DEPTH ? thunk_for(return_address) : NULL;
     uint64_t site_total = count_site(thread, function, site_cell, return_address, thunk);
     if (thunk)
         push_frame(thread, depth, place, cell, site_cell, site_total);

@@ -1,4 +1,4 @@
-/* The way into and out of a traced call. See trace_calls.c. Vector registers are never touched. */
+/* The way into and out of a traced call. See thunks.h. Vector registers are never touched. */
 #include "registers.inc"
 #include "wire/sizes.h"
 
