@@ -86,10 +86,11 @@ def test_blocks_that_come_and_go_in_a_loop_are_all_counted(lab):
     assert (row["self_bytes"], row["self_live_bytes"]) == (str(300000 * 5000), "0")
 
 
-@pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2", "musl"])
+@pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2", "musl", "musl's loader"])
 def test_every_entry_point_of_an_allocator(lab, preload):
-    if preload == "musl":
-        target = lab.obedient(need(PROGRAMS / "families-musl"))
+    if preload.startswith("musl"):
+        loader = [] if preload == "musl" else list(Path("/lib").glob("ld-musl-*.so.1"))
+        target = lab.obedient(*loader, need(PROGRAMS / "families-musl"))
     else:
         target = workload(lab, preload, PROGRAMS / "families")
     with lab.recording("heap", target, "--exact", "-o", "p.db"):

@@ -36,9 +36,14 @@ static bool wants_name(const char *name)
     return index_of(name) < FUNCTION_COUNT;
 }
 
+static bool has_malloc(const struct library *library)
+{
+    return library_defines(library, "malloc");
+}
+
 static bool is_allocator(const struct library *library)
 {
-    return library_defines(library, "malloc") || library_defines(library, "mi_malloc") ||
+    return has_malloc(library) || library_defines(library, "mi_malloc") ||
            library_defines(library, "je_malloc");
 }
 
@@ -49,16 +54,14 @@ static bool is_glibc(const struct library *library)
 
 static bool is_musl(const struct library *library)
 {
-    return library->start == libraries.loader;
+    return library_is_loader(library);
 }
 
 /* Then its malloc is neither the program's, nor one that a wrapper passes calls on to. */
 static bool comes_after_glibc(const struct library *library)
 {
-    while (library-- > libraries.items)
-        if (library->present && is_glibc(library))
-            return true;
-    return false;
+    const struct library *glibc = libraries_find(is_glibc);
+    return glibc && glibc < library;
 }
 
 /* musl's calloc calls its own import of malloc. What getline and the like give back must be seen.
@@ -68,7 +71,7 @@ static bool is_allocators_own_call(const struct import *import)
     size_t index = index_of(import->name);
     if (is_musl(import->importer))
         return index != INDEX_realloc && index != INDEX_free;
-    if (library_defines(import->importer, "malloc") && !comes_after_glibc(import->importer))
+    if (has_malloc(import->importer) && !comes_after_glibc(import->importer))
         return !is_glibc(import->importer);
     /* A module with an allocator under other names may use the program's as any module does. */
     return is_allocator(import->importer) &&
@@ -205,12 +208,10 @@ static void take_definition(const struct library *library, size_t index, const c
 /* The first module that defines malloc is the program's allocator, and has first call on a hook. */
 static const char *find_allocator(void)
 {
-    const struct library *allocator = libraries.items, *end = allocator + libraries.count;
-    while (allocator < end && !(allocator->present && library_defines(allocator, "malloc")))
-        allocator++;
-    if (allocator < end && allocator->is_program && is_program_patched)
+    const struct library *allocator = libraries_find(has_malloc);
+    if (allocator && allocator->is_program && is_program_patched)
         return NULL;
-    if (allocator == end || allocator->is_program)
+    if (!allocator || allocator->is_program)
         return "the program has its allocator linked into it, where perch sees the calls only by "
                "changing its code; pass --patch, or link it as a shared library";
     for (size_t i = 0; i < INDEX_mmap; i++)
@@ -235,12 +236,16 @@ static bool may_throw(const char *name)
     return starts_with(name, "_Zn") || starts_with(name, "tc_new") || starts_with(name, "mi_new");
 }
 
+static bool checks_calls_across_modules(const struct library *library)
+{
+    return library_defines(library, "__cfi_slowpath");
+}
+
 static const char *prepare(void)
 {
-    for (size_t i = 0; i < libraries.count; i++)
-        if (libraries.items[i].present && library_defines(&libraries.items[i], "__cfi_slowpath"))
-            return "the program checks its indirect calls across modules (CFI), and would die of "
-                   "one to a hook; build it without -fsanitize-cfi-cross-dso";
+    if (libraries_find(checks_calls_across_modules))
+        return "the program checks its indirect calls across modules (CFI), and would die of "
+               "one to a hook; build it without -fsanitize-cfi-cross-dso";
     stream->head.avoids_exceptions = unwinders_may_miss_tool();
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         heap_is_left_out[i] = stream->head.avoids_exceptions && may_throw(heap_hooks[i].name);

@@ -38,8 +38,7 @@ static size_t hooked_count;
 static const struct library *interpreters_module(void)
 {
     for (size_t i = 0; i < libraries.count; i++)
-        if (python_own_interpreter.runtime >= libraries.items[i].start &&
-            python_own_interpreter.runtime < libraries.items[i].end)
+        if (library_spans(&libraries.items[i], (const void *)python_own_interpreter.runtime))
             return &libraries.items[i];
     return NULL;
 }

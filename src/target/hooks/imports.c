@@ -22,11 +22,10 @@ static void *behind_idle_hook(void *value)
     return use.stream || self.active ? NULL : client->original_of(value);
 }
 
-/* musl's loader is also its C library. */
 static bool is_hookable(const struct library *library)
 {
     return !library->is_perch_tool && library->start != libraries.vdso &&
-           (library->start != libraries.loader || !loader_is_glibc());
+           (!library_is_loader(library) || !loader_is_glibc());
 }
 
 /* Once calls go through thunks, a function must not be hooked before its jump to the loader is. */

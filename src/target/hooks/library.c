@@ -70,9 +70,10 @@ static struct library describe(const struct dl_phdr_info *info)
     return library;
 }
 
-static bool is_inside(const struct library *library, const void *address)
+/* A loader that is run as the command has no AT_BASE. The second name is musl's. */
+static bool defines_loaders_names(const struct library *library)
 {
-    return (uintptr_t)address >= library->start && (uintptr_t)address < library->end;
+    return library_defines(library, "_rtld_global") || library_defines(library, "__dls3");
 }
 
 struct update {
@@ -137,6 +138,8 @@ static int take_library(struct dl_phdr_info *info, size_t size, void *context)
     library->is_program = fresh->count++ == 0;
     library->serial = ++latest_serial;
     library->is_late = libraries.count;
+    if (!libraries.loader && defines_loaders_names(library))
+        libraries.loader = library->start;
     carry_over(update, library);
     return 0;
 }
@@ -149,7 +152,7 @@ static void doubt_latest(struct libraries *fresh)
 {
     uint64_t loads = fresh->unloads != libraries.unloads ? fresh->loads - libraries.loads : 0;
     for (size_t i = fresh->count; i && loads; i--, loads--) {
-        if (is_inside(&fresh->items[i - 1], &libraries))
+        if (library_spans(&fresh->items[i - 1], &libraries))
             return;
         fresh->items[i - 1].visited = false;
         fresh->items[i - 1].is_late = true;
@@ -248,9 +251,9 @@ void libraries_hold(void (*work)(void *argument), void *argument)
 /* The kernel leaves the gaps in the loader free, and on RHEL 8 other libraries land there. */
 static bool holds(const struct library *library, const void *address)
 {
-    if (!is_inside(library, address) || !library->present)
+    if (!library_spans(library, address) || !library->present)
         return false;
-    bool is_held = library->start != libraries.loader;
+    bool is_held = !library_is_loader(library);
     for (size_t i = 0; !is_held && i < library->segment_count; i++) {
         const ElfW(Phdr) *segment = &library->segments[i];
         is_held = segment->p_type == PT_LOAD &&
@@ -267,6 +270,14 @@ struct library *libraries_at(const void *address)
     for (size_t i = 0; i < libraries.count; i++)
         if (holds(&libraries.items[i], address))
             return &libraries.items[latest = i];
+    return NULL;
+}
+
+const struct library *libraries_find(bool (*is_it)(const struct library *library))
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        if (libraries.items[i].present && is_it(&libraries.items[i]))
+            return &libraries.items[i];
     return NULL;
 }
 

@@ -70,6 +70,20 @@ void libraries_hold(void (*work)(void *argument), void *argument);
 
 struct library *libraries_at(const void *address);
 
+/* Inside libraries_hold: the first such module, or NULL. */
+const struct library *libraries_find(bool (*is_it)(const struct library *library));
+
+static inline bool library_spans(const struct library *library, const void *address)
+{
+    return (uintptr_t)address >= library->start && (uintptr_t)address < library->end;
+}
+
+/* musl's loader is also its C library. */
+static inline bool library_is_loader(const struct library *library)
+{
+    return library->start == libraries.loader;
+}
+
 /* Inside libraries_hold. Code may be there only to be run, or the program may have taken it away.
  */
 bool library_code_is_readable(const void *code, size_t size);

@@ -2,19 +2,12 @@
 
 #include "target/hooks/dynamic.h"
 
-/* A loader that is run as the command has no AT_BASE. The second name is musl's. */
-static bool is_loader(const struct library *library)
-{
-    return library->start == libraries.loader || library_defines(library, "_rtld_global") ||
-           library_defines(library, "__dls3");
-}
-
 /* A sanitizer's wrapper passes the call on. */
 static bool has_own_list(const struct library *library)
 {
     return (library_defines(library, "dl_iterate_phdr") ||
             library_defines(library, "_dl_find_object")) &&
-           !library_defines(library, "gnu_get_libc_version") && !is_loader(library) &&
+           !library_defines(library, "gnu_get_libc_version") && !library_is_loader(library) &&
            !library_defines(library, "__interceptor_dl_iterate_phdr");
 }
 
@@ -26,20 +19,12 @@ static bool is_llvm_before_14(const struct library *library)
            !library_defines(library, "__unw_add_dynamic_eh_frame_section");
 }
 
-static bool any_module(bool (*is)(const struct library *library))
-{
-    for (size_t i = 0; i < libraries.count; i++)
-        if (libraries.items[i].present && is(&libraries.items[i]))
-            return true;
-    return false;
-}
-
 bool unwinders_may_miss_tool(void)
 {
-    return any_module(has_own_list);
+    return libraries_find(has_own_list);
 }
 
 bool unwinders_may_fail_at_thunk(void)
 {
-    return unwinders_may_miss_tool() || any_module(is_llvm_before_14);
+    return unwinders_may_miss_tool() || libraries_find(is_llvm_before_14);
 }

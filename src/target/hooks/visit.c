@@ -13,7 +13,7 @@
 static const struct import_client *client;
 static const struct hooking_tool *self;
 
-/* What each slot held that we bound ahead of the loader. A detach gives that choice back to it. */
+/* What each slot held that we bound ahead of the loader. See unhooked_value. */
 static struct word_map lazy_values;
 #define IS_GUESS (UINT64_C(1) << 63)
 
@@ -26,6 +26,12 @@ struct visit {
     const struct library *latest_definer;
     struct dynamic_tables own_tables, definer_tables;
 };
+
+static struct visit begin_visit(struct library *library)
+{
+    return (struct visit){library, .binder.importer = library,
+                          .own_tables = dynamic_tables_of(library)};
+}
 
 static void *behind_any_loader_stub(const void *value)
 {
@@ -66,8 +72,7 @@ static bool may_be_lazy(const struct library *library, const struct slot *slot, 
     const ElfW(Sym) *symbol = slot->symbol;
     bool own =
         symbol->st_shndx != SHN_UNDEF && library->bias + symbol->st_value == (uintptr_t)value;
-    return slot->is_call && !own && (uintptr_t)value >= library->start &&
-           (uintptr_t)value < library->end;
+    return slot->is_call && !own && library_spans(library, value);
 }
 
 /* The program may have pointed the slot at a function of its own, which must go on being called. */
@@ -100,8 +105,6 @@ static bool is_redirected(struct visit *visit, const struct import *import)
     if (!definer || definer->is_perch_tool || definer->start == libraries.vdso ||
         import->lazy_value)
         return false;
-    if (!visit->latest_definer)
-        visit->own_tables = dynamic_tables_of(visit->library);
     if (visit->latest_definer != definer)
         visit->definer_tables = dynamic_tables_of(visit->latest_definer = definer);
     const char *version = dynamic_version(&visit->own_tables, import->slot->symbol);
@@ -197,11 +200,10 @@ static void find_target(struct visit *visit, struct import *import)
 }
 
 /* No standard reserves the names that are not the loader's, so a program may mean its own. */
-static bool is_linked_to_libc(const struct library *importer, const struct import *import)
+static bool is_linked_to_libc(const struct visit *visit, const struct import *import)
 {
-    struct dynamic_tables tables = dynamic_tables_of(importer);
-    const char *version = dynamic_version(&tables, import->slot->symbol);
-    return version ? starts_with(version, "GLIBC_") : import->definer->start == libraries.loader;
+    const char *version = dynamic_version(&visit->own_tables, import->slot->symbol);
+    return version ? starts_with(version, "GLIBC_") : library_is_loader(import->definer);
 }
 
 /*
@@ -219,7 +221,7 @@ static void *stub_for(struct visit *visit, const struct import *import, enum cal
     if (!kind || !import->definer || (import->definer->is_perch_tool && !may_cover) ||
         is_address_taken(visit, import->slot) || is_redirected(visit, import))
         return NULL;
-    if (!call_is_to_loader(kind) && !is_linked_to_libc(visit->library, import))
+    if (!call_is_to_loader(kind) && !is_linked_to_libc(visit, import))
         return NULL;
     return loader_stub_for(kind, import->target);
 }
@@ -299,7 +301,7 @@ void visit_library(void *argument)
     struct library *library = argument;
     if (!library->present)
         return;
-    struct visit visit = {library, .binder.importer = library};
+    struct visit visit = begin_visit(library);
     struct slot slot;
     visit.doubts_guesses = has_doubtful_guesses(library);
     library->watched = library->has_guesses = false;
@@ -330,7 +332,7 @@ void visit_for_loader_stubs(void *argument)
     struct library *library = argument;
     if (!library->present)
         return;
-    struct visit visit = {library, .binder.importer = library};
+    struct visit visit = begin_visit(library);
     struct slot slot;
     for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
         if (call_is_to_loader(loader_call_kind(slot.name)))

@@ -23,9 +23,8 @@ static uint64_t changes_learnt;
 
 static enum content content_of(const struct library *library)
 {
-    /* glibc's way back has an unwind table. musl's loader is also its C library. */
-    if (library->start == libraries.vdso ||
-        (library->start == libraries.loader && !loader_is_glibc()))
+    /* glibc's way back has an unwind table. */
+    if (library->start == libraries.vdso || (library_is_loader(library) && !loader_is_glibc()))
         return HAS_SIGNAL_RETURN;
     /* V8 and JavaScriptCore have a part of theirs built in. */
     bool is_engine = library_defines(library, "_ZN2v87Isolate10GetCurrentEv") ||
