@@ -75,7 +75,8 @@ static void two_generations(void)
 
 static void brief_spin(void)
 {
-    spin(0.025);
+    const char *stretch = getenv("STRETCH");
+    spin(0.025 * (stretch ? atoi(stretch) : 1));
 }
 
 static void spin_and_wait(void)

@@ -96,10 +96,14 @@ def test_a_child_in_a_new_pid_namespace_has_the_pid_that_we_see(lab):
 
 @pytest.mark.core
 @pytest.mark.parametrize("kernel", ["this", "silent"])
-def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel):
+def test_cpu_time_of_brief_children_matches_the_kernels(lab, perf, kernel, monkeypatch):
+    """Each child runs for two and a half periods, beside which its fork and exit must be small."""
+    stretch = 8 if "PERCH_GUEST" in os.environ else 1
+    monkeypatch.setenv("STRETCH", str(stretch))
     under = lesser_perf(kernel) if kernel == "silent" else ()
     stolen = stolen_seconds()
-    target, report = follow(lab, ("cpu", "-o", "r.folded"), ("spin", 30), under=under)
+    source = "cpu", "-F", 99 // stretch, "-o", "r.folded"
+    target, report = follow(lab, source, ("spin", 30), under=under)
     used = float(re.findall(r"children used ([\d.]+)", target.output())[-1])
     ((recorded,),) = query(
         "r.db",
