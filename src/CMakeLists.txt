@@ -8,8 +8,9 @@ set(in_target_options -O2 -fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=a
     $<$<STREQUAL:${PERCH_ARCH},aarch64>:-ffixed-x18> # a program may keep its shadow stack there
     $<$<AND:$<C_COMPILER_ID:GNU>,$<STREQUAL:${PERCH_ARCH},aarch64>>:-mno-outline-atomics>)
 
-perch_sources(agent_sources target/agent/*.c)
+perch_sources(agent_sources target/agent/*.c target/common/strings.c target/common/symbols.c)
 add_executable(perch-agent ${agent_sources} ${arch}/trampoline.S)
+target_include_directories(perch-agent PRIVATE target/arch/${PERCH_ARCH} wire/arch/${PERCH_ARCH})
 target_compile_options(perch-agent PRIVATE ${in_target_options} -ffreestanding -fno-jump-tables
     -fno-asynchronous-unwind-tables)
 target_link_options(perch-agent PRIVATE -nostdlib -static -no-pie -fno-sanitize=all

@@ -12,7 +12,7 @@ function(perch_add_tool name)
     install(TARGETS perch-${name} DESTINATION ${PERCH_PRIVATE_INSTALL})
 endfunction()
 
-perch_sources(hooks hooks/*.c arch/${PERCH_ARCH}/loader_stubs.S)
+perch_sources(hooks hooks/*.c common/symbols.c arch/${PERCH_ARCH}/loader_stubs.S)
 perch_sources(trace trace/*.c patch/*.c arch/${PERCH_ARCH}/stubs.S)
 perch_sources(sampling common/marks.c common/sampling.c python/*.c)
 perch_sources(heap heap/*.c patch/*.c arch/${PERCH_ARCH}/heap_stubs.S)

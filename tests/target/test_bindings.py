@@ -23,7 +23,7 @@ from harness import (
     threads_of,
     wait_for,
 )
-from hosting import await_ticks, hooking_tools, host, recording
+from hosting import await_ticks, every_tool, hooking_tools, host, recording
 
 
 def test_the_namesake_of_a_dependency_stays_loaded_while_it_is_used(lab):
@@ -348,6 +348,15 @@ def test_an_auditor_keeps_its_say(lab, way):
     target.do("open libasker1.so", os.RTLD_LAZY)
     with recording(lab, "trace", target):
         target.do("call libasker1.so ask", 1)
+    assert "gave 90" in target.output()
+
+
+@every_tool
+def test_the_tools_call_no_function_of_an_auditors(lab, tool):
+    target = host(lab, env={"LD_AUDIT": str(PROGRAMS / "libauditor.so")})
+    with recording(lab, tool, target):
+        target.do("open libasker1.so", os.RTLD_LAZY)
+    target.do("call libasker1.so ask", 1)
     assert "gave 90" in target.output()
 
 

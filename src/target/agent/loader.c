@@ -1,5 +1,6 @@
 /* Getting a library into the process, by path or from the attacher's copy of its bytes. */
 #include "target/agent/agent.h"
+#include "target/common/symbols.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -34,6 +35,16 @@ static bool find_loader(struct loader *loader)
     return loader->open && loader->symbol && loader->error;
 }
 
+/* dlsym would ask the program's auditors, which may answer with a wrapper of theirs. */
+static void *own_function(const struct link_map *module, const char *name)
+{
+    struct dynamic_tables tables = dynamic_tables_in(
+        (struct dynamic_section){module->l_ld, module->l_addr, module->l_addr, UINTPTR_MAX});
+    const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
+    bool is_function = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+    return is_function ? (void *)(module->l_addr + symbol->st_value) : NULL;
+}
+
 /* A search through a library's own handle passes over whatever the program has interposed. */
 void *find_in_libc(const char *name)
 {
@@ -45,7 +56,7 @@ void *find_in_libc(const char *name)
     bool usable = find_loader(&loader);
     for (size_t i = 0; usable && !found && i < sizeof parts / sizeof *parts; i++) {
         void *part = loader.open(parts[i], RTLD_LAZY | RTLD_NOLOAD);
-        found = part ? loader.symbol(part, name) : NULL;
+        found = part ? own_function(part, name) ?: loader.symbol(part, name) : NULL;
     }
     gate_allow_forks();
     return found;

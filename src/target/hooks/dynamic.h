@@ -9,14 +9,6 @@
 uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag);
 const void *dynamic_address(const struct library *library, ElfW(Sxword) tag);
 struct dynamic_tables dynamic_tables_of(const struct library *library);
-
-/* The name of the version that a symbol asks for or has, or NULL. */
-const char *dynamic_version(const struct dynamic_tables *tables, const ElfW(Sym) * symbol);
-
-/* The definition that glibc's loader would accept for a call. `version` may be NULL. */
-const ElfW(Sym) *
-    dynamic_find(const struct dynamic_tables *tables, const char *name, const char *version);
-
 bool library_defines(const struct library *library, const char *name);
 
 struct slot {

@@ -5,20 +5,10 @@
 #ifndef PERCH_TARGET_HOOKS_LIBRARY_H
 #define PERCH_TARGET_HOOKS_LIBRARY_H
 
+#include "target/common/symbols.h"
 #include "target/common/tool.h"
 
-#include <link.h>
-
 #pragma GCC visibility push(hidden)
-
-struct dynamic_tables {
-    const ElfW(Sym) * symbols;
-    const char *strings;
-    const uint32_t *gnu_hash, *sysv_hash;
-    const uint16_t *versions;
-    const ElfW(Verneed) * needed_versions;
-    const ElfW(Verdef) * defined_versions;
-};
 
 struct library {
     uintptr_t bias, start, end;

@@ -84,7 +84,7 @@ __attribute__((used)) static int (*resolve(void))(void)
 int rival(void) __attribute__((ifunc("resolve")));
 #endif
 
-/* It sends every call of the rivals to a function of its own. */
+/* It sends every call of the rivals to a function of its own, and stands in for two of libc's. */
 #ifdef AUDITOR
 static int audited_rival(void)
 {
@@ -108,6 +108,8 @@ uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintp
                        unsigned *flags, const char *name)
 {
     (void)index, (void)from, (void)to, (void)flags;
+    if (strcmp(name, "dl_iterate_phdr") == 0 || strcmp(name, "sigaction") == 0)
+        return (uintptr_t)abort;
     return strcmp(name, "rival") == 0 ? (uintptr_t)audited_rival : symbol->st_value;
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter) */
