@@ -6,6 +6,7 @@
 #include "patch/arch/arch.h"
 #include "patch/slots.h"
 #include "session/code_editor.h"
+#include "wire/libc_marks.h"
 #include "wire/unsafe_names.h"
 
 #include <fnmatch.h>
@@ -39,8 +40,9 @@ static enum refusal judge_name(const struct scan *scan, const char *name)
 {
     /* glibc calls the last while a thread can be cancelled at any instruction. A slot has no unwind
      * table, so a thread that was cancelled there would skip its destructors. */
-    static const char *const unsafe[] = {UNSAFE_TO_WRAP, "*clone3", "__start_context",
-                                         "__*_asynccancel"};
+    static const char *const unsafe[] = {UNSAFE_TO_WRAP,    "dlopen",         "dlmopen",
+                                         "dlsym",           "dlvsym",         "*clone3",
+                                         "__start_context", "__*_asynccancel"};
     for (size_t i = 0; i < COUNT_OF(unsafe); i++)
         if (fnmatch(unsafe[i], name, 0) == 0)
             return REFUSED_UNSAFE_NAME;
@@ -163,6 +165,13 @@ static void read_program_name(const struct process *process, char *name, size_t 
             space_read_string(&process->space, entries[i].a_un.a_val, name, size);
 }
 
+static bool is_loader(const struct module *module)
+{
+    struct symbol symbol;
+    return image_find(&module->image, GLIBC_LOADER_MARK, NULL, &symbol) ||
+           image_find(&module->image, MUSL_LOADER_MARK, NULL, &symbol);
+}
+
 static int by_address(const void *left, const void *right)
 {
     const struct patch *a = left, *b = right;
@@ -186,8 +195,7 @@ void patcher_choose(struct patcher *patcher, struct chooser *chooser)
                                    i ? NULL : file_name(program)) ||
             !module_code_open(&scan.code, &finder, &target->maps, module))
             continue;
-        scan.code.is_loader = range_has(module->image.extent, target->process.auxiliary.loader) &&
-                              target->process.auxiliary.loader;
+        scan.code.is_loader = is_loader(module);
         scan_module(&scan, module);
         module_code_close(&scan.code);
     }

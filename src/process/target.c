@@ -1,8 +1,8 @@
 #include "process/target.h"
 
 #include "process/environment.h"
-
 #include "process/procfs.h"
+#include "wire/libc_marks.h"
 
 /* An attach looks up dozens of libc's symbols, and each would take seven system calls. */
 static void copy_libc_symbols(struct target *target)
@@ -17,7 +17,7 @@ static void identify_libc(struct target *target)
     struct symbol symbol;
     const struct modules *modules = &target->modules;
     target->libc_kind = LIBC_GLIBC;
-    target->libc = modules_find(modules, "gnu_get_libc_version", &symbol);
+    target->libc = modules_find(modules, GLIBC_MARK, &symbol);
     if (!target->libc) {
         target->libc = modules_find(modules, "_dl_debug_addr", &symbol);
         target->libc_kind = target->libc ? LIBC_MUSL : LIBC_NONE;

@@ -86,6 +86,13 @@ def test_blocks_that_come_and_go_in_a_loop_are_all_counted(lab):
     assert (row["self_bytes"], row["self_live_bytes"]) == (str(300000 * 5000), "0")
 
 
+def assert_sees_what_is_kept(lab, target):
+    with lab.recording("heap", target, "--exact", "-o", "p.db"):
+        target.do("use")
+    kept = int(target.output().partition("kept ")[2].split()[0])
+    assert query("p.db", "SELECT sum(live_weight) FROM samples") == [(kept,)]
+
+
 @pytest.mark.parametrize("preload", [*ALLOCATORS, "libmimalloc.so.2", "musl", "musl's loader"])
 def test_every_entry_point_of_an_allocator(lab, preload):
     if preload.startswith("musl"):
@@ -93,10 +100,12 @@ def test_every_entry_point_of_an_allocator(lab, preload):
         target = lab.obedient(*loader, need(PROGRAMS / "families-musl"))
     else:
         target = workload(lab, preload, PROGRAMS / "families")
-    with lab.recording("heap", target, "--exact", "-o", "p.db"):
-        target.do("use")
-    kept = int(target.output().partition("kept ")[2].split()[0])
-    assert query("p.db", "SELECT sum(live_weight) FROM samples") == [(kept,)]
+    assert_sees_what_is_kept(lab, target)
+
+
+def test_a_library_that_gives_glibcs_version_is_not_taken_for_it(lab):
+    target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/libpretender.so"})
+    assert_sees_what_is_kept(lab, target)
 
 
 @pytest.mark.parametrize("preload", ALLOCATORS)

@@ -2,6 +2,7 @@
 
 #include "target/hooks/dynamic.h"
 #include "target/hooks/loader_lock.h"
+#include "wire/libc_marks.h"
 
 #include <sys/auxv.h>
 
@@ -70,10 +71,10 @@ static struct library describe(const struct dl_phdr_info *info)
     return library;
 }
 
-/* A loader that is run as the command has no AT_BASE. The second name is musl's. */
 static bool defines_loaders_names(const struct library *library)
 {
-    return library_defines(library, "_rtld_global") || library_defines(library, "__dls3");
+    return library_defines(library, GLIBC_LOADER_MARK) ||
+           library_defines(library, MUSL_LOADER_MARK);
 }
 
 struct update {

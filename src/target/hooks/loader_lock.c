@@ -5,6 +5,7 @@
 #include "target/hooks/loader_lock.h"
 
 #include "target/hooks/dynamic.h"
+#include "wire/libc_marks.h"
 
 #include <dlfcn.h>
 
@@ -41,7 +42,7 @@ __attribute__((visibility("default"), ifunc("run_pending"))) void perch_tool_und
 void loader_lock_open(void)
 {
     agent_tid = tool_thread_id(machine_thread_pointer());
-    glibc_dlsym = tool_host->find_in_libc("gnu_get_libc_version") ? LIBC(dlsym) : NULL;
+    glibc_dlsym = tool_host->find_in_libc(GLIBC_MARK) ? LIBC(dlsym) : NULL;
 }
 
 bool loader_is_glibc(void)
@@ -56,7 +57,7 @@ void loader_lock_find_owners(void)
         const struct library *library = &libraries.items[i];
         struct dynamic_tables tables =
             library->present ? dynamic_tables_of(library) : (struct dynamic_tables){0};
-        const ElfW(Sym) *state = dynamic_find(&tables, "_rtld_global", NULL);
+        const ElfW(Sym) *state = dynamic_find(&tables, GLIBC_LOADER_MARK, NULL);
         for (size_t at = 0; state && at + 2 * sizeof(pthread_mutex_t) <= state->st_size; at += 8) {
             const pthread_mutex_t *pair = (const void *)(library->bias + state->st_value + at);
             if (pair[0].__data.__owner == agent_tid && pair[0].__data.__count == 1 &&

@@ -296,6 +296,33 @@ function jumps_to_reader
     jmp reads_return_address
 end jumps_to_reader
 
+.macro jump_to_another
+    .subsection 1
+function tail_\@
+    ret
+end tail_\@
+    .subsection 0
+    jz tail_\@
+.endm
+
+/* Its unwind table ends early, as the assembler allows only one to be open. */
+    .balign 16
+function jumps_to_many
+    mov $0, %eax
+    .cfi_endproc
+    .rept 20
+    jump_to_another
+    .endr
+    jmp reads_return_address
+    .size jumps_to_many, . - jumps_to_many
+
+/* As a shim for the loader is, which must not hide its caller. */
+    .balign 16
+function dlvsym
+    mov $0, %eax
+    jmp *%rdx
+end dlvsym
+
     .balign 4096
     .skip 4094, 0x90
 function at_page_end

@@ -1,7 +1,8 @@
 /* Judges a function by its own instructions, and by those of the code that it jumps on to. */
 #include "patch/arch/x86_64/instruction.h"
 
-enum { DWARF_RBP = 6, DWARF_RSP = 7, WORD = 8, MOST_PIECES = 32, LONGEST_TABLE = 1 << 16 };
+enum { DWARF_RBP = 6, DWARF_RSP = 7, WORD = 8, LONGEST_TABLE = 1 << 16 };
+enum { MOST_PIECES = 512, FEW_PIECES = 16 };
 
 struct piece {
     struct range range;
@@ -71,7 +72,7 @@ static bool is_import_stub(const struct module_code *code, uint64_t address)
            instruction_is(&first, ZYDIS_MNEMONIC_JMP) && first.referred;
 }
 
-/* Another function's own tail calls are followed only while there is plenty of room. */
+/* Another function's own tail calls are followed only as long as there are few pieces. */
 static enum refusal follow_jump(struct examination *exam, const struct piece *from, uint64_t target)
 {
     for (size_t i = 0; i < exam->piece_count; i++)
@@ -81,10 +82,13 @@ static enum refusal follow_jump(struct examination *exam, const struct piece *fr
         return NOT_REFUSED;
     struct piece piece = {module_code_extent_at(exam->code, target),
                           from->is_own && !is_other_function(exam, target)};
-    if (!piece.range.end || exam->piece_count == MOST_PIECES)
+    if (!piece.range.end)
         return piece.is_own ? REFUSED_BRANCH : NOT_REFUSED;
-    if (piece.is_own || exam->piece_count < MOST_PIECES / 2)
-        exam->pieces[exam->piece_count++] = piece;
+    if (!from->is_own && exam->piece_count >= FEW_PIECES)
+        return NOT_REFUSED;
+    if (exam->piece_count == MOST_PIECES)
+        return REFUSED_BRANCH;
+    exam->pieces[exam->piece_count++] = piece;
     return NOT_REFUSED;
 }
 

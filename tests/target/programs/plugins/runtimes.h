@@ -9,6 +9,14 @@ void add_table(void)
 }
 #endif
 
+/* As a layer does that passes another C library off as glibc, or an old glibc as a new one. */
+#ifdef PRETENDER
+const char *gnu_get_libc_version(void)
+{
+    return "2.99";
+}
+#endif
+
 /* As OpenMP's threadprivate arrays can be. */
 #ifdef THREAD_LOCALS
 _Thread_local char thread_locals[16 << 20];
