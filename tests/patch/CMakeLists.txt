@@ -7,6 +7,7 @@ add_library(killer MODULE programs/killer.c)
 add_executable(linked-allocator programs/allocating.cpp)
 target_compile_definitions(linked-allocator PRIVATE OWN_ALLOCATOR)
 target_compile_options(linked-allocator PRIVATE -fno-builtin)
+target_link_libraries(linked-allocator Threads::Threads)
 
 if(PERCH_ARCH STREQUAL x86_64)
     target_sources(patched PRIVATE programs/awkward.S)

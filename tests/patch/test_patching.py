@@ -49,6 +49,8 @@ REFUSED = {
     "makes_system_call": "its first instructions cannot be moved",
     "reads_return_address": "uses its return address",
     "jumps_to_reader": "uses its return address",
+    "jumps_to_many": "uses its return address",
+    "dlvsym": "cannot be wrapped safely",
     "at_page_end": "starts at the end of a page",
     "__pthread_disable_asynccancel": "cannot be wrapped safely",
     "_start": "entered by a jump",
@@ -317,6 +319,53 @@ def test_heap_goes_on_after_a_jump_out_of_the_allocator(lab):
     with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
         target.do("jump", 1000)
     assert query("h.db", "SELECT sum(weight) FROM samples") == [(700000,)]
+
+
+@only_x86
+def test_an_allocator_that_follows_frame_pointers_finds_its_caller(lab):
+    target = lab.obedient(PROGRAMS / "linked-allocator")
+    with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
+        target.do("caller", 1)
+    assert "saw its caller" in target.output()
+
+
+@only_x86
+def test_heap_is_exact_with_more_threads_than_it_has_records(lab):
+    target = lab.obedient(PROGRAMS / "linked-allocator")
+    with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
+        target.do("threads", 5000)
+    assert query("h.db", "SELECT sum(weight) FROM samples WHERE tid != ?", target.pid) == [(5000,)]
+
+
+OWN_MALLOC = """
+char *copy(void);
+static _Alignas(16) char arena[1 << 22];
+static volatile size_t used, freed;
+void *malloc(size_t size) { return arena + (used += size + 15 & -16) - (size + 15 & -16); }
+void free(void *block) { freed++; }
+int main(void) {
+    for (char line[16]; write(1, "done\\n", 5) == 5 && read(0, line, sizeof line) > 0;)
+        for (int i = 0; i < 1000; i++) copy();
+}
+"""
+
+
+@only_x86
+def test_what_musl_passes_on_to_a_linked_allocator_counts_once(lab):
+    Path("copy.c").write_text('#include <string.h>\nchar *copy(void) { return strdup("123456"); }')
+    Path("own.c").write_text("#include <unistd.h>\n" + OWN_MALLOC)
+    run(need("musl-gcc"), "-fno-builtin", "-shared", "-fPIC", "-o", "libcopy.so", "copy.c")
+    run("musl-gcc", "-fno-builtin", "-o", "own", "own.c", "./libcopy.so")
+    target = lab.obedient("./own")
+    with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
+        target.do("copy")
+    assert query("h.db", "SELECT sum(weight) FROM samples") == [(7000,)]
+
+
+@only_x86
+def test_the_loader_is_skipped_also_where_it_is_the_command(lab):
+    [loader] = re.findall(r"^\s*(/\S+/ld-\S+)", run("ldd", PATCHED).stdout, re.M)
+    assert listing(lab.obedient(loader, PATCHED))["__tls_get_addr"] == "part of the dynamic loader"
 
 
 @only_x86

@@ -9,6 +9,7 @@
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
 #include "target/hooks/unwinders.h"
+#include "wire/libc_marks.h"
 
 #include <dlfcn.h>
 
@@ -49,7 +50,7 @@ static bool is_allocator(const struct library *library)
 
 static bool is_glibc(const struct library *library)
 {
-    return library_defines(library, "gnu_get_libc_version");
+    return library_defines(library, GLIBC_MARK);
 }
 
 static bool is_musl(const struct library *library)
@@ -82,6 +83,9 @@ static bool is_allocators_own_call(const struct import *import)
 static bool is_forwarded_by_libc(const struct import *import)
 {
     size_t index = index_of(import->name);
+    /* Here they lead to the program's own malloc, and are counted at its patch. */
+    if (is_musl(import->definer) && has_malloc(&libraries.items[0]))
+        return true;
     if (index == INDEX_reallocarray)
         return is_glibc(import->definer) || is_musl(import->definer);
     return (index == INDEX_strdup || index == INDEX_strndup) && is_glibc(import->definer);

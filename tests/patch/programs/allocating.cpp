@@ -2,17 +2,39 @@
 #include "patched.h"
 
 #include <csetjmp>
+#include <cstdint>
 #include <cstring>
 #include <new>
+#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #define KEPT extern "C" __attribute__((noinline))
 
 static void *volatile sink;
 static jmp_buf way_out;
-static volatile bool jumps;
+static volatile bool jumps, looks_for_caller, has_seen_caller;
+
+KEPT void allocate_once()
+{
+    sink = malloc(1);
+}
 
 #ifdef OWN_ALLOCATOR
+/* As a profiling allocator does. */
+static void follow_frames(void **frame)
+{
+    for (int depth = 0; depth < 8 && !has_seen_caller; depth++) {
+        uintptr_t offset =
+            reinterpret_cast<uintptr_t>(frame[1]) - reinterpret_cast<uintptr_t>(allocate_once);
+        has_seen_caller = offset < 32;
+        void **next = static_cast<void **>(frame[0]);
+        if (next <= frame || next > frame + 4096)
+            return;
+        frame = next;
+    }
+}
+
 /* Its entry points call each other, and its callers may rely on the registers that they spare. */
 alignas(16) static char arena[64 << 20];
 static size_t used;
@@ -20,6 +42,8 @@ static volatile size_t freed;
 
 KEPT void *malloc(size_t size) noexcept
 {
+    if (looks_for_caller)
+        follow_frames(static_cast<void **>(__builtin_frame_address(0)));
     if (size > sizeof arena - 32 - used)
         return nullptr;
     char *block = arena + used + 16;
@@ -102,6 +126,30 @@ KEPT void jump_out_of_allocator()
     jumps = false;
 }
 
+static void report_caller()
+{
+    looks_for_caller = true;
+    allocate_once();
+    looks_for_caller = false;
+    puts(has_seen_caller ? "saw its caller" : "lost its caller");
+}
+
+/* Each on a stack of its own, and so with a new thread pointer. */
+static void allocate_in_threads(size_t count)
+{
+    const size_t size = 64 << 10;
+    auto *stacks = static_cast<char *>(mmap(nullptr, size + count * 256, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    for (size_t i = 0; i < count; i++) {
+        pthread_attr_t attributes;
+        pthread_t thread;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstack(&attributes, stacks + i * 256, size);
+        if (pthread_create(&thread, &attributes, [](void *) { return sink = malloc(1); }, nullptr) == 0)
+            pthread_join(thread, nullptr);
+    }
+}
+
 int main()
 {
     char action[32];
@@ -113,7 +161,12 @@ int main()
                 sink = operator new(static_cast<size_t>(count) << 50);
             if (strcmp(action, "jump") == 0)
                 jump_out_of_allocator();
-            (strcmp(action, "leak") == 0 ? leak : churn)(count);
+            if (strcmp(action, "caller") == 0)
+                report_caller();
+            else if (strcmp(action, "threads") == 0)
+                allocate_in_threads(static_cast<size_t>(count));
+            else
+                (strcmp(action, "leak") == 0 ? leak : churn)(count);
         } catch (const std::bad_alloc &) {
             puts("caught");
         }

@@ -18,7 +18,11 @@ heap_patch_entry:
     .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movups %xmm\number, 16 * \number(%rsp)
     .endr
+    push 344(%rsp)                  /* the return address, for those that follow frame pointers */
+    .cfi_adjust_cfa_offset 8
     call_aligned heap_patch_enter
+    add $8, %rsp
+    .cfi_adjust_cfa_offset -8
     .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movups 16 * \number(%rsp), %xmm\number
     .endr
