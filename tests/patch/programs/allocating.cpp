@@ -145,7 +145,8 @@ static void allocate_in_threads(size_t count)
         pthread_t thread;
         pthread_attr_init(&attributes);
         pthread_attr_setstack(&attributes, stacks + i * 256, size);
-        if (pthread_create(&thread, &attributes, [](void *) { return sink = malloc(1); }, nullptr) == 0)
+        if (pthread_create(
+                &thread, &attributes, [](void *) { return sink = malloc(1); }, nullptr) == 0)
             pthread_join(thread, nullptr);
     }
 }
