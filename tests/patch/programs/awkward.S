@@ -313,8 +313,31 @@ function jumps_to_many
     .rept 20
     jump_to_another
     .endr
-    jmp reads_return_address
+    jmp reads_when_cold
     .size jumps_to_many, . - jumps_to_many
+
+function reads_when_cold
+    jmp reads_when_cold.cold
+end reads_when_cold
+
+function reads_when_cold.cold
+    mov (%rsp), %rax
+    ret
+end reads_when_cold.cold
+
+    .balign 16
+function switches_to_reader
+    lea cold_case(%rip), %rdx
+    movslq (%rdx), %rax
+    add %rdx, %rax
+    jmp *%rax
+end switches_to_reader
+
+    .pushsection .rodata
+    .balign 4
+cold_case:
+    .long reads_when_cold.cold - cold_case, 0
+    .popsection
 
 /* As a shim for the loader is, which must not hide its caller. */
     .balign 16

@@ -6,7 +6,7 @@ enum { MOST_PIECES = 512, FEW_PIECES = 16 };
 
 struct piece {
     struct range range;
-    bool is_own; /* not known to be another function, which is reached by a tail call */
+    unsigned tail_calls; /* on the way there; 0 if it is not known to be another function's */
 };
 
 struct examination {
@@ -72,19 +72,30 @@ static bool is_import_stub(const struct module_code *code, uint64_t address)
            instruction_is(&first, ZYDIS_MNEMONIC_JMP) && first.referred;
 }
 
-/* Another function's own tail calls are followed only as long as there are few pieces. */
-static enum refusal follow_jump(struct examination *exam, const struct piece *from, uint64_t target)
+static bool is_known(const struct examination *exam, uint64_t address)
 {
     for (size_t i = 0; i < exam->piece_count; i++)
-        if (range_has(exam->pieces[i].range, target))
-            return NOT_REFUSED;
-    if (is_import_stub(exam->code, target))
+        if (range_has(exam->pieces[i].range, address))
+            return true;
+    return false;
+}
+
+static bool is_tail_call(const struct examination *exam, const struct piece *from, uint64_t target)
+{
+    const struct code_symbol *symbol = module_code_function_at(exam->code, target);
+    return from->tail_calls ? !symbol || !is_fragment(symbol->name)
+                            : is_other_function(exam, target);
+}
+
+/* Another function's own tail calls are followed only as long as there are few pieces. */
+static enum refusal add_piece(struct examination *exam, uint64_t target, unsigned tail_calls)
+{
+    if (is_known(exam, target) || is_import_stub(exam->code, target))
         return NOT_REFUSED;
-    struct piece piece = {module_code_extent_at(exam->code, target),
-                          from->is_own && !is_other_function(exam, target)};
+    struct piece piece = {module_code_extent_at(exam->code, target), tail_calls};
     if (!piece.range.end)
-        return piece.is_own ? REFUSED_BRANCH : NOT_REFUSED;
-    if (!from->is_own && exam->piece_count >= FEW_PIECES)
+        return tail_calls ? NOT_REFUSED : REFUSED_BRANCH;
+    if (tail_calls > 1 && exam->piece_count >= FEW_PIECES)
         return NOT_REFUSED;
     if (exam->piece_count == MOST_PIECES)
         return REFUSED_BRANCH;
@@ -99,16 +110,19 @@ static enum refusal check_branch(struct examination *exam, const struct piece *p
     uint64_t target = instruction->target;
     bool is_call = instruction_is(instruction, ZYDIS_MNEMONIC_CALL);
     if (is_call && target != piece->range.start && range_has(piece->range, target))
-        return piece->is_own ? REFUSED_RETURN_ADDRESS : NOT_REFUSED;
+        return piece->tail_calls ? NOT_REFUSED : REFUSED_RETURN_ADDRESS;
     if (is_call)
         return NOT_REFUSED;
-    if (piece->is_own && is_at_entry(exam->patch, target))
+    if (!piece->tail_calls && is_at_entry(exam->patch, target))
         return REFUSED_BRANCH;
-    return follow_jump(exam, piece, target);
+    return add_piece(exam, target, piece->tail_calls + is_tail_call(exam, piece, target));
 }
 
-/* Reads on while the entries could be those of a switch in this function. */
-static bool table_leads_to_entry(const struct examination *exam, uint64_t table, bool is_relative)
+/*
+ * Reads on while the entries could be those of a switch in this function. A case may lie in a cold
+ * part. That is examined as another function would be, since the table may be none.
+ */
+static bool table_leads_to_entry(struct examination *exam, uint64_t table, bool is_relative)
 {
     const struct patch *patch = exam->patch;
     for (uint64_t i = 0; i < LONGEST_TABLE; i++) {
@@ -121,9 +135,12 @@ static bool table_leads_to_entry(const struct examination *exam, uint64_t table,
         if (is_at_entry(patch, target))
             return true;
         /* clang sends the cases that cannot happen to the function's end. */
-        if (target != patch->start + patch->size &&
-            (!module_code_is_code(exam->code, target) || is_other_function(exam, target)))
+        if (target == patch->start + patch->size)
+            continue;
+        if (!module_code_is_code(exam->code, target) || is_other_function(exam, target))
             return false;
+        if (add_piece(exam, target, 1))
+            return true;
     }
     return true;
 }
@@ -184,13 +201,14 @@ static enum refusal examine_piece(struct examination *exam, const struct piece *
         if (!instruction_read(&instruction, exam->code, at))
             return REFUSED_UNDECODABLE;
         const ZydisDecodedOperandMem *memory = instruction.memory;
-        if (piece->is_own && memory && memory->base == ZYDIS_REGISTER_RSP && memory->disp.value < 0)
+        if (!piece->tail_calls && memory && memory->base == ZYDIS_REGISTER_RSP &&
+            memory->disp.value < 0)
             exam->patch->uses_red_zone = true;
         if (uses_return_address(exam, &instruction))
             refusal = REFUSED_RETURN_ADDRESS;
         else if (instruction.target)
             refusal = check_branch(exam, piece, &instruction);
-        else if (piece->is_own)
+        else if (!piece->tail_calls)
             refusal = check_labels(exam, &instruction);
     }
     return refusal;
@@ -200,7 +218,7 @@ enum refusal machine_examine(const struct module_code *code, struct patch *patch
 {
     struct examination exam = {.code = code,
                                .patch = patch,
-                               .pieces = {{{patch->start, patch->start + patch->size}, true}},
+                               .pieces = {{{patch->start, patch->start + patch->size}, 0}},
                                .piece_count = 1};
     enum refusal refusal = find_site(&exam);
     if (refusal)
