@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import shutil
 import signal
 import types
 from pathlib import Path
@@ -337,13 +338,15 @@ def test_an_address_that_the_program_looks_at_stays_the_same(lab, plugin, functi
 
 
 @pytest.mark.skipif(not X86, reason="the flag works only on x86-64")
-def test_a_patch_does_not_hide_that_an_address_is_taken(lab):
+@pytest.mark.parametrize("folder", ["", "./"])
+def test_a_patch_does_not_hide_that_an_address_is_taken(lab, folder):
     target = host(lab)
     perch("trace", "-p", target.pid, "-d", 0)
-    target.do("open libtaker-at-entry.so", os.RTLD_NOW)
+    plugin = folder + Path(shutil.copy(PROGRAMS / "libtaker-at-entry.so", ".")).name
+    target.do(f"open {plugin}", os.RTLD_NOW)
     with lab.recording("trace", target, "--patch", "-e", "address_of_step", "-e", "helper_step"):
         target.do("open-briefly", 50)
-        target.do("call libtaker-at-entry.so compare", 1)
+        target.do(f"call {plugin} compare", 1)
     assert "gave 2" in target.output()
 
 

@@ -1,7 +1,7 @@
 #include "target/hooks/address_loads.h"
 
 #include "machine_imports.h"
-#include "target/common/stream_use.h"
+#include "target/hooks/registry.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -110,15 +110,14 @@ static void scan_segment(struct address_loads *loads, const struct library *libr
 {
     uintptr_t start = library->bias + segment->p_vaddr;
     /* A patch may have taken the place of a load. */
-    bool may_be_patched =
-        stream_is_published() && tool_host->public.option(&tool_host->public, "areas");
+    bool may_be_patched = registry_has_patches();
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
         ((segment->p_filesz > LARGE_CODE || may_be_patched) && scan_file(loads, library, segment)))
         return;
-    if (library_code_is_readable((const void *)start, segment->p_filesz))
+    if (!may_be_patched && library_code_is_readable((const void *)start, segment->p_filesz))
         scan_code(loads, &(struct machine_scanner){0}, (const unsigned char *)start, start,
                   segment->p_filesz, segment->p_filesz);
-    else /* Code that cannot be read may load any slot. */
+    else /* Code that cannot be read as it was may load any slot. */
         memset(loads->uses, LOADED, index_of(loads, loads->high) + 1);
 }
 

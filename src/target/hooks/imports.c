@@ -134,13 +134,16 @@ const char *imports_hook(const struct import_client *new_client)
         libraries_hold(prepare_client, &problem);
     if (problem)
         return problem;
+    self.has_patches = false;
     self.active = true;
     /* There is no guess yet, and a first call during the attach has nobody to wait for. */
     scope_epoch_checked = scope_epoch();
     unconfirmed = 0;
     tool_host->tick = tick;
     tool_host->tick_ms = TICK_MS;
-    return refresh(false) ? NULL : no_memory;
+    bool listed = refresh(false);
+    self.has_patches = tool_host->public.option(&tool_host->public, "areas");
+    return listed ? NULL : no_memory;
 }
 
 void imports_unhook(void)

@@ -21,3 +21,12 @@ const struct hooking_tool *registry_next(size_t *cursor)
     }
     return NULL;
 }
+
+bool registry_has_patches(void)
+{
+    const struct hooking_tool *tool;
+    for (size_t cursor = 0; (tool = registry_next(&cursor));)
+        if (tool->active && tool->has_patches)
+            return true;
+    return false;
+}

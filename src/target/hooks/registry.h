@@ -32,11 +32,12 @@ struct loader_call {
 
 /* A tool of another release may share the registry. Change this whenever the structs here change.
  */
-#define HOOKING_TOOL_LAYOUT UINT64_C(0x7065726368000004)
+#define HOOKING_TOOL_LAYOUT UINT64_C(0x7065726368000005)
 
 struct hooking_tool {
     uint64_t layout;
     _Atomic bool active;
+    _Atomic bool has_patches; /* the attacher may have changed code for it */
     /* The function behind one of its stubs for the loader, or NULL if the value is none. */
     void *(*behind_loader_stub)(const void *value);
     /* The same for a hook that a forked child has inherited, and that no longer records. */
@@ -51,6 +52,8 @@ struct hooking_tool {
 
 /* False if there is no room. */
 bool registry_join(const struct hooking_tool *tool);
+
+bool registry_has_patches(void);
 
 /* Steps through the tools. `*cursor` starts at 0. */
 const struct hooking_tool *registry_next(size_t *cursor);

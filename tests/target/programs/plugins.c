@@ -14,7 +14,9 @@
 int helper_step(int value);
 int helper_has(const char *name);
 
-#include "plugins/allocators.h"
 #include "plugins/bindings.h"
 #include "plugins/imports.h"
 #include "plugins/runtimes.h"
+
+/* Last, so that another function moves an allocator's, as the squatters need. */
+#include "plugins/allocators.h"
