@@ -18,6 +18,11 @@ struct job {
     bool touched;
 };
 
+static void *own(const struct target *target, const char *name)
+{
+    return (void *)target_libc_symbol(target, name);
+}
+
 /*
  * Finds the function that any library of the program would call. A sanitizer replaces
  * pthread_create, and must learn of our thread through it.
@@ -25,12 +30,10 @@ struct job {
 static void *bound(const struct target *target, const char *name)
 {
     struct symbol symbol;
-    return modules_find(&target->modules, name, &symbol) ? (void *)symbol.address : NULL;
-}
-
-static void *own(const struct target *target, const char *name)
-{
-    return (void *)target_libc_symbol(target, name);
+    if (!modules_find(&target->modules, name, &symbol))
+        return NULL;
+    /* That address would be a resolver's. */
+    return symbol.type == STT_GNU_IFUNC ? own(target, name) : (void *)symbol.address;
 }
 
 static perch_error *resolve_libc(const struct target *target, struct agent_libc *libc)

@@ -19,7 +19,7 @@ static void identify_libc(struct target *target)
     target->libc_kind = LIBC_GLIBC;
     target->libc = modules_find(modules, GLIBC_MARK, &symbol);
     if (!target->libc) {
-        target->libc = modules_find(modules, "_dl_debug_addr", &symbol);
+        target->libc = modules_find(modules, MUSL_LOADER_MARK, &symbol);
         target->libc_kind = target->libc ? LIBC_MUSL : LIBC_NONE;
     }
     if (target->libc)

@@ -50,6 +50,7 @@ REFUSED = {
     "reads_return_address": "uses its return address",
     "jumps_to_reader": "uses its return address",
     "jumps_to_many": "uses its return address",
+    "switches_to_reader": "uses its return address",
     "dlvsym": "cannot be wrapped safely",
     "at_page_end": "starts at the end of a page",
     "__pthread_disable_asynccancel": "cannot be wrapped safely",
@@ -360,6 +361,29 @@ def test_what_musl_passes_on_to_a_linked_allocator_counts_once(lab):
     with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
         target.do("copy")
     assert query("h.db", "SELECT sum(weight) FROM samples") == [(7000,)]
+
+
+WRAPS_MALLOC = """
+static void *(*volatile real)(size_t);
+void *malloc(size_t size) { return (real ?: (real = dlsym(RTLD_NEXT, "malloc")))(size); }
+int main(void) {
+    for (char line[16]; write(1, "done\\n", 5) == 5 && read(0, line, sizeof line) > 0;)
+        for (int i = 0; i < 1000; i++) free(realloc(malloc(3), 40));
+}
+"""
+
+
+@only_x86
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_a_program_that_wraps_only_malloc_shows_no_leak(lab, compiler):
+    Path("own.c").write_text(WRAPS_MALLOC)
+    headers = [f"-include{name}.h" for name in ("dlfcn", "stdlib", "unistd")]
+    run(need(compiler), "-D_GNU_SOURCE", "-fno-builtin", *headers, "-o", "own", "own.c", "-ldl")
+    target = lab.obedient("./own")
+    target.do("bind")
+    with lab.recording("heap", target, "--patch", "--exact", "-o", "h.db"):
+        target.do("churn")
+    assert query("h.db", "SELECT sum(weight), sum(live_weight) FROM samples") == [(43000, 0)]
 
 
 @only_x86

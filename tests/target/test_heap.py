@@ -103,8 +103,9 @@ def test_every_entry_point_of_an_allocator(lab, preload):
     assert_sees_what_is_kept(lab, target)
 
 
-def test_a_library_that_gives_glibcs_version_is_not_taken_for_it(lab):
-    target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/libpretender.so"})
+@pytest.mark.parametrize("plugin", ["pretender", "indirect-threads"])
+def test_a_library_with_names_of_libcs_does_not_mislead(lab, plugin):
+    target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/lib{plugin}.so"})
     assert_sees_what_is_kept(lab, target)
 
 

@@ -45,6 +45,11 @@ static void *own_function(const struct link_map *module, const char *name)
     return is_function ? (void *)(module->l_addr + symbol->st_value) : NULL;
 }
 
+static void *find_symbol(const struct loader *loader, void *handle, const char *name)
+{
+    return own_function(handle, name) ?: loader->symbol(handle, name);
+}
+
 /* A search through a library's own handle passes over whatever the program has interposed. */
 void *find_in_libc(const char *name)
 {
@@ -56,7 +61,7 @@ void *find_in_libc(const char *name)
     bool usable = find_loader(&loader);
     for (size_t i = 0; usable && !found && i < sizeof parts / sizeof *parts; i++) {
         void *part = loader.open(parts[i], RTLD_LAZY | RTLD_NOLOAD);
-        found = part ? own_function(part, name) ?: loader.symbol(part, name) : NULL;
+        found = part ? find_symbol(&loader, part, name) : NULL;
     }
     gate_allow_forks();
     return found;
@@ -174,8 +179,8 @@ static enum outcome load_behind_gate(struct tool *tool, struct control *control)
     enum outcome outcome = open_tool(&loader, tool, control);
     if (outcome != OUTCOME_SUCCESS)
         return outcome;
-    tool->attach = loader.symbol(tool->host.handle, "perch_tool_attach");
-    tool->detach = loader.symbol(tool->host.handle, "perch_tool_detach");
+    tool->attach = find_symbol(&loader, tool->host.handle, "perch_tool_attach");
+    tool->detach = find_symbol(&loader, tool->host.handle, "perch_tool_detach");
     loader.error();
     return OUTCOME_SUCCESS;
 }

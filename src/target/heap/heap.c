@@ -65,13 +65,19 @@ static bool comes_after_glibc(const struct library *library)
     return glibc && glibc < library;
 }
 
+/* No allocator builds on these two, and a program that wraps malloc may leave them to libc. */
+static bool gives_back(size_t index)
+{
+    return index == INDEX_realloc || index == INDEX_free;
+}
+
 /* musl's calloc calls its own import of malloc. What getline and the like give back must be seen.
  */
 static bool is_allocators_own_call(const struct import *import)
 {
     size_t index = index_of(import->name);
-    if (is_musl(import->importer))
-        return index != INDEX_realloc && index != INDEX_free;
+    if (is_musl(import->importer) || (import->importer->is_program && has_malloc(import->importer)))
+        return !gives_back(index);
     if (has_malloc(import->importer) && !comes_after_glibc(import->importer))
         return !is_glibc(import->importer);
     /* A module with an allocator under other names may use the program's as any module does. */
@@ -85,7 +91,7 @@ static bool is_forwarded_by_libc(const struct import *import)
     size_t index = index_of(import->name);
     /* Here they lead to the program's own malloc, and are counted at its patch. */
     if (is_musl(import->definer) && has_malloc(&libraries.items[0]))
-        return true;
+        return !gives_back(index);
     if (index == INDEX_reallocarray)
         return is_glibc(import->definer) || is_musl(import->definer);
     return (index == INDEX_strdup || index == INDEX_strndup) && is_glibc(import->definer);

@@ -84,7 +84,8 @@ __attribute__((used)) static int (*resolve(void))(void)
 int rival(void) __attribute__((ifunc("resolve")));
 #endif
 
-/* It sends every call of the rivals to a function of its own, and stands in for two of libc's. */
+/* It sends every call of the rivals to a function of its own, and stands in for some that perch
+ * needs. */
 #ifdef AUDITOR
 static int audited_rival(void)
 {
@@ -108,7 +109,8 @@ uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintp
                        unsigned *flags, const char *name)
 {
     (void)index, (void)from, (void)to, (void)flags;
-    if (strcmp(name, "dl_iterate_phdr") == 0 || strcmp(name, "sigaction") == 0)
+    if (strcmp(name, "dl_iterate_phdr") == 0 || strcmp(name, "sigaction") == 0 ||
+        strstr(name, "tool_attach") || strstr(name, "tool_detach"))
         return (uintptr_t)abort;
     return strcmp(name, "rival") == 0 ? (uintptr_t)audited_rival : symbol->st_value;
 }

@@ -17,6 +17,15 @@ const char *gnu_get_libc_version(void)
 }
 #endif
 
+#ifdef INDIRECT_THREADS
+static __typeof__(&pthread_create) choose_creator(void)
+{
+    return (__typeof__(&pthread_create))dlsym(RTLD_NEXT, "pthread_create");
+}
+
+__typeof__(pthread_create) pthread_create __attribute__((ifunc("choose_creator")));
+#endif
+
 /* As OpenMP's threadprivate arrays can be. */
 #ifdef THREAD_LOCALS
 _Thread_local char thread_locals[16 << 20];
