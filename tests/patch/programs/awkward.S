@@ -333,6 +333,12 @@ function switches_to_reader
     jmp *%rax
 end switches_to_reader
 
+    .balign 16
+function jumps_to_switch
+    mov $0, %eax
+    jmp switches_to_reader
+end jumps_to_switch
+
     .pushsection .rodata
     .balign 4
 cold_case:

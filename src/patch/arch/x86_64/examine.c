@@ -6,7 +6,8 @@ enum { MOST_PIECES = 512, FEW_PIECES = 16 };
 
 struct piece {
     struct range range;
-    unsigned tail_calls; /* on the way there; 0 if it is not known to be another function's */
+    unsigned tail_calls; /* on the way there, as far as the symbols tell */
+    bool is_own;         /* none, and no table either, which may only look like one */
 };
 
 struct examination {
@@ -72,35 +73,41 @@ static bool is_import_stub(const struct module_code *code, uint64_t address)
            instruction_is(&first, ZYDIS_MNEMONIC_JMP) && first.referred;
 }
 
-static bool is_known(const struct examination *exam, uint64_t address)
+/* A piece is examined again if it turns out to be nearer, as more is then asked of it. */
+static bool is_known(const struct examination *exam, uint64_t address, struct piece as)
 {
-    for (size_t i = 0; i < exam->piece_count; i++)
-        if (range_has(exam->pieces[i].range, address))
+    for (const struct piece *known = exam->pieces; known < exam->pieces + exam->piece_count;
+         known++)
+        if (range_has(known->range, address) && known->tail_calls <= as.tail_calls &&
+            known->is_own >= as.is_own)
             return true;
     return false;
 }
 
-static bool is_tail_call(const struct examination *exam, const struct piece *from, uint64_t target)
-{
-    const struct code_symbol *symbol = module_code_function_at(exam->code, target);
-    return from->tail_calls ? !symbol || !is_fragment(symbol->name)
-                            : is_other_function(exam, target);
-}
-
 /* Another function's own tail calls are followed only as long as there are few pieces. */
-static enum refusal add_piece(struct examination *exam, uint64_t target, unsigned tail_calls)
+static enum refusal add_piece(struct examination *exam, uint64_t target, struct piece piece)
 {
-    if (is_known(exam, target) || is_import_stub(exam->code, target))
+    if (is_known(exam, target, piece) || is_import_stub(exam->code, target))
         return NOT_REFUSED;
-    struct piece piece = {module_code_extent_at(exam->code, target), tail_calls};
+    piece.range = module_code_extent_at(exam->code, target);
     if (!piece.range.end)
-        return tail_calls ? NOT_REFUSED : REFUSED_BRANCH;
-    if (tail_calls > 1 && exam->piece_count >= FEW_PIECES)
+        return piece.is_own ? REFUSED_BRANCH : NOT_REFUSED;
+    if (piece.tail_calls > 1 && exam->piece_count >= FEW_PIECES)
         return NOT_REFUSED;
     if (exam->piece_count == MOST_PIECES)
         return REFUSED_BRANCH;
     exam->pieces[exam->piece_count++] = piece;
     return NOT_REFUSED;
+}
+
+static enum refusal follow_jump(struct examination *exam, const struct piece *from, uint64_t target)
+{
+    const struct code_symbol *symbol = module_code_function_at(exam->code, target);
+    bool leaves =
+        from->is_own ? is_other_function(exam, target) : !symbol || !is_fragment(symbol->name);
+    return add_piece(
+        exam, target,
+        (struct piece){.tail_calls = from->tail_calls + leaves, .is_own = from->is_own && !leaves});
 }
 
 /* A loop back to the very start would count as a call each time round. */
@@ -110,39 +117,50 @@ static enum refusal check_branch(struct examination *exam, const struct piece *p
     uint64_t target = instruction->target;
     bool is_call = instruction_is(instruction, ZYDIS_MNEMONIC_CALL);
     if (is_call && target != piece->range.start && range_has(piece->range, target))
-        return piece->tail_calls ? NOT_REFUSED : REFUSED_RETURN_ADDRESS;
+        return piece->is_own ? REFUSED_RETURN_ADDRESS : NOT_REFUSED;
     if (is_call)
         return NOT_REFUSED;
-    if (!piece->tail_calls && is_at_entry(exam->patch, target))
+    if (piece->is_own && is_at_entry(exam->patch, target))
         return REFUSED_BRANCH;
-    return add_piece(exam, target, piece->tail_calls + is_tail_call(exam, piece, target));
+    return follow_jump(exam, piece, target);
 }
 
-/*
- * Reads on while the entries could be those of a switch in this function. A case may lie in a cold
- * part. That is examined as another function would be, since the table may be none.
- */
-static bool table_leads_to_entry(struct examination *exam, uint64_t table, bool is_relative)
+/* Reads on while the entries could be those of a switch in this piece, or in its cold part. */
+static enum refusal follow_table(struct examination *exam, const struct piece *from, uint64_t table,
+                                 bool is_relative)
 {
     const struct patch *patch = exam->patch;
     for (uint64_t i = 0; i < LONGEST_TABLE; i++) {
         uint64_t target = 0;
         size_t size = is_relative ? sizeof(int32_t) : sizeof target;
         if (!space_read(&exam->code->view->space, table + i * size, &target, size))
-            return false;
+            return NOT_REFUSED;
         if (is_relative)
             target = table + (uint64_t)(int64_t)(int32_t)target;
-        if (is_at_entry(patch, target))
-            return true;
+        if (from->is_own && is_at_entry(patch, target))
+            return REFUSED_BRANCH;
         /* clang sends the cases that cannot happen to the function's end. */
-        if (target == patch->start + patch->size)
+        if (range_has(from->range, target) || target == from->range.end ||
+            target == patch->start + patch->size)
             continue;
         if (!module_code_is_code(exam->code, target) || is_other_function(exam, target))
-            return false;
-        if (add_piece(exam, target, 1))
-            return true;
+            return NOT_REFUSED;
+        if (add_piece(exam, target, (struct piece){.tail_calls = from->tail_calls}))
+            return REFUSED_BRANCH;
     }
-    return true;
+    return from->is_own ? REFUSED_BRANCH : NOT_REFUSED;
+}
+
+static enum refusal check_tables(struct examination *exam, const struct piece *piece,
+                                 const struct instruction *instruction)
+{
+    const ZydisDecodedOperandMem *memory = instruction->memory;
+    if (instruction_is(instruction, ZYDIS_MNEMONIC_LEA) && instruction->referred)
+        return follow_table(exam, piece, instruction->referred, true);
+    if (exam->code->file->has_fixed_address && instruction_is(instruction, ZYDIS_MNEMONIC_JMP) &&
+        memory && !memory->base)
+        return follow_table(exam, piece, (uint64_t)memory->disp.value, false);
+    return NOT_REFUSED;
 }
 
 static enum refusal check_labels(struct examination *exam, const struct instruction *instruction)
@@ -150,15 +168,8 @@ static enum refusal check_labels(struct examination *exam, const struct instruct
     const struct patch *patch = exam->patch;
     bool is_jump = instruction_is(instruction, ZYDIS_MNEMONIC_JMP);
     uint64_t taken = instruction_is(instruction, ZYDIS_MNEMONIC_LEA) ? instruction->referred : 0;
-    if (taken && table_leads_to_entry(exam, taken, true))
-        return REFUSED_BRANCH;
-    if (exam->code->file->has_fixed_address) {
-        const ZydisDecodedOperandMem *memory = instruction->memory;
-        if (is_jump && memory && !memory->base &&
-            table_leads_to_entry(exam, (uint64_t)memory->disp.value, false))
-            return REFUSED_BRANCH;
-        taken = taken ? taken : instruction->is.raw.imm[0].value.u;
-    }
+    if (!taken && exam->code->file->has_fixed_address)
+        taken = instruction->is.raw.imm[0].value.u;
     exam->has_indirect_jump |= is_jump;
     exam->has_labels |= taken > patch->start && taken < patch->start + patch->size;
     return taken != patch->start && is_at_entry(patch, taken) ? REFUSED_BRANCH : NOT_REFUSED;
@@ -201,14 +212,13 @@ static enum refusal examine_piece(struct examination *exam, const struct piece *
         if (!instruction_read(&instruction, exam->code, at))
             return REFUSED_UNDECODABLE;
         const ZydisDecodedOperandMem *memory = instruction.memory;
-        if (!piece->tail_calls && memory && memory->base == ZYDIS_REGISTER_RSP &&
-            memory->disp.value < 0)
+        if (piece->is_own && memory && memory->base == ZYDIS_REGISTER_RSP && memory->disp.value < 0)
             exam->patch->uses_red_zone = true;
         if (uses_return_address(exam, &instruction))
             refusal = REFUSED_RETURN_ADDRESS;
         else if (instruction.target)
             refusal = check_branch(exam, piece, &instruction);
-        else if (!piece->tail_calls)
+        else if (!(refusal = check_tables(exam, piece, &instruction)) && piece->is_own)
             refusal = check_labels(exam, &instruction);
     }
     return refusal;
@@ -218,7 +228,7 @@ enum refusal machine_examine(const struct module_code *code, struct patch *patch
 {
     struct examination exam = {.code = code,
                                .patch = patch,
-                               .pieces = {{{patch->start, patch->start + patch->size}, 0}},
+                               .pieces = {{{patch->start, patch->start + patch->size}, 0, true}},
                                .piece_count = 1};
     enum refusal refusal = find_site(&exam);
     if (refusal)
