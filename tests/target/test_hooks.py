@@ -350,6 +350,16 @@ def test_a_patch_does_not_hide_that_an_address_is_taken(lab, folder):
     assert "gave 2" in target.output()
 
 
+@pytest.mark.parametrize("words", [[], ["--patch"]][: 1 + X86], ids=str)
+def test_a_late_library_without_a_plt_is_traced_also_by_a_relative_path(lab, words):
+    target = host(lab)
+    shutil.copy(PROGRAMS / "libasker-without-plt.so", ".")
+    with lab.recording("trace", target, *words, "--pending", "-e", "rival", "-o", "a.db"):
+        target.do("open ./libasker-without-plt.so", os.RTLD_NOW)
+        target.do("call ./libasker-without-plt.so ask", 100)
+    assert calls_in("a.db") == {"rival": 100}
+
+
 @pytest.mark.skipif(not X86, reason="the flag works only on x86-64")
 def test_a_patched_library_that_is_opened_again_is_traced_through_its_imports(lab):
     target = host(lab)

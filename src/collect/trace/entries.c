@@ -66,7 +66,7 @@ perch_error *trace_choose_entries(struct trace_collector *trace, struct entry_op
         error = patcher_ask_for_areas(patcher, &options->areas);
     if (error)
         return error;
-    options->areas = options->areas ? options->areas : must_have(strdup("areas="));
+    options->areas = options->areas ? options->areas : must_have(strdup("no-areas=1"));
     options->entries = describe_imports(trace);
     snprintf(options->slots, sizeof options->slots, "slots=%u", patcher->number_limit);
     return NULL;

@@ -65,7 +65,7 @@ static bool comes_after_glibc(const struct library *library)
     return glibc && glibc < library;
 }
 
-/* No allocator builds on these two, and a program that wraps malloc may leave them to libc. */
+/* A program that wraps malloc may leave these to libc, and a missed one would show as a leak. */
 static bool gives_back(size_t index)
 {
     return index == INDEX_realloc || index == INDEX_free;

@@ -110,14 +110,15 @@ static void scan_segment(struct address_loads *loads, const struct library *libr
 {
     uintptr_t start = library->bias + segment->p_vaddr;
     /* A patch may have taken the place of a load. */
-    bool may_be_patched = registry_has_patches();
+    bool may_be_patched = !library->is_new && registry_has_patches();
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
         ((segment->p_filesz > LARGE_CODE || may_be_patched) && scan_file(loads, library, segment)))
         return;
-    if (!may_be_patched && library_code_is_readable((const void *)start, segment->p_filesz))
+    loads->may_lack_some |= may_be_patched;
+    if (library_code_is_readable((const void *)start, segment->p_filesz))
         scan_code(loads, &(struct machine_scanner){0}, (const unsigned char *)start, start,
                   segment->p_filesz, segment->p_filesz);
-    else /* Code that cannot be read as it was may load any slot. */
+    else /* Code that cannot be read may load any slot. */
         memset(loads->uses, LOADED, index_of(loads, loads->high) + 1);
 }
 

@@ -10,10 +10,11 @@
 struct address_loads {
     unsigned char *uses; /* a byte for each slot from `low` to `high` */
     uintptr_t low, high;
-    uintptr_t table; /* the module's global offset table */
+    uintptr_t table;    /* the module's global offset table */
+    bool may_lack_some; /* the scan had to read code that may be patched */
 };
 
-/* The first call scans the module's code. In doubt, the answer is yes. */
+/* The first call scans the module's code. In doubt the answer is yes, but see `may_lack_some`. */
 bool address_loads_has(struct address_loads *loads, const struct library *library,
                        const struct slot *slot);
 void address_loads_free(struct address_loads *loads);

@@ -109,6 +109,7 @@ static void carry_over(struct update *update, struct library *library)
             continue;
         library->serial = known->serial;
         library->is_late = known->is_late;
+        library->is_new = known->is_new;
         library->visited = known->visited;
         library->watched = known->watched;
         library->has_guesses = known->has_guesses;
@@ -138,7 +139,7 @@ static int take_library(struct dl_phdr_info *info, size_t size, void *context)
     *library = describe(info);
     library->is_program = fresh->count++ == 0;
     library->serial = ++latest_serial;
-    library->is_late = libraries.count;
+    library->is_late = library->is_new = libraries.count;
     if (!libraries.loader && defines_loaders_names(library))
         libraries.loader = library->start;
     carry_over(update, library);

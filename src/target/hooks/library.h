@@ -26,6 +26,7 @@ struct library {
     uint64_t serial;      /* changes if it may have been loaded anew */
     bool visited;         /* and then this is cleared */
     bool is_late;         /* it may have been loaded since the attach */
+    bool is_new;          /* it certainly was, and so has no patches */
     bool watched;         /* the loader may yet write to its call slots */
     bool changed;         /* it has */
     uint64_t slot_check;  /* a checksum of those slots */

@@ -117,6 +117,12 @@ static bool is_address_taken(struct visit *visit, const struct slot *slot)
     return !slot->is_call && address_loads_has(&visit->loads, visit->library, slot);
 }
 
+/* A stub for the loader is worth that small risk, since traced functions go wrong without it. */
+static bool may_be_address_taken(struct visit *visit, const struct slot *slot)
+{
+    return is_address_taken(visit, slot) || (!slot->is_call && visit->loads.may_lack_some);
+}
+
 /* False if the slot cannot be written. */
 static bool install(const struct import *import, void *value, void *hook)
 {
@@ -145,8 +151,8 @@ static enum verdict judge(struct visit *visit, const struct slot *slot, const st
         return VERDICT_REDIRECTED;
     if (!import->target || (import->is_guess && !(client->was_called && scope_epoch())))
         return VERDICT_UNBOUND;
-    return !client->needs_every_call && is_address_taken(visit, slot) ? VERDICT_ADDRESS_TAKEN
-                                                                      : VERDICT_TRACED;
+    return !client->needs_every_call && may_be_address_taken(visit, slot) ? VERDICT_ADDRESS_TAKEN
+                                                                          : VERDICT_TRACED;
 }
 
 /* A slot that gets its hook only at a later visit has been bound meanwhile, and so called. */
