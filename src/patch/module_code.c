@@ -53,6 +53,21 @@ static void read_symbols(struct module_code *code)
         qsort(code->symbols, code->symbol_count, sizeof *code->symbols, by_start);
 }
 
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct code_symbol *)left)->name,
+                  ((const struct code_symbol *)right)->name);
+}
+
+static void index_fragments(struct module_code *code)
+{
+    for (size_t i = 0; i < code->symbol_count; i++)
+        if (strchr(code->symbols[i].name, '.') && is_fragment(code->symbols[i].name))
+            *MUST_APPEND(code->fragments, code->fragment_count) = code->symbols[i];
+    if (code->fragments)
+        qsort(code->fragments, code->fragment_count, sizeof *code->fragments, by_name);
+}
+
 bool module_code_open(struct module_code *code, struct file_finder *finder, const struct maps *maps,
                       const struct module *module)
 {
@@ -67,6 +82,7 @@ bool module_code_open(struct module_code *code, struct file_finder *finder, cons
     dwarf_module_open(&code->dwarf, code->view, false);
     if (code->dwarf.module)
         read_symbols(code);
+    index_fragments(code);
     return true;
 }
 
@@ -75,6 +91,7 @@ void module_code_close(struct module_code *code)
     dwarf_module_close(&code->dwarf);
     elf_view_release(code->view);
     free(code->symbols);
+    free(code->fragments);
 }
 
 /* The index of the first symbol that starts behind `address`. */
@@ -132,6 +149,29 @@ bool is_fragment(const char *name)
                 return true;
         }
     return false;
+}
+
+/* The first fragment that sorts no lower than the name with `next` behind it. */
+static const struct code_symbol *first_fragment(const struct module_code *code, const char *name,
+                                                unsigned char next)
+{
+    size_t low = 0, length = strcspn(name, "@");
+    for (size_t high = code->fragment_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        const char *other = code->fragments[middle].name;
+        if ((strncmp(other, name, length) ?: (unsigned char)other[length] - next) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return code->fragments ? code->fragments + low : NULL;
+}
+
+const struct code_symbol *module_code_fragments(const struct module_code *code, const char *name,
+                                                const struct code_symbol **end)
+{
+    *end = first_fragment(code, name, '.' + 1);
+    return first_fragment(code, name, '.');
 }
 
 static bool returns_to_caller(Dwarf_Frame *frame, int column)

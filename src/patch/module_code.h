@@ -22,6 +22,8 @@ struct module_code {
     struct dwarf_module dwarf;
     struct code_symbol *symbols; /* functions and labels, by address */
     size_t symbol_count;
+    struct code_symbol *fragments; /* those that is_fragment, by name */
+    size_t fragment_count;
 };
 
 /* False if there is nothing to read. Otherwise the struct must not move until it is closed. */
@@ -44,6 +46,10 @@ bool module_code_defines(const struct module_code *code, const char *name);
 
 /* Whether this is a piece that a compiler has split off, which is jumped to and not called. */
 bool is_fragment(const char *name);
+
+/* The fragments that are named after this function, or after a namesake. They end at `*end`. */
+const struct code_symbol *module_code_fragments(const struct module_code *code, const char *name,
+                                                const struct code_symbol **end);
 
 /* Where the caller's frame starts, throughout `range`: at a register plus an offset. */
 struct frame_row {

@@ -52,6 +52,8 @@ REFUSED = {
     "jumps_to_many": "uses its return address",
     "switches_to_reader": "uses its return address",
     "jumps_to_switch": "uses its return address",
+    "reads_in_handler": "uses its return address",
+    "has_wide_table": "a branch may lead",
     "dlvsym": "cannot be wrapped safely",
     "at_page_end": "starts at the end of a page",
     "__pthread_disable_asynccancel": "cannot be wrapped safely",

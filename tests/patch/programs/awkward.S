@@ -339,8 +339,32 @@ function jumps_to_switch
     jmp switches_to_reader
 end jumps_to_switch
 
+/* Nothing shows the way to its cold part. */
+    .balign 16
+function reads_in_handler
+    mov $0, %eax
+    ret
+end reads_in_handler
+
+function reads_in_handler.cold
+    mov (%rsp), %rax
+    ret
+end reads_in_handler.cold
+
+/* As in the large code model. */
+    .balign 16
+function has_wide_table
+    xor %ecx, %ecx
+1:  lea wide_cases(%rip), %rdx
+    add (%rdx, %rcx, 8), %rdx
+    jmp *%rdx
+2:  ret
+end has_wide_table
+
     .pushsection .rodata
-    .balign 4
+    .balign 8
+wide_cases:
+    .quad 2b - wide_cases, 1b - wide_cases, 0
 cold_case:
     .long reads_when_cold.cold - cold_case, 0
     .popsection

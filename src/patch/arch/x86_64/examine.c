@@ -125,18 +125,21 @@ static enum refusal check_branch(struct examination *exam, const struct piece *p
     return follow_jump(exam, piece, target);
 }
 
+/* The large code model has wide entries also where they count from the table. */
+enum table_form { RELATIVE, WIDE_RELATIVE, ABSOLUTE };
+
 /* Reads on while the entries could be those of a switch in this piece, or in its cold part. */
 static enum refusal follow_table(struct examination *exam, const struct piece *from, uint64_t table,
-                                 bool is_relative)
+                                 enum table_form form)
 {
     const struct patch *patch = exam->patch;
     for (uint64_t i = 0; i < LONGEST_TABLE; i++) {
         uint64_t target = 0;
-        size_t size = is_relative ? sizeof(int32_t) : sizeof target;
+        size_t size = form == RELATIVE ? sizeof(int32_t) : sizeof target;
         if (!space_read(&exam->code->view->space, table + i * size, &target, size))
             return NOT_REFUSED;
-        if (is_relative)
-            target = table + (uint64_t)(int64_t)(int32_t)target;
+        if (form != ABSOLUTE)
+            target = table + (form == RELATIVE ? (uint64_t)(int64_t)(int32_t)target : target);
         if (from->is_own && is_at_entry(patch, target))
             return REFUSED_BRANCH;
         /* clang sends the cases that cannot happen to the function's end. */
@@ -156,11 +159,28 @@ static enum refusal check_tables(struct examination *exam, const struct piece *p
 {
     const ZydisDecodedOperandMem *memory = instruction->memory;
     if (instruction_is(instruction, ZYDIS_MNEMONIC_LEA) && instruction->referred)
-        return follow_table(exam, piece, instruction->referred, true);
-    if (exam->code->file->has_fixed_address && instruction_is(instruction, ZYDIS_MNEMONIC_JMP) &&
-        memory && !memory->base)
-        return follow_table(exam, piece, (uint64_t)memory->disp.value, false);
-    return NOT_REFUSED;
+        return follow_table(exam, piece, instruction->referred, RELATIVE)
+                   ?: follow_table(exam, piece, instruction->referred, WIDE_RELATIVE);
+    bool is_move = instruction_is(instruction, ZYDIS_MNEMONIC_MOV);
+    if (!exam->code->file->has_fixed_address ||
+        (!is_move && !instruction_is(instruction, ZYDIS_MNEMONIC_JMP)) || instruction->referred)
+        return NOT_REFUSED;
+    uint64_t table = memory ? (uint64_t)memory->disp.value : instruction->is.raw.imm[0].value.u;
+    return table ? follow_table(exam, piece, table, ABSOLUTE) : NOT_REFUSED;
+}
+
+/* A landing pad or a computed goto leads there in a way that no instruction shows. */
+static enum refusal add_fragments(struct examination *exam, const struct piece *piece)
+{
+    const struct code_symbol *symbol = module_code_function_at(exam->code, piece->range.start),
+                             *end;
+    enum refusal refusal = NOT_REFUSED;
+    for (; symbol && symbol->start == piece->range.start;
+         symbol = symbol > exam->code->symbols ? symbol - 1 : NULL)
+        for (const struct code_symbol *part = module_code_fragments(exam->code, symbol->name, &end);
+             !refusal && part != end; part++)
+            refusal = add_piece(exam, part->start, (struct piece){.tail_calls = piece->tail_calls});
+    return refusal;
 }
 
 static enum refusal check_labels(struct examination *exam, const struct instruction *instruction)
@@ -238,7 +258,7 @@ enum refusal machine_examine(const struct module_code *code, struct patch *patch
     if (exam.row.base != DWARF_RSP || exam.row.offset != WORD || !exam.row.has_caller)
         return REFUSED_NOT_CALLED;
     for (size_t i = 0; !refusal && i < exam.piece_count; i++)
-        refusal = examine_piece(&exam, &exam.pieces[i]);
+        refusal = examine_piece(&exam, &exam.pieces[i]) ?: add_fragments(&exam, &exam.pieces[i]);
     /* From one label's address, others can be computed. None lies amid a prologue. */
     if (!refusal && exam.has_labels && exam.has_indirect_jump && !exam.moves_only_prologue)
         return REFUSED_BRANCH;
