@@ -17,6 +17,7 @@ ANYWHERE = [
     ("*", "io_uring is forbidden here", "then no program can use it there either"),
     ("*a_frozen_*", "no writable cgroup hierarchy at *", "no machine has all three layouts"),
     ("released/*", "this clone lacks commit *", "a shallow clone cannot build the release"),
+    ("*", "*cannot run: prlimit --stack=*", "then no program can have that layout there either"),
 ]
 AS_ROOT = [
     ("*", "root may read any file", "the run as an ordinary user has it"),

@@ -17,6 +17,7 @@ from harness import (
     calls_in,
     children_of,
     need,
+    need_to_run,
     perch,
     query,
     run,
@@ -348,6 +349,29 @@ def test_a_patch_does_not_hide_that_an_address_is_taken(lab, folder):
         target.do("open-briefly", 50)
         target.do(f"call {plugin} compare", 1)
     assert "gave 2" in target.output()
+
+
+FAR_APART = """
+__attribute__((section(".far"), used)) static char far_away = 1;
+int main(void) {
+    for (char line[16]; write(1, "done\\n", 5) == 5 && read(0, line, sizeof line) > 0;)
+        for (int i = 0; i < 100; i++) getppid();
+}
+"""
+
+
+@pytest.mark.skipif(not X86, reason="the address is for x86-64")
+def test_a_library_in_a_gap_of_the_program_is_not_taken_for_it(lab):
+    """Without a limit on the stack, libraries go to lower addresses."""
+    Path("far.c").write_text(FAR_APART)
+    far = "-Wl,--section-start=.far=0x600000000000"
+    run(need("gcc"), "-includeunistd.h", "-no-pie", far, "-o", "far", "far.c")
+    need_to_run("prlimit", "--stack=unlimited", "true")
+    target = lab.obedient("prlimit", "--stack=unlimited", "./far")
+    target.do("bind")
+    with lab.recording("trace", target, "-e", "getppid", "-o", "a.db"):
+        target.do("call")
+    assert calls_in("a.db") == {"getppid": 100}
 
 
 @pytest.mark.parametrize("words", [[], ["--patch"]][: 1 + X86], ids=str)

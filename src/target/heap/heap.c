@@ -42,6 +42,11 @@ static bool has_malloc(const struct library *library)
     return library_defines(library, "malloc");
 }
 
+static bool has_free(const struct library *library)
+{
+    return library_defines(library, "free");
+}
+
 static bool is_allocator(const struct library *library)
 {
     return has_malloc(library) || library_defines(library, "mi_malloc") ||
@@ -227,9 +232,9 @@ static const char *find_allocator(void)
     for (size_t i = 0; i < INDEX_mmap; i++)
         take_definition(allocator, i, heap_hooks[i].name);
     /* A module ahead of it may wrap only free, as to wipe each block. */
-    for (const struct library *library = allocator; library-- > libraries.items;)
-        if (library->present)
-            take_definition(library, INDEX_perch_wrapped_free, "free");
+    const struct library *wrapper = libraries_find(has_free);
+    if (wrapper && wrapper < allocator)
+        take_definition(wrapper, INDEX_perch_wrapped_free, "free");
     return NULL;
 }
 

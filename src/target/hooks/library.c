@@ -250,12 +250,12 @@ void libraries_hold(void (*work)(void *argument), void *argument)
     loader_lock_run(run_held, &(struct held_work){work, argument});
 }
 
-/* The kernel leaves the gaps in the loader free, and on RHEL 8 other libraries land there. */
+/* The kernel leaves the gaps in the program and the loader free, and libraries can land there. */
 static bool holds(const struct library *library, const void *address)
 {
     if (!library_spans(library, address) || !library->present)
         return false;
-    bool is_held = !library_is_loader(library);
+    bool is_held = !library->is_program && !library_is_loader(library);
     for (size_t i = 0; !is_held && i < library->segment_count; i++) {
         const ElfW(Phdr) *segment = &library->segments[i];
         is_held = segment->p_type == PT_LOAD &&

@@ -72,7 +72,7 @@ static bool may_be_lazy(const struct library *library, const struct slot *slot, 
     const ElfW(Sym) *symbol = slot->symbol;
     bool own =
         symbol->st_shndx != SHN_UNDEF && library->bias + symbol->st_value == (uintptr_t)value;
-    return slot->is_call && !own && library_spans(library, value);
+    return slot->is_call && !own && library_spans(library, value) && libraries_at(value) == library;
 }
 
 /* The program may have pointed the slot at a function of its own, which must go on being called. */

@@ -18,7 +18,7 @@ const char *gnu_get_libc_version(void)
 #endif
 
 #ifdef INDIRECT_THREADS
-static __typeof__(&pthread_create) choose_creator(void)
+__attribute__((used)) static __typeof__(&pthread_create) choose_creator(void)
 {
     return (__typeof__(&pthread_create))dlsym(RTLD_NEXT, "pthread_create");
 }
