@@ -30,14 +30,17 @@ static void *own(const struct target *target, const char *name)
 static void *bound(const struct target *target, const char *name)
 {
     struct symbol symbol;
-    if (!modules_find(&target->modules, name, &symbol))
-        return NULL;
-    /* That address would be a resolver's. */
-    return symbol.type == STT_GNU_IFUNC ? own(target, name) : (void *)symbol.address;
+    return modules_find(&target->modules, name, &symbol) ? (void *)symbol.address : NULL;
 }
 
 static perch_error *resolve_libc(const struct target *target, struct agent_libc *libc)
 {
+    struct symbol creator;
+    if (modules_find(&target->modules, "pthread_create", &creator) && creator.type == STT_GNU_IFUNC)
+        return error_new(PERCH_ERROR_UNSUPPORTED,
+                         "process %d wraps pthread_create with an indirect function, which perch "
+                         "cannot call; use `perch stacks` or `perch wall`, which start no thread",
+                         target->process.pid);
     bool glibc = target->libc_kind == LIBC_GLIBC;
     *libc = (struct agent_libc){
         .syscall = own(target, "syscall"),

@@ -360,6 +360,20 @@ def test_the_tools_call_no_function_of_an_auditors(lab, tool):
     assert "gave 90" in target.output()
 
 
+VERSIONED_TOOL = """
+int old_attach(void *host) { return 1; }
+int new_attach(void *host) { return 0; }
+__asm__(".symver old_attach, perch_tool_attach@V1; .symver new_attach, perch_tool_attach@@V2");
+"""
+
+
+def test_a_tool_is_entered_by_its_default_version(lab):
+    Path("tool.c").write_text(VERSIONED_TOOL)
+    Path("tool.map").write_text("V1 {}; V2 {} V1;")
+    run(need("gcc"), "-shared", "-Wl,--version-script=tool.map", "-o", "tool.so", "tool.c")
+    assert "attached" in perch("attach", "-p", host(lab).pid, "--tool", "./tool.so", "-d", 0).stderr
+
+
 def test_a_resolver_may_catch_a_fault(lab):
     target = host(lab)
     with recording(lab, "trace", target):

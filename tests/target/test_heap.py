@@ -103,9 +103,15 @@ def test_every_entry_point_of_an_allocator(lab, preload):
     assert_sees_what_is_kept(lab, target)
 
 
-@pytest.mark.parametrize("plugin", ["pretender", "indirect-threads"])
-def test_a_library_with_names_of_libcs_does_not_mislead(lab, plugin):
-    target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/lib{plugin}.so"})
+def test_an_indirect_wrapper_of_pthread_create_is_refused(lab):
+    preload = {"LD_PRELOAD": f"{PROGRAMS}/libindirect-threads.so"}
+    target = lab.obedient(PROGRAMS / "families", env=preload)
+    assert "indirect function" in perch("heap", "-p", target.pid, "-d", 0, status=3).stderr
+    target.do("use")
+
+
+def test_a_library_that_gives_glibcs_version_is_not_taken_for_it(lab):
+    target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/libpretender.so"})
     assert_sees_what_is_kept(lab, target)
 
 

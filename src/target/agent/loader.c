@@ -40,7 +40,7 @@ static void *own_function(const struct link_map *module, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_in(
         (struct dynamic_section){module->l_ld, module->l_addr, module->l_addr, UINTPTR_MAX});
-    const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
+    const ElfW(Sym) *symbol = dynamic_find_default(&tables, name);
     bool is_function = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
     return is_function ? (void *)(module->l_addr + symbol->st_value) : NULL;
 }

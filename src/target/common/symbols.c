@@ -64,6 +64,7 @@ const char *dynamic_version(const struct dynamic_tables *tables, const ElfW(Sym)
 struct search {
     const struct dynamic_tables *tables;
     const char *name, *version;
+    bool wants_default;
     const ElfW(Sym) * found, *default_version;
 };
 
@@ -82,9 +83,10 @@ static void consider(struct search *search, uint32_t number)
         return;
     unsigned index = version_index(search->tables, symbol);
     const char *version = dynamic_version(search->tables, symbol);
-    if (!search->version ? (index & (VERSION_HIDDEN - 1)) <= OLDEST_VERSION
-        : version        ? strcmp(version, search->version) == 0
-                         : !(index & VERSION_HIDDEN))
+    if (search->wants_default ? !(index & VERSION_HIDDEN)
+        : !search->version    ? (index & (VERSION_HIDDEN - 1)) <= OLDEST_VERSION
+        : version             ? strcmp(version, search->version) == 0
+                              : !(index & VERSION_HIDDEN))
         search->found = symbol;
     else if (!search->version && !(index & VERSION_HIDDEN))
         search->default_version = symbol;
@@ -117,13 +119,22 @@ static void search_sysv_hash(struct search *search, const uint32_t *table)
         consider(search, number);
 }
 
+static const ElfW(Sym) * find(struct search search)
+{
+    if (search.tables->gnu_hash)
+        search_gnu_hash(&search, search.tables->gnu_hash);
+    else if (search.tables->sysv_hash)
+        search_sysv_hash(&search, search.tables->sysv_hash);
+    return search.found ? search.found : search.default_version;
+}
+
 const ElfW(Sym) *
     dynamic_find(const struct dynamic_tables *tables, const char *name, const char *version)
 {
-    struct search search = {.tables = tables, .name = name, .version = version};
-    if (tables->gnu_hash)
-        search_gnu_hash(&search, tables->gnu_hash);
-    else if (tables->sysv_hash)
-        search_sysv_hash(&search, tables->sysv_hash);
-    return search.found ? search.found : search.default_version;
+    return find((struct search){.tables = tables, .name = name, .version = version});
+}
+
+const ElfW(Sym) * dynamic_find_default(const struct dynamic_tables *tables, const char *name)
+{
+    return find((struct search){.tables = tables, .name = name, .wants_default = true});
 }

@@ -33,6 +33,9 @@ const char *dynamic_version(const struct dynamic_tables *tables, const ElfW(Sym)
 const ElfW(Sym) *
     dynamic_find(const struct dynamic_tables *tables, const char *name, const char *version);
 
+/* The one that dlsym would take. */
+const ElfW(Sym) * dynamic_find_default(const struct dynamic_tables *tables, const char *name);
+
 #pragma GCC visibility pop
 
 #endif
