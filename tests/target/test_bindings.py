@@ -374,6 +374,18 @@ def test_a_tool_is_entered_by_its_default_version(lab):
     assert "attached" in perch("attach", "-p", host(lab).pid, "--tool", "./tool.so", "-d", 0).stderr
 
 
+@pytest.mark.skipif(not X86, reason="the address is for x86-64")
+def test_a_tool_that_is_moved_down_from_its_address_is_entered(lab):
+    Path("tool.c").write_text("int perch_tool_attach(void *host) { return 0; }")
+    for name in "tool.so", "squatter.so":
+        link = f"-Wl,-Ttext-segment=0x7ffe00000000,-soname,{name}"
+        run(need("gcc"), "-shared", link, "-o", name, "tool.c")
+    target = host(lab)
+    target.do("open ./squatter.so", os.RTLD_NOW)
+    assert "attached" in perch("attach", "-p", target.pid, "--tool", "./tool.so", "-d", 0).stderr
+    target.do("churn", 1)
+
+
 def test_a_resolver_may_catch_a_fault(lab):
     target = host(lab)
     with recording(lab, "trace", target):

@@ -39,7 +39,7 @@ static bool find_loader(struct loader *loader)
 static void *own_function(const struct link_map *module, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_in(
-        (struct dynamic_section){module->l_ld, module->l_addr, module->l_addr, UINTPTR_MAX});
+        (struct dynamic_section){.entries = module->l_ld, .bias = module->l_addr});
     const ElfW(Sym) *symbol = dynamic_find_default(&tables, name);
     bool is_function = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
     return is_function ? (void *)(module->l_addr + symbol->st_value) : NULL;

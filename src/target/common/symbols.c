@@ -13,11 +13,20 @@ uintptr_t dynamic_entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag)
     return 0;
 }
 
+/* Without an extent, the nearer reading wins: a module is small beside how far it is moved. */
+static bool is_in_module(struct dynamic_section section, uintptr_t value)
+{
+    if (section.end)
+        return value >= section.start && value < section.end;
+    uintptr_t distance = value - (uintptr_t)section.entries;
+    return __builtin_labs((long)distance) <= __builtin_labs((long)(distance + section.bias));
+}
+
 /* glibc relocates some of these entries in place, and musl none. */
 const void *dynamic_pointer(struct dynamic_section section, ElfW(Sxword) tag)
 {
     uintptr_t value = dynamic_entry(section.entries, tag);
-    bool relocated = !value || (value >= section.start && value < section.end);
+    bool relocated = !value || is_in_module(section, value);
     return (const void *)(relocated ? value : value + section.bias);
 }
 

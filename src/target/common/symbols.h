@@ -8,7 +8,7 @@
 
 struct dynamic_section {
     const ElfW(Dyn) * entries;
-    uintptr_t bias, start, end; /* of the module */
+    uintptr_t bias, start, end; /* of the module; the last two are 0 if unknown */
 };
 
 struct dynamic_tables {
