@@ -1,5 +1,7 @@
 #include "process/image.h"
 
+#include <limits.h>
+
 enum { MOST_HEADERS = 64, MOST_DYNAMIC_ENTRIES = 4096, LONGEST_CHAIN = 4096, LONGEST_NAME = 4096 };
 enum { VERSION_HIDDEN = 0x8000 };
 
@@ -240,6 +242,14 @@ bool image_dynamic_string(const struct image *image, int64_t tag, size_t index, 
             return space_read_string(image->space, image->strings + entries[i].d_un.d_val, buffer,
                                      size);
     return false;
+}
+
+bool image_has_soname(const struct image *image, const char *name)
+{
+    char soname[NAME_MAX + 1];
+    return image->soname &&
+           space_read_string(image->space, image->strings + image->soname, soname, sizeof soname) &&
+           strcmp(soname, name) == 0;
 }
 
 static uint64_t build_hash_in(const struct space *space, struct range notes)

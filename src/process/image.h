@@ -37,6 +37,8 @@ struct range image_symbol_tables(const struct image *image);
 bool image_dynamic_string(const struct image *image, int64_t tag, size_t index, char *buffer,
                           size_t size);
 
+bool image_has_soname(const struct image *image, const char *name);
+
 /* A hash of the GNU build ID, or 0 if there is none. */
 uint64_t image_build_hash(const struct image *image);
 

@@ -1,5 +1,7 @@
 #include "process/modules.h"
 
+#include "wire/libc_marks.h"
+
 #include <limits.h>
 #include <link.h>
 
@@ -151,6 +153,16 @@ const struct module *modules_named(const struct modules *modules, const char *li
 {
     for (size_t i = 0; i < modules->count; i++)
         if (module_is_named(&modules->items[i], library))
+            return &modules->items[i];
+    return NULL;
+}
+
+const struct module *modules_glibc(const struct modules *modules)
+{
+    struct symbol symbol;
+    for (size_t i = 0; i < modules->count; i++)
+        if (image_find(&modules->items[i].image, GLIBC_MARK, NULL, &symbol) &&
+            image_has_soname(&modules->items[i].image, GLIBC_SONAME))
             return &modules->items[i];
     return NULL;
 }

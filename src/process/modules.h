@@ -30,6 +30,9 @@ const struct module *modules_at(const struct modules *modules, uint64_t address)
 bool module_is_named(const struct module *module, const char *library);
 const struct module *modules_named(const struct modules *modules, const char *library);
 
+/* NULL if the process has another C library, or none. */
+const struct module *modules_glibc(const struct modules *modules);
+
 /* The first module in load order that defines a symbol. */
 const struct module *modules_find(const struct modules *modules, const char *name,
                                   struct symbol *symbol);

@@ -17,7 +17,7 @@ static void identify_libc(struct target *target)
     struct symbol symbol;
     const struct modules *modules = &target->modules;
     target->libc_kind = LIBC_GLIBC;
-    target->libc = modules_find(modules, GLIBC_MARK, &symbol);
+    target->libc = modules_glibc(modules);
     if (!target->libc) {
         target->libc = modules_find(modules, MUSL_LOADER_MARK, &symbol);
         target->libc_kind = target->libc ? LIBC_MUSL : LIBC_NONE;

@@ -2,8 +2,9 @@
 #ifndef PERCH_WIRE_LIBC_MARKS_H
 #define PERCH_WIRE_LIBC_MARKS_H
 
-/* Not gnu_get_libc_version, which compatibility layers and programs define as well. */
+/* It takes both, as compatibility layers and programs borrow glibc's symbols, or its name. */
 #define GLIBC_MARK "__nss_configure_lookup"
+#define GLIBC_SONAME "libc.so.6"
 
 /* A loader that is run as the command has no AT_BASE. */
 #define GLIBC_LOADER_MARK "_rtld_global"

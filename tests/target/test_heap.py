@@ -110,7 +110,7 @@ def test_an_indirect_wrapper_of_pthread_create_is_refused(lab):
     target.do("use")
 
 
-def test_a_library_that_gives_glibcs_version_is_not_taken_for_it(lab):
+def test_a_library_with_some_of_glibcs_functions_is_not_taken_for_it(lab):
     target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/libpretender.so"})
     assert_sees_what_is_kept(lab, target)
 

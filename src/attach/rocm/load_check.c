@@ -35,14 +35,9 @@ struct check {
 
 static bool answers_to(const struct image *image, const char *known_as, const char *name)
 {
-    char soname[NAME_MAX + 1];
     if (strpbrk(name, "/:"))
         return strcmp(known_as, name) == 0;
-    return strcmp(file_name(known_as), name) == 0 ||
-           (image->soname &&
-            space_read_string(image->space, image->strings + image->soname, soname,
-                              sizeof soname) &&
-            strcmp(soname, name) == 0);
+    return strcmp(file_name(known_as), name) == 0 || image_has_soname(image, name);
 }
 
 static const struct image *find_present(const struct check *check, const char *name)

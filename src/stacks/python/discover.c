@@ -3,7 +3,6 @@
 #include "stacks/python/interpreter.h"
 #include "stacks/python/layouts.h"
 #include "stacks/python/symbols.h"
-#include "wire/libc_marks.h"
 
 #include <stdio.h>
 
@@ -135,7 +134,7 @@ static int32_t find_tid_offset(struct python *python, const struct modules *modu
         return python_int(&python->remote.memory, symbol.address, 8);
     if (python->interpreter.layout.thread_native_id)
         return 0;
-    if (modules->is_static || modules_find(modules, GLIBC_MARK, &symbol))
+    if (modules->is_static || modules_glibc(modules))
         return TID_IN_GLIBC;
     return TID_IN_MUSL;
 }

@@ -9,7 +9,6 @@
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
 #include "target/hooks/unwinders.h"
-#include "wire/libc_marks.h"
 
 #include <dlfcn.h>
 
@@ -53,11 +52,7 @@ static bool is_allocator(const struct library *library)
            library_defines(library, "je_malloc");
 }
 
-static bool is_glibc(const struct library *library)
-{
-    return library_defines(library, GLIBC_MARK);
-}
-
+/* glibc's loader is never hooked, and defines none of these functions. */
 static bool is_musl(const struct library *library)
 {
     return library_is_loader(library);
@@ -66,7 +61,7 @@ static bool is_musl(const struct library *library)
 /* Then its malloc is neither the program's, nor one that a wrapper passes calls on to. */
 static bool comes_after_glibc(const struct library *library)
 {
-    const struct library *glibc = libraries_find(is_glibc);
+    const struct library *glibc = libraries_find(library_is_glibc);
     return glibc && glibc < library;
 }
 
@@ -84,7 +79,7 @@ static bool is_allocators_own_call(const struct import *import)
     if (is_musl(import->importer) || (import->importer->is_program && has_malloc(import->importer)))
         return !gives_back(index);
     if (has_malloc(import->importer) && !comes_after_glibc(import->importer))
-        return !is_glibc(import->importer);
+        return !library_is_glibc(import->importer);
     /* A module with an allocator under other names may use the program's as any module does. */
     return is_allocator(import->importer) &&
            (import->definer == import->importer || index >= INDEX_mmap);
@@ -98,8 +93,8 @@ static bool is_forwarded_by_libc(const struct import *import)
     if (is_musl(import->definer) && has_malloc(&libraries.items[0]))
         return !gives_back(index);
     if (index == INDEX_reallocarray)
-        return is_glibc(import->definer) || is_musl(import->definer);
-    return (index == INDEX_strdup || index == INDEX_strndup) && is_glibc(import->definer);
+        return library_is_glibc(import->definer) || is_musl(import->definer);
+    return (index == INDEX_strdup || index == INDEX_strndup) && library_is_glibc(import->definer);
 }
 
 static bool is_for_mappings(const char *name)

@@ -40,9 +40,8 @@ void binding_open(void)
 
 static bool answers_to(const struct library *library, const char *name)
 {
-    uintptr_t soname = dynamic_value(library, DT_SONAME);
-    return (soname && strcmp(dynamic_tables_of(library).strings + soname, name) == 0) ||
-           strcmp(library->path, name) == 0 || strcmp(library_name(library), name) == 0;
+    return library_has_soname(library, name) || strcmp(library->path, name) == 0 ||
+           strcmp(library_name(library), name) == 0;
 }
 
 /* Of namesakes, the program has the first. Which one a later module has cannot be told. */

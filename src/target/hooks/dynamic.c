@@ -1,6 +1,7 @@
 #include "target/hooks/dynamic.h"
 
 #include "machine_imports.h"
+#include "wire/libc_marks.h"
 
 static struct dynamic_section section_of(const struct library *library)
 {
@@ -26,6 +27,17 @@ bool library_defines(const struct library *library, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
     return dynamic_find(&tables, name, NULL);
+}
+
+bool library_has_soname(const struct library *library, const char *name)
+{
+    uintptr_t soname = dynamic_value(library, DT_SONAME);
+    return soname && strcmp((const char *)dynamic_address(library, DT_STRTAB) + soname, name) == 0;
+}
+
+bool library_is_glibc(const struct library *library)
+{
+    return library_has_soname(library, GLIBC_SONAME) && library_defines(library, GLIBC_MARK);
 }
 
 struct slot_cursor slots_of(const struct library *library)

@@ -10,6 +10,8 @@ uintptr_t dynamic_value(const struct library *library, ElfW(Sxword) tag);
 const void *dynamic_address(const struct library *library, ElfW(Sxword) tag);
 struct dynamic_tables dynamic_tables_of(const struct library *library);
 bool library_defines(const struct library *library, const char *name);
+bool library_has_soname(const struct library *library, const char *name);
+bool library_is_glibc(const struct library *library);
 
 struct slot {
     void **address;

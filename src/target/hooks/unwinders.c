@@ -1,14 +1,13 @@
 #include "target/hooks/unwinders.h"
 
 #include "target/hooks/dynamic.h"
-#include "wire/libc_marks.h"
 
 /* A sanitizer's wrapper passes the call on. */
 static bool has_own_list(const struct library *library)
 {
     return (library_defines(library, "dl_iterate_phdr") ||
             library_defines(library, "_dl_find_object")) &&
-           !library_defines(library, GLIBC_MARK) && !library_is_loader(library) &&
+           !library_is_glibc(library) && !library_is_loader(library) &&
            !library_defines(library, "__interceptor_dl_iterate_phdr");
 }
 

@@ -15,6 +15,13 @@ const char *gnu_get_libc_version(void)
 {
     return "2.99";
 }
+
+int configure_lookup(void) __asm__("__nss_configure_lookup");
+
+int configure_lookup(void)
+{
+    return -1;
+}
 #endif
 
 #ifdef INDIRECT_THREADS
