@@ -244,6 +244,11 @@ static void note_late_hooks(struct collector *collector)
             "the program has its own dl_iterate_phdr, or an LLVM libunwind before 14, so an "
             "exception might not pass perch's hooks: trace counts calls without timing them, "
             "and heap leaves out an allocator's own operator new");
+    if (head && head->avoids_loader)
+        collector_note(
+            collector,
+            "calls into some modules are counted but not timed: their imports of dlopen or dlsym "
+            "could not be hooked, as under LD_AUDIT, and the loader must see the real caller");
     if (head && head->left_unbound)
         collector_note(
             collector,

@@ -25,6 +25,8 @@ struct stream_head {
     _Atomic uint32_t free_looked_up;
     /* Set if the tool keeps out of the way of exceptions, which might not get past it. */
     _Atomic uint32_t avoids_exceptions;
+    /* Set if a call has gone untimed, as its module reaches the loader past the hooks. */
+    _Atomic uint32_t avoids_loader;
     uint64_t patch_hook; /* from the tool: where the slot of a patched function is to lead */
 };
 

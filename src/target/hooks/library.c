@@ -114,6 +114,7 @@ static void carry_over(struct update *update, struct library *library)
         library->watched = known->watched;
         library->has_guesses = known->has_guesses;
         library->scope_check = known->scope_check;
+        library->has_bare_loader = known->has_bare_loader;
         library->slot_check = known->slot_check;
         library->changed =
             update->look_at_slots && known->watched && slots_checksum(library) != known->slot_check;
@@ -156,7 +157,7 @@ static void doubt_latest(struct libraries *fresh)
     for (size_t i = fresh->count; i && loads; i--, loads--) {
         if (library_spans(&fresh->items[i - 1], &libraries))
             return;
-        fresh->items[i - 1].visited = false;
+        fresh->items[i - 1].visited = fresh->items[i - 1].has_bare_loader = false;
         fresh->items[i - 1].is_late = true;
         fresh->items[i - 1].serial = ++latest_serial;
     }

@@ -32,6 +32,7 @@ struct library {
     uint64_t slot_check;  /* a checksum of those slots */
     bool has_guesses;     /* at lazy slots, which a change of its search order could make wrong */
     uint64_t scope_check; /* a checksum of that order */
+    bool has_bare_loader; /* an import of dlopen or its kin that could not be given a stub */
 
     /* For binding.c. */
     struct library *next_in_scope;
@@ -43,6 +44,7 @@ struct libraries {
     struct library *items; /* in load order, the program first */
     size_t count, capacity;
     uint64_t loads, unloads; /* the loader's counts */
+    uint64_t bare_loaders;   /* how often has_bare_loader has been set */
     uintptr_t page_size, vdso, loader;
 };
 

@@ -27,8 +27,17 @@ struct visit {
     struct dynamic_tables own_tables, definer_tables;
 };
 
+static void note_bare_loader(struct library *library)
+{
+    libraries.bare_loaders += !library->has_bare_loader;
+    library->has_bare_loader = true;
+}
+
 static struct visit begin_visit(struct library *library)
 {
+    /* Imports without addends are not read, and any of them may be the loader's. */
+    if (dynamic_value(library, DT_PLTREL) == DT_REL || dynamic_value(library, DT_RELSZ))
+        note_bare_loader(library);
     return (struct visit){library, .binder.importer = library,
                           .own_tables = dynamic_tables_of(library)};
 }
@@ -254,6 +263,17 @@ static void review_guess(struct visit *visit, const struct slot *slot)
         slot_write(visit->library, slot->address, hook, lazy);
 }
 
+/*
+ * A module that takes the address, or has a hook of the program's there, does not count. That is
+ * too common to give up the timing of all its functions for, and seldom goes with a jump.
+ */
+static bool is_bare_loader(struct visit *visit, const struct import *import)
+{
+    const struct library *holder = libraries_at(*import->slot->address);
+    return !(holder && holder->is_perch_tool) && !is_address_taken(visit, import->slot) &&
+           !is_redirected(visit, import);
+}
+
 static void visit_slot(struct visit *visit, const struct slot *slot)
 {
     review_guess(visit, slot);
@@ -276,6 +296,8 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
     void *stub = behind_stub ? value : stub_for(visit, &import, kind);
     if (!(wanted && offer(visit, import, value, stub)) && stub && stub != value)
         install(&import, value, stub);
+    if (call_is_to_loader(kind) && is_bare_loader(visit, &import))
+        note_bare_loader(visit->library);
 }
 
 static struct slot_cursor client_slots(const struct library *library)

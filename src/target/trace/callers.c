@@ -12,14 +12,20 @@ enum content { PLAIN_CODE, HAS_SIGNAL_RETURN, HAS_GENERATED_CODE };
 /* A module's code, in one word, so that no thread sees half of a change. */
 union code {
     struct {
-        uint64_t first_page : 40, pages : 22, content : 2;
+        uint64_t first_page : 40, pages : 21, content : 2, has_bare_loader : 1;
     };
     uint64_t word;
 };
 
 static _Atomic uint64_t modules[MOST_MODULES];
 static _Atomic size_t module_count;
+static _Atomic bool any_bare_loader;
 static uint64_t changes_learnt;
+
+static uint64_t changes_so_far(void)
+{
+    return libraries.loads + libraries.unloads + libraries.bare_loaders;
+}
 
 static enum content content_of(const struct library *library)
 {
@@ -43,17 +49,20 @@ void callers_learn(void)
         if (!library->present || !library->code_end)
             continue;
         uint64_t first = library->code_start >> PAGE_BITS, last = library->code_end >> PAGE_BITS;
-        modules[count++] = (union code){{first, last - first + 1, content_of(library)}}.word;
+        union code code = {
+            {first, last - first + 1, content_of(library), library->has_bare_loader}};
+        modules[count++] = code.word;
     }
     module_count = count;
+    any_bare_loader = libraries.bare_loaders;
     if (stream_is_published())
         trace_forget_shortcuts();
-    changes_learnt = libraries.loads + libraries.unloads;
+    changes_learnt = changes_so_far();
 }
 
 bool callers_are_outdated(void)
 {
-    return changes_learnt != libraries.loads + libraries.unloads;
+    return changes_learnt != changes_so_far();
 }
 
 /* It reads no further than the code agrees, as the next page may be missing. */
@@ -67,18 +76,37 @@ static bool is_signal_return(uintptr_t address)
     return same == size;
 }
 
-/* The search goes the way that modules move, so it misses none. */
+static uintptr_t offset_in(union code code, uintptr_t address)
+{
+    return address - ((uintptr_t)code.first_page << PAGE_BITS);
+}
+
+/* It has no pages if there is none. The search goes the way that modules move, so it misses none.
+ */
+static union code code_at(uintptr_t address)
+{
+    for (size_t i = module_count; i--;) {
+        union code code = {.word = modules[i]};
+        if (offset_in(code, address) >> PAGE_BITS < code.pages)
+            return code;
+    }
+    return (union code){.word = 0};
+}
+
 bool caller_allows_thunk(uintptr_t return_address)
 {
     uintptr_t address = return_address & MACHINE_ADDRESS_MASK;
-    for (size_t i = module_count; i--;) {
-        union code code = {.word = modules[i]};
-        uintptr_t offset = address - ((uintptr_t)code.first_page << PAGE_BITS);
-        if (offset >> PAGE_BITS >= code.pages)
-            continue;
-        if (code.content == HAS_GENERATED_CODE)
-            return offset >= LONGEST_CALL && machine_follows_call_by_name((const void *)address);
-        return code.content == PLAIN_CODE || !is_signal_return(address);
-    }
+    union code code = code_at(address);
+    if (code.content == HAS_GENERATED_CODE)
+        return offset_in(code, address) >= LONGEST_CALL &&
+               machine_follows_call_by_name((const void *)address);
+    return code.pages && (code.content == PLAIN_CODE || !is_signal_return(address));
+}
+
+bool callee_allows_thunk(const void *function)
+{
+    if (!any_bare_loader || !code_at((uintptr_t)function).has_bare_loader)
+        return true;
+    trace_view.stream->head.avoids_loader = 1;
     return false;
 }

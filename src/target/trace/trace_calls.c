@@ -2,6 +2,7 @@
  * The hot path of tracing. All that it calls is built without vector registers, so arguments,
  * results and errno pass through untouched.
  */
+#include "target/trace/callers.h"
 #include "target/trace/guesses.h"
 #include "target/trace/stacks.h"
 #include "target/trace/thunks.h"
@@ -204,7 +205,8 @@ static void *open_frame(struct trace_thread *thread, uint32_t function, uint32_t
     if (has_stale_frames(thread, depth, place))
         thread->depth = depth =
             tidy_frames(thread, depth, place, site_of(return_address) < TRACE_SITES);
-    void *thunk = depth < TRACE_DEPTH ? thunk_for(return_address) : NULL;
+    bool may_be_timed = depth < TRACE_DEPTH && callee_allows_thunk(trace_targets[function]);
+    void *thunk = may_be_timed ? thunk_for(return_address) : NULL;
     uint64_t site_total = count_site(thread, function, site_cell, return_address, thunk);
     if (thunk)
         push_frame(thread, depth, place, cell, site_cell, site_total);
