@@ -241,7 +241,8 @@ static void note_late_hooks(struct collector *collector)
     if (head && head->avoids_exceptions)
         collector_note(
             collector,
-            "the program has its own dl_iterate_phdr, or an LLVM libunwind before 14, so an "
+            "the program has its own dl_iterate_phdr, or under trace an LLVM libunwind before 14, "
+            "so an "
             "exception might not pass perch's hooks: trace counts calls without timing them, "
             "and heap leaves out an allocator's own operator new");
     if (head && head->avoids_loader)

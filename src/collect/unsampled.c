@@ -39,9 +39,9 @@ int64_t unsampled_promised(struct ended_process process)
 }
 
 /*
- * Many kernels, 6.1 among them, fail to give a process's count as it exits, and all do so at times.
- * They do give the sum of all, so the process gets as much of what the samples lack as it can have
- * used, and as its relatives will not claim.
+ * Many kernels, 6.1 among them, fail to give a process's count as it exits, and 7.3 does so at
+ * times. They do give the sum of all, so the process gets as much of what the samples lack as it
+ * can have used, and as its relatives will not claim.
  */
 static uint64_t estimate(const struct unsampled *unsampled, struct ended_process process)
 {
