@@ -12,7 +12,9 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#define INVALID_ENTRY UINT64_C(0x10)
+/* It lies in the kernel's half, and is no value that memory holds by chance. */
+#define INVALID_ENTRY UINT64_C(0xffff9e7c4e1d5a30)
+#define FORK_STOP (SIGTRAP | PTRACE_EVENT_FORK << 8)
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
 
 static _Noreturn void become_command(const struct launch *launch, char *const *command,
@@ -35,9 +37,52 @@ static bool read_registers(pid_t pid, struct user_regs_struct *registers)
     return ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &set) == 0;
 }
 
-/* Passes signals on until the exec or the invalid entry. False if the command has ended. */
-static bool run_to_next_stage(pid_t pid, bool *execed)
+static void mend_stack(const struct process *process, uint64_t entry_slot, uint64_t entry)
 {
+    struct maps maps = {0};
+    uint64_t words[512];
+    bool has_maps = error_discard(maps_read(&maps, process->pid));
+    const struct mapping *stack = has_maps ? maps_find(&maps, entry_slot) : NULL;
+    for (uint64_t at = stack ? stack->range.start : UINT64_MAX;
+         at <= entry_slot && space_read(&process->space, at, words, sizeof words);
+         at += sizeof words)
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            if (words[i] == INVALID_ENTRY)
+                error_discard(process_write(process, at + i * sizeof entry, &entry, sizeof entry));
+    maps_free(&maps);
+}
+
+/*
+ * A library's constructor has forked, and the child may go on to start the program as well. The
+ * loader has read the entry by then, and keeps it in a register, or its callees on the stack.
+ */
+static void release_child(const struct launch *launch)
+{
+    uint64_t entry = launch->target.process.auxiliary.entry;
+    unsigned long child = 0;
+    struct process process = {.memory_fd = -1};
+    union {
+        struct user_regs_struct named;
+        uint64_t words[sizeof(struct user_regs_struct) / sizeof(uint64_t)];
+    } registers;
+    if (ptrace(PTRACE_GETEVENTMSG, launch->pid, 0, &child) != 0 ||
+        waitpid((pid_t)child, NULL, __WALL) < 0)
+        return;
+    if (read_registers((pid_t)child, &registers.named)) {
+        for (size_t i = 0; i < COUNT_OF(registers.words); i++)
+            registers.words[i] = registers.words[i] == INVALID_ENTRY ? entry : registers.words[i];
+        ptrace(PTRACE_SETREGSET, child, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
+        if (error_discard(process_open(&process, (pid_t)child)))
+            mend_stack(&process, launch->entry_slot, entry);
+        process_close(&process);
+    }
+    ptrace(PTRACE_DETACH, child, 0, 0);
+}
+
+/* Passes signals on until the exec or the invalid entry. False if the command has ended. */
+static bool run_to_next_stage(const struct launch *launch, bool *execed)
+{
+    pid_t pid = launch->pid;
     for (;;) {
         siginfo_t info;
         struct user_regs_struct registers;
@@ -47,6 +92,8 @@ static bool run_to_next_stage(pid_t pid, bool *execed)
         *execed = info.si_status == EXEC_STOP;
         if (*execed || arch_pc(&registers) == INVALID_ENTRY)
             return true;
+        if (info.si_status == FORK_STOP)
+            release_child(launch);
         ptrace(PTRACE_CONT, pid, 0, info.si_status >> 8 ? 0 : info.si_status);
     }
 }
@@ -79,27 +126,27 @@ static perch_error *run_to_entry(struct launch *launch)
     struct process *process = &launch->target.process;
     struct user_regs_struct registers;
     bool execed = false;
-    if (!run_to_next_stage(launch->pid, &execed))
+    if (!run_to_next_stage(launch, &execed))
         return explain_end(launch);
     const uint64_t invalid = INVALID_ENTRY;
-    uint64_t slot = 0;
     /* A library's constructor may exec again. */
     while (execed) {
         process_close(process);
         perch_error *error = process_open(process, launch->pid);
         if (error || !process->auxiliary.loader || !read_registers(launch->pid, &registers))
             return error;
-        slot = find_entry_slot(process, arch_sp(&registers));
-        if ((error = process_write(process, slot, &invalid, sizeof invalid)))
+        launch->entry_slot = find_entry_slot(process, arch_sp(&registers));
+        if ((error = process_write(process, launch->entry_slot, &invalid, sizeof invalid)))
             return error;
         ptrace(PTRACE_CONT, launch->pid, 0, 0);
-        if (!run_to_next_stage(launch->pid, &execed))
+        if (!run_to_next_stage(launch, &execed))
             return explain_end(launch);
     }
     read_registers(launch->pid, &registers);
     arch_set_pc(&registers, process->auxiliary.entry);
-    return error_first(process_write(process, slot, &process->auxiliary.entry, sizeof invalid),
-                       tracee_set_registers(borrow_tracee(launch->borrow), &registers));
+    return error_first(
+        process_write(process, launch->entry_slot, &process->auxiliary.entry, sizeof invalid),
+        tracee_set_registers(borrow_tracee(launch->borrow), &registers));
 }
 
 static perch_error *hold_job(void *argument)
@@ -108,7 +155,8 @@ static perch_error *hold_job(void *argument)
     struct borrow *borrow = launch->borrow;
     struct tracee *tracee = borrow_tracee(borrow);
     /* If perch dies now, the command must not go on to its invalid entry. */
-    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL;
+    long options =
+        PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_EXITKILL;
     if (ptrace(PTRACE_SEIZE, launch->pid, 0, options) != 0 || write(launch->go[1], "", 1) != 1)
         return error_system(errno, "cannot trace the command");
     tracee->process = &launch->target.process;

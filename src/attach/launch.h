@@ -10,6 +10,7 @@ struct launch {
     struct timeouts timeouts;
     struct target target;
     struct borrow *borrow; /* for attach_extras.held */
+    uint64_t entry_slot;   /* in the auxiliary vector */
     int go[2], report[2];
 };
 

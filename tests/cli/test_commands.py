@@ -202,6 +202,12 @@ def test_a_command_is_held_until_the_tool_is_there(lab):
 
 
 @pytest.mark.core
+def test_a_child_that_a_constructor_forks_starts_the_command_too(lab):
+    result = perch("attach", "--tool", PROBE, "--", PROGRAMS / "starter", "fork")
+    assert result.stdout == "has an environment\nloaded\nattached\nhas an environment\n"
+
+
+@pytest.mark.core
 def test_call(lab):
     target = lab.scenario("nap")
     for words, printed in [
