@@ -43,6 +43,7 @@ static perch_error *resolve_libc(const struct target *target, struct agent_libc 
                          target->process.pid);
     bool glibc = target->libc_kind == LIBC_GLIBC;
     *libc = (struct agent_libc){
+        .path = glibc ? (const char *)target->libc->name_at : NULL,
         .syscall = own(target, "syscall"),
         .errno_location = own(target, "__errno_location"),
         .attr_init = own(target, "pthread_attr_init"),
@@ -200,6 +201,8 @@ perch_error *inject_agent(struct target *target, const struct timeouts *timeouts
         return error_no_memory();
     memcpy(code, &agent_image, agent_image.code_end);
     perch_error *error = resolve_libc(target, &((struct agent_header *)code)->libc);
+    if (!error)
+        error = target_await_libc(target, timeouts);
     if (!error) {
         job.agent = find_agent(target, code);
         if (!job.agent)

@@ -77,7 +77,7 @@ static perch_error *walk(struct modules *modules, const struct space *space,
         struct remote_link link;
         if (!space_read(space, at, &link, sizeof link) || link.previous != previous)
             return NULL;
-        struct module module;
+        struct module module = {.name_at = link.name};
         char name[PATH_MAX];
         if (!space_read_string(space, link.name, name, 256))
             space_read_string(space, link.name, name, sizeof name);
@@ -94,7 +94,7 @@ perch_error *modules_read(struct modules *modules, const struct space *space,
                           const struct maps *maps, const struct auxiliary *auxiliary)
 {
     *modules = (struct modules){0};
-    struct module program;
+    struct module program = {0};
     if (!open_around(&program, space, maps, auxiliary->program_headers) &&
         !image_open(&program.image, space, auxiliary->program_headers - sizeof(Elf64_Ehdr)))
         return error_new(PERCH_ERROR_UNSUPPORTED, "the program's ELF header is not in its memory");

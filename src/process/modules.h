@@ -8,6 +8,7 @@
 
 struct module {
     char *name;       /* as the loader knows it; empty for the program */
+    uint64_t name_at; /* where the loader keeps that */
     const char *path; /* as the maps show it */
     struct image image;
 };

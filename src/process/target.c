@@ -136,3 +136,38 @@ perch_error *target_check_runtime(const struct target *target)
                          pid);
     return NULL;
 }
+
+/* One of libc's variables, of which the program may have a copy. `otherwise` if it cannot be read.
+ */
+static uint64_t libc_variable(const struct target *target, const char *name, uint64_t otherwise)
+{
+    struct symbol symbol;
+    uint64_t value;
+    return modules_find(&target->modules, name, &symbol) &&
+                   space_read(&target->process.space, symbol.address, &value, sizeof value)
+               ? value
+               : otherwise;
+}
+
+/* A program may clear its environment, but then its name is no longer libc's empty text. */
+static bool is_libc_ready(const struct target *target)
+{
+    return target->libc_kind != LIBC_GLIBC || libc_variable(target, "__environ", 1) ||
+           !range_has(target->libc->image.extent, libc_variable(target, "__progname_full", 0));
+}
+
+perch_error *target_await_libc(const struct target *target, const struct timeouts *timeouts)
+{
+    struct wait wait = wait_begin(timeouts, timeouts->safe_point_ns, "the program's start");
+    perch_error *error = NULL;
+    while (!error && !is_libc_ready(target))
+        error = wait_nap(&wait);
+    if (perch_error_code(error) != PERCH_ERROR_TIMEOUT)
+        return error;
+    perch_error_free(error);
+    return error_new(
+        PERCH_ERROR_NO_SAFE_POINT,
+        "process %d is still starting, and has not set up its C library; try again, or "
+        "see what it waits for with `perch stacks`",
+        target->process.pid);
+}

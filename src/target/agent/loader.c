@@ -60,7 +60,7 @@ void *find_in_libc(const char *name)
     gate_hold_forks();
     bool usable = find_loader(&loader);
     for (size_t i = 0; usable && !found && i < sizeof parts / sizeof *parts; i++) {
-        void *part = loader.open(parts[i], RTLD_LAZY | RTLD_NOLOAD);
+        void *part = loader.open(!i && LIBC->path ? LIBC->path : parts[i], RTLD_LAZY | RTLD_NOLOAD);
         found = part ? find_symbol(&loader, part, name) : NULL;
     }
     gate_allow_forks();
