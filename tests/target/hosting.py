@@ -1,7 +1,9 @@
 """Runs programs/host.c under each tool."""
 
+from pathlib import Path
+
 import pytest
-from harness import PROGRAMS, need, query, status_of, wait_for
+from harness import PROGRAMS, need, query, run, status_of, wait_for
 
 TOOLS = {
     "trace": ["trace", "-e", "*"],
@@ -12,6 +14,8 @@ every_tool = pytest.mark.parametrize("tool", TOOLS)
 hooking_tools = pytest.mark.parametrize("tool", ["trace", "heap"])
 IN_FLIGHT = "SELECT name FROM in_flight JOIN functions f ON f.id = function"
 MIB = 1 << 20
+# In C89, a function needs no declaration.
+LENIENT = ["-w", "-std=gnu89", "-include", "dlfcn.h"]
 
 
 def host(lab, name="host", under=(), **options):
@@ -30,3 +34,10 @@ def await_ticks(path):
 
 def size_of(target, field):
     return int(status_of(target.pid)[field].split()[0]) * 1024
+
+
+def build_library(name, source, *needs, compiler="gcc", flags=()):
+    Path("a.c").write_text(source)
+    linking = ["-L.", f"-Wl,-rpath,{Path.cwd()},-z,lazy,--no-as-needed", *(f"-l{n}" for n in needs)]
+    compiling = [*LENIENT, *flags, "-shared", "-fPIC", "a.c"]
+    run(need(compiler), *compiling, *linking, "-o", f"lib{name}.so")

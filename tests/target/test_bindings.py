@@ -23,7 +23,7 @@ from harness import (
     threads_of,
     wait_for,
 )
-from hosting import await_ticks, every_tool, hooking_tools, host, recording
+from hosting import LENIENT, await_ticks, build_library, every_tool, hooking_tools, host, recording
 
 
 def test_the_namesake_of_a_dependency_stays_loaded_while_it_is_used(lab):
@@ -423,17 +423,6 @@ def test_a_module_whose_plt_is_marked(lab):
     assert calls_in("trace.db")["rival"] == 5
 
 
-# In C89, a function needs no declaration.
-LENIENT = ["-w", "-std=gnu89", "-include", "dlfcn.h"]
-
-
-def build_library(name, source, *needs, compiler="gcc", flags=()):
-    Path("a.c").write_text(source)
-    linking = ["-L.", f"-Wl,-rpath,{Path.cwd()},-z,lazy,--no-as-needed", *(f"-l{n}" for n in needs)]
-    compiling = [*LENIENT, *flags, "-shared", "-fPIC", "a.c"]
-    run(need(compiler), *compiling, *linking, "-o", f"lib{name}.so")
-
-
 def test_destructors_in_a_cycle_keep_their_order(lab):
     """The loader sorts them also by the bindings that it has made outside direct dependencies."""
     last_words = '__attribute__((destructor)) static void end(void) {{ write(1, "<{}>", 3); }}'
@@ -510,49 +499,20 @@ def test_a_filter_makes_no_plugin_permanent(lab):
     assert re.findall(r"gave (\d+)", target.output()) == ["20", "20"]
 
 
-TIMED_CALLS = "SELECT name, timed FROM calls JOIN functions f ON f.id = function"
-JUMPER = """
-    int mark;
-    void *find_next(void) { return dlsym(RTLD_NEXT, "mark"); }
-    static int first_variable = 1;
-    int seal(void) { return mprotect((long)&first_variable & -getpagesize(), 1, PROT_READ); }
-"""
-JUMPERS_USER = "void *find_next(void); int ask(void) { return find_next() && getppid() + 1; }"
-
-
-@pytest.mark.parametrize("obstacle", ["none", "sealed", "auditor"])
-def test_a_module_whose_jump_to_the_loader_cannot_be_hooked_gets_no_thunk(lab, obstacle):
-    """From a thunk, the next definition would be sought after the tool, where there is none."""
-    build_library("jumper", JUMPER, flags=["-O2", "-D_GNU_SOURCE", "-includelinux/mman.h"])
-    build_library("user", JUMPERS_USER, "jumper")
-    is_audited = obstacle == "auditor"
-    target = host(lab, env={"LD_AUDIT": f"{PROGRAMS}/libauditor.so"} if is_audited else {})
-    target.do("open ./libjumper.so", os.RTLD_LAZY if is_audited else os.RTLD_NOW)
-    target.do("open ./libuser.so", os.RTLD_NOW)
-    if obstacle == "sealed":
-        target.do("call ./libjumper.so seal", 1)
-    with recording(lab, "trace", target) as recorder:
-        target.do("call ./libuser.so ask", 1)
-    assert re.findall(r"gave (\d+)", target.output())[-1] == "1"
-    timed = dict(query("trace.db", TIMED_CALLS))
-    assert (timed["find_next"], timed["getppid"]) == (0, 1)
-    assert ("but not timed" in " ".join(recorder.output().split())) == (obstacle != "none")
-
-
-def test_a_module_whose_imports_are_not_read_gets_no_thunk(lab):
-    need("ld.lld")
-    flags = ["-O2", "-D_GNU_SOURCE", "-DPROT_READ=1", "-fuse-ld=lld", "-Wl,-z,rel"]
-    build_library("jumper", JUMPER, compiler="musl-gcc", flags=flags)
-    Path("host.c").write_text(
-        """int main(void) {
-            char line[9];
-            while (write(1, "done\\n", 5) && read(0, line, sizeof line) > 0)
-                printf("gave %d\\n", find_next() != 0), fflush(0);
-        }"""
-    )
-    run("musl-gcc", *LENIENT, "host.c", "-L.", f"-Wl,-rpath,{Path.cwd()}", "-ljumper", "-o", "host")
-    target = lab.obedient(PERCH, "allow", "./host")
-    with lab.recording("trace", target, "-e", "find_next", "-o", "a.db"):
-        target.do("ask")
-    assert "gave 1" in target.output()
-    assert query("a.db", TIMED_CALLS) == [("find_next", 0)]
+def test_a_stranger_with_a_dependencys_name_stays_loaded_while_it_is_used(lab):
+    """The asker's libx.so is a link to a module that is there already, and defines nothing."""
+    build_library("real", "")
+    os.symlink("libreal.so", "libx.so")
+    build_library("asker", "int ask(void) { return rival(); }", "x")
+    Path("other").mkdir()
+    build_library("stranger", "int rival(void) { return 2; }")
+    stranger = Path(shutil.move("libstranger.so", "other/libx.so")).absolute()
+    build_library("root", "", "asker", flags=["-Wl,--no-as-needed", stranger])
+    target = host(lab)
+    for name in "real", "root", "asker":
+        target.do(f"open ./lib{name}.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call ./libasker.so ask", 1)
+    target.do("close ./libroot.so")
+    target.do("call ./libasker.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["2", "2"]

@@ -15,6 +15,22 @@ static struct {
 static bool environment_is_plain;
 static size_t permanent_count; /* the modules that the program started with; 0 until known */
 
+/* How glibc's own link_map starts. */
+struct named_map {
+    struct link_map public;
+    const struct named_map *self;
+    long name_space;
+    const struct asked_name {
+        const char *text;
+        const struct asked_name *next;
+    } * names; /* the first lies just behind the map */
+};
+
+static bool has_known_start(const struct named_map *map)
+{
+    return map->self == map && (uintptr_t)map->names - (uintptr_t)map < libraries.page_size;
+}
+
 /*
  * The member is private, and moves between releases. But it has always followed a small array and
  * that array's length, and points to the array in a module as plain as this tool.
@@ -38,10 +54,14 @@ void binding_open(void)
     permanent_count = 0;
 }
 
+/* The file's name does not tell: the loader may have found another file under it, by a link. */
 static bool answers_to(const struct library *library, const char *name)
 {
-    return library_has_soname(library, name) || strcmp(library->path, name) == 0 ||
-           strcmp(library_name(library), name) == 0;
+    const struct named_map *map = (const struct named_map *)library->map;
+    for (const struct asked_name *asked = map->names; asked; asked = asked->next)
+        if (strcmp(asked->text, name) == 0)
+            return true;
+    return library_has_soname(library, name) || strcmp(library->path, name) == 0;
 }
 
 /* Of namesakes, the program has the first. Which one a later module has cannot be told. */
@@ -114,11 +134,14 @@ static void study_program(void)
 {
     const struct library *program = &libraries.items[0];
     bool audited = libraries.loads - libraries.unloads != libraries.count;
-    scopes_word = program->map && environment_is_plain && !audited ? find_scopes_word() : 0;
+    bool is_plain = program->map && environment_is_plain && !audited;
+    scopes_word = is_plain && has_known_start(tool_host->handle) ? find_scopes_word() : 0;
+    permanent_count = 1;
+    if (!scopes_word)
+        return;
     mark_programs_dependencies();
     for (size_t i = 0; i < libraries.count; i++)
-        if (libraries.items[i].is_dependency &&
-            (!scopes_word || has_only_global_scope(&libraries.items[i])))
+        if (libraries.items[i].is_dependency && has_only_global_scope(&libraries.items[i]))
             permanent_count = i + 1;
 }
 
@@ -142,14 +165,13 @@ static bool is_scope_of(const struct library *library, const struct scope *scope
 static void read_scope(struct binder *binder)
 {
     for (size_t i = 0; i < libraries.count; i++)
-        libraries.items[i].in_scope = libraries.items[i].in_local_scope = false;
+        libraries.items[i].in_scope = false;
     struct library **next = &binder->scope;
     for (const struct scope *const *scope = scopes_of(binder->importer); *scope; scope++) {
         for (unsigned i = 0; i < (*scope)->count; i++) {
             struct library *library = libraries_at((*scope)->maps[i]->l_ld);
             if (!library)
                 return;
-            library->in_local_scope |= !is_scope_of(&libraries.items[0], *scope);
             if (library->in_scope)
                 continue;
             library->in_scope = true;
@@ -189,8 +211,7 @@ static bool needs_no_note(struct binder *binder, const struct library *definer)
         mark_direct_dependencies(binder->importer, false);
     }
     binder->has_dependencies = true;
-    /* The name alone may be that of a stranger, if the loader knew the real one by its inode. */
-    return definer->is_dependency && definer->in_local_scope;
+    return definer->is_dependency;
 }
 
 /* A resolver may try out an instruction, and catch the signal. */

@@ -32,12 +32,12 @@ struct library {
     uint64_t slot_check;  /* a checksum of those slots */
     bool has_guesses;     /* at lazy slots, which a change of its search order could make wrong */
     uint64_t scope_check; /* a checksum of that order */
-    bool has_bare_loader; /* an import of dlopen or its kin that could not be given a stub */
+    bool has_bare_loader; /* an import of dlopen or its kin may have no stub */
 
     /* For binding.c. */
     struct library *next_in_scope;
     struct dynamic_tables tables;
-    bool in_scope, in_local_scope, is_dependency;
+    bool in_scope, is_dependency;
 };
 
 struct libraries {
