@@ -155,6 +155,29 @@ def test_heap_refuses_a_program_that_checks_its_indirect_calls(lab):
     assert "(CFI)" in perch("heap", "-p", target.pid, "-d", 0, status=1).stderr
 
 
+def test_libcs_constructors_are_not_run_ahead_of_their_turn(lab):
+    target = lab.obedient(PROGRAMS / "starter", "stall")
+    assert "still starting" in perch("heap", "-p", target.pid, "-d", 0, status=3).stderr
+    target.do("go on")
+    assert "has an environment" in target.output()
+    perch("heap", "-p", target.pid, "-d", 0)
+
+
+@every_tool
+def test_a_library_with_glibcs_name_is_not_asked_for_its_functions(lab, tool):
+    Path("shim.c").write_text("int dl_iterate_phdr(void) { __builtin_trap(); }")
+    [real] = re.findall(r"=> (\S+/libc\.so\.6)", run("ldd", PROGRAMS / "host").stdout)
+    versions = set(re.findall(rb"GLIBC_[\w.]+", Path(real).read_bytes()))
+    Path("versions").write_bytes(b"".join(version + b" {};\n" for version in versions))
+    linking = "-shared", "-nostdlib", "-Wl,--version-script=versions"
+    run(need("gcc"), *linking, "shim.c", "-o", "libc.so.6")
+    loading = {"LD_LIBRARY_PATH": str(Path.cwd()), "LD_PRELOAD": f"libc.so.6 {real}"}
+    target = host(lab, env=loading)
+    with recording(lab, tool, target):
+        target.do("churn", 10)
+    target.do("churn", 10)
+
+
 @hooking_tools
 def test_a_closed_table_of_imports_is_passed_over(lab, tool):
     target = host(lab)
@@ -372,6 +395,31 @@ def test_a_library_in_a_gap_of_the_program_is_not_taken_for_it(lab):
     with lab.recording("trace", target, "-e", "getppid", "-o", "a.db"):
         target.do("call")
     assert calls_in("a.db") == {"getppid": 100}
+
+
+GENERATED_IN_A_GAP = """
+void *helper_caller(void);
+__attribute__((section(".far"), used)) static void far_away(void) {}
+static void *callback(void) { return helper_caller(); }
+int main(void) {
+    char line[16], *code = mmap(0, 1, 7, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+    __builtin_memcpy(code, "\\x50\\xff\\xd7\\x59\\xc3", 5); /* push, call *%rdi, pop, ret */
+    while (write(1, "done\\n", 5) == 5 && read(0, line, sizeof line) > 0)
+        if (((void *(*)(void *))code)(callback) != code + 3) return 1;
+}
+"""
+
+
+@pytest.mark.skipif(not X86, reason="the code is for x86-64")
+def test_generated_code_in_a_gap_of_the_program_keeps_its_return_address(lab):
+    Path("far.c").write_text(GENERATED_IN_A_GAP)
+    flags = "-O2", "-includeunistd.h", "-includesys/mman.h", "-no-pie", f"-L{PROGRAMS}", "-lhelper"
+    linking = f"-Wl,--section-start=.far=0x7f000000,-rpath,{PROGRAMS}"
+    run(need("gcc"), "far.c", *flags, linking, "-o", "far")
+    target = lab.obedient("./far")
+    with lab.recording("trace", target, "-e", "helper_caller", "-o", "a.db"):
+        target.do("call")
+    assert query("a.db", "SELECT calls, timed FROM calls") == [(1, 0)]
 
 
 @pytest.mark.parametrize("words", [[], ["--patch"]][: 1 + X86], ids=str)

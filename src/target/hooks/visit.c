@@ -35,9 +35,6 @@ static void note_bare_loader(struct library *library)
 
 static struct visit begin_visit(struct library *library)
 {
-    /* Imports without addends are not read, and any of them may be the loader's. */
-    if (dynamic_value(library, DT_PLTREL) == DT_REL || dynamic_value(library, DT_RELSZ))
-        note_bare_loader(library);
     return (struct visit){library, .binder.importer = library,
                           .own_tables = dynamic_tables_of(library)};
 }
@@ -263,15 +260,12 @@ static void review_guess(struct visit *visit, const struct slot *slot)
         slot_write(visit->library, slot->address, hook, lazy);
 }
 
-/*
- * A module that takes the address, or has a hook of the program's there, does not count. That is
- * too common to give up the timing of all its functions for, and seldom goes with a jump.
- */
-static bool is_bare_loader(struct visit *visit, const struct import *import)
+/* A program that hooks the loader does so in every module, which would leave nothing to time. */
+static bool is_bare(struct visit *visit, const struct import *import)
 {
     const struct library *holder = libraries_at(*import->slot->address);
-    return !(holder && holder->is_perch_tool) && !is_address_taken(visit, import->slot) &&
-           !is_redirected(visit, import);
+    return !(holder && holder->is_perch_tool) &&
+           !(leads_to_code(import->slot, import) && is_redirected(visit, import));
 }
 
 static void visit_slot(struct visit *visit, const struct slot *slot)
@@ -291,13 +285,23 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
     if (!wanted && !kind)
         return;
     find_target(visit, &import);
-    if (import.target && !leads_to_code(slot, &import))
-        return;
-    void *stub = behind_stub ? value : stub_for(visit, &import, kind);
-    if (!(wanted && offer(visit, import, value, stub)) && stub && stub != value)
-        install(&import, value, stub);
-    if (call_is_to_loader(kind) && is_bare_loader(visit, &import))
+    if (!import.target || leads_to_code(slot, &import)) {
+        void *stub = behind_stub ? value : stub_for(visit, &import, kind);
+        if (!(wanted && offer(visit, import, value, stub)) && stub && stub != value)
+            install(&import, value, stub);
+    }
+    if (call_is_to_loader(kind) && is_bare(visit, &import))
         note_bare_loader(visit->library);
+}
+
+static void end_visit(struct visit *visit, const struct slot_cursor *cursor)
+{
+    /* Any import that has not been read may be the loader's. */
+    if (cursor->has_skipped || dynamic_value(visit->library, DT_PLTREL) == DT_REL ||
+        dynamic_value(visit->library, DT_RELSZ))
+        note_bare_loader(visit->library);
+    slot_writes_finish();
+    address_loads_free(&visit->loads);
 }
 
 static struct slot_cursor client_slots(const struct library *library)
@@ -342,8 +346,7 @@ void visit_library(void *argument)
         if ((!library->visited || slot.is_call) && may_touch(&slot))
             visit_slot(&visit, &slot);
     library->watched |= cursor.has_skipped;
-    slot_writes_finish();
-    address_loads_free(&visit.loads);
+    end_visit(&visit, &cursor);
     library->scope_check = library->has_guesses ? binding_scope_check(library) : 0;
     library->visited = true;
 }
@@ -362,11 +365,11 @@ void visit_for_loader_stubs(void *argument)
         return;
     struct visit visit = begin_visit(library);
     struct slot slot;
-    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
+    struct slot_cursor cursor = slots_of(library);
+    while (slots_next(&cursor, &slot))
         if (call_is_to_loader(loader_call_kind(slot.name)))
             visit_slot(&visit, &slot);
-    slot_writes_finish();
-    address_loads_free(&visit.loads);
+    end_visit(&visit, &cursor);
 }
 
 /* The stubs for the loader serve every tool, so the last one to leave takes them away. */

@@ -5,11 +5,11 @@
 #include "target/hooks/unwinders.h"
 #include "target/trace/trace.h"
 
-enum { MOST_MODULES = 8192, PAGE_BITS = 12, LONGEST_CALL = 8 };
+enum { MOST_SEGMENTS = 8192, PAGE_BITS = 12, LONGEST_CALL = 8 };
 
 enum content { PLAIN_CODE, HAS_SIGNAL_RETURN, HAS_GENERATED_CODE };
 
-/* A module's code, in one word, so that no thread sees half of a change. */
+/* A segment of code, in one word, so that no thread sees half of a change. */
 union code {
     struct {
         uint64_t first_page : 40, pages : 21, content : 2, has_bare_loader : 1;
@@ -17,8 +17,8 @@ union code {
     uint64_t word;
 };
 
-static _Atomic uint64_t modules[MOST_MODULES];
-static _Atomic size_t module_count;
+static _Atomic uint64_t segments[MOST_SEGMENTS];
+static _Atomic size_t segment_count;
 static _Atomic bool any_bare_loader;
 static uint64_t changes_learnt;
 
@@ -38,22 +38,31 @@ static enum content content_of(const struct library *library)
     return is_engine ? HAS_GENERATED_CODE : PLAIN_CODE;
 }
 
+/* Generated code may lie between two segments of the program. Returns the new count. */
+static size_t add_segments(const struct library *library, size_t count, size_t most)
+{
+    enum content content = content_of(library);
+    for (size_t i = 0; i < library->segment_count && count < most; i++) {
+        const ElfW(Phdr) *segment = &library->segments[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        uint64_t start = library->bias + segment->p_vaddr, first = start >> PAGE_BITS;
+        uint64_t pages = ((start + segment->p_memsz - 1) >> PAGE_BITS) - first + 1;
+        segments[count++] = (union code){{first, pages, content, library->has_bare_loader}}.word;
+    }
+    return count;
+}
+
 /* Modules keep their order, and so can only move to an earlier place. */
 void callers_learn(void)
 {
-    size_t count = 0, most = unwinders_may_fail_at_thunk() ? 0 : MOST_MODULES;
+    size_t count = 0, most = unwinders_may_fail_at_thunk() ? 0 : MOST_SEGMENTS;
     if (!most)
         trace_view.stream->head.avoids_exceptions = 1;
-    for (size_t i = 0; i < libraries.count && count < most; i++) {
-        const struct library *library = &libraries.items[i];
-        if (!library->present || !library->code_end)
-            continue;
-        uint64_t first = library->code_start >> PAGE_BITS, last = library->code_end >> PAGE_BITS;
-        union code code = {
-            {first, last - first + 1, content_of(library), library->has_bare_loader}};
-        modules[count++] = code.word;
-    }
-    module_count = count;
+    for (size_t i = 0; i < libraries.count; i++)
+        if (libraries.items[i].present)
+            count = add_segments(&libraries.items[i], count, most);
+    segment_count = count;
     any_bare_loader = libraries.bare_loaders;
     if (stream_is_published())
         trace_forget_shortcuts();
@@ -85,8 +94,8 @@ static uintptr_t offset_in(union code code, uintptr_t address)
  */
 static union code code_at(uintptr_t address)
 {
-    for (size_t i = module_count; i--;) {
-        union code code = {.word = modules[i]};
+    for (size_t i = segment_count; i--;) {
+        union code code = {.word = segments[i]};
         if (offset_in(code, address) >> PAGE_BITS < code.pages)
             return code;
     }

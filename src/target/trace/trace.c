@@ -124,6 +124,9 @@ static void *hook_for(const struct import *import)
         passed_over(import, unsafe ? VERDICT_UNSAFE : VERDICT_TRACED);
         return NULL;
     }
+    /* The function may be in a new module that must have no thunk. */
+    if (callers_are_outdated())
+        callers_learn();
     _Atomic uint32_t *entries = trace_view.stream->catalog_entry;
     uint32_t stub = find_stub(import, NULL);
     if (stub < TRACE_FUNCTIONS && !entries[stub])
