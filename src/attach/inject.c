@@ -5,6 +5,7 @@
 #include "session/cloned_thread.h"
 #include "session/picker.h"
 #include "session/remote.h"
+#include "wire/libc_marks.h"
 
 /* The rest of the image follows the header. */
 extern const struct agent_header agent_image;
@@ -33,6 +34,11 @@ static void *bound(const struct target *target, const char *name)
     return modules_find(&target->modules, name, &symbol) ? (void *)symbol.address : NULL;
 }
 
+static const struct link_map *link_of(const struct module *module)
+{
+    return module ? (const struct link_map *)module->link : NULL;
+}
+
 static perch_error *resolve_libc(const struct target *target, struct agent_libc *libc)
 {
     struct symbol creator;
@@ -42,8 +48,10 @@ static perch_error *resolve_libc(const struct target *target, struct agent_libc 
                          "cannot call; use `perch stacks` or `perch wall`, which start no thread",
                          target->process.pid);
     bool glibc = target->libc_kind == LIBC_GLIBC;
+    const struct module *loader =
+        modules_find(&target->modules, GLIBC_LOADER_MARK, &(struct symbol){0});
     *libc = (struct agent_libc){
-        .path = glibc ? (const char *)target->libc->name_at : NULL,
+        .parts = {link_of(target->libc), link_of(target->threads), link_of(loader)},
         .syscall = own(target, "syscall"),
         .errno_location = own(target, "__errno_location"),
         .attr_init = own(target, "pthread_attr_init"),

@@ -9,11 +9,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 /* It lies in the kernel's half, and is no value that memory holds by chance. */
 #define INVALID_ENTRY UINT64_C(0xffff9e7c4e1d5a30)
+#define CALL_STOP (SIGTRAP | 0x80)
+#define CLONE_STOP (SIGTRAP | PTRACE_EVENT_CLONE << 8)
 #define FORK_STOP (SIGTRAP | PTRACE_EVENT_FORK << 8)
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
 
@@ -54,9 +57,10 @@ static void mend_stack(const struct process *process, uint64_t entry_slot, uint6
 
 /*
  * A library's constructor has forked, and the child may go on to start the program as well. The
- * loader has read the entry by then, and keeps it in a register, or its callees on the stack.
+ * loader has read the entry by then, and keeps it in a register, or its callees on the stack. A
+ * child with a stack of its own never returns there, and may share its parent's memory.
  */
-static void release_child(const struct launch *launch)
+static void release_child(const struct launch *launch, uint64_t parents_sp)
 {
     uint64_t entry = launch->target.process.auxiliary.entry;
     unsigned long child = 0;
@@ -68,7 +72,7 @@ static void release_child(const struct launch *launch)
     if (ptrace(PTRACE_GETEVENTMSG, launch->pid, 0, &child) != 0 ||
         waitpid((pid_t)child, NULL, __WALL) < 0)
         return;
-    if (read_registers((pid_t)child, &registers.named)) {
+    if (read_registers((pid_t)child, &registers.named) && arch_sp(&registers.named) == parents_sp) {
         for (size_t i = 0; i < COUNT_OF(registers.words); i++)
             registers.words[i] = registers.words[i] == INVALID_ENTRY ? entry : registers.words[i];
         ptrace(PTRACE_SETREGSET, child, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
@@ -79,22 +83,34 @@ static void release_child(const struct launch *launch)
     ptrace(PTRACE_DETACH, child, 0, 0);
 }
 
-/* Passes signals on until the exec or the invalid entry. False if the command has ended. */
+static perch_error *set_entry(const struct launch *launch, uint64_t entry)
+{
+    return process_write(&launch->target.process, launch->entry_slot, &entry, sizeof entry);
+}
+
+/*
+ * Passes signals on until the exec or the invalid entry. False if the command has ended. The loader
+ * has read the vector by the time that it opens a file, and constructors must find the truth there.
+ */
 static bool run_to_next_stage(const struct launch *launch, bool *execed)
 {
-    pid_t pid = launch->pid;
+    bool is_vector_false = launch->entry_slot;
     for (;;) {
         siginfo_t info;
         struct user_regs_struct registers;
-        if (waitid(P_PID, (id_t)pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0 ||
-            info.si_code != CLD_TRAPPED || !read_registers(pid, &registers))
+        if (waitid(P_PID, (id_t)launch->pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0 ||
+            info.si_code != CLD_TRAPPED || !read_registers(launch->pid, &registers))
             return false;
         *execed = info.si_status == EXEC_STOP;
         if (*execed || arch_pc(&registers) == INVALID_ENTRY)
             return true;
-        if (info.si_status == FORK_STOP)
-            release_child(launch);
-        ptrace(PTRACE_CONT, pid, 0, info.si_status >> 8 ? 0 : info.si_status);
+        if (info.si_status == FORK_STOP || info.si_status == CLONE_STOP)
+            release_child(launch, arch_sp(&registers));
+        if (info.si_status == CALL_STOP && arch_traced_call(&registers) == SYS_openat)
+            is_vector_false =
+                !error_discard(set_entry(launch, launch->target.process.auxiliary.entry));
+        int signal = info.si_status >> 8 || info.si_status == CALL_STOP ? 0 : info.si_status;
+        ptrace(is_vector_false ? PTRACE_SYSCALL : PTRACE_CONT, launch->pid, 0, signal);
     }
 }
 
@@ -128,7 +144,6 @@ static perch_error *run_to_entry(struct launch *launch)
     bool execed = false;
     if (!run_to_next_stage(launch, &execed))
         return explain_end(launch);
-    const uint64_t invalid = INVALID_ENTRY;
     /* A library's constructor may exec again. */
     while (execed) {
         process_close(process);
@@ -136,17 +151,16 @@ static perch_error *run_to_entry(struct launch *launch)
         if (error || !process->auxiliary.loader || !read_registers(launch->pid, &registers))
             return error;
         launch->entry_slot = find_entry_slot(process, arch_sp(&registers));
-        if ((error = process_write(process, launch->entry_slot, &invalid, sizeof invalid)))
+        if ((error = set_entry(launch, INVALID_ENTRY)))
             return error;
-        ptrace(PTRACE_CONT, launch->pid, 0, 0);
+        ptrace(PTRACE_SYSCALL, launch->pid, 0, 0);
         if (!run_to_next_stage(launch, &execed))
             return explain_end(launch);
     }
     read_registers(launch->pid, &registers);
     arch_set_pc(&registers, process->auxiliary.entry);
-    return error_first(
-        process_write(process, launch->entry_slot, &process->auxiliary.entry, sizeof invalid),
-        tracee_set_registers(borrow_tracee(launch->borrow), &registers));
+    return error_first(set_entry(launch, process->auxiliary.entry),
+                       tracee_set_registers(borrow_tracee(launch->borrow), &registers));
 }
 
 static perch_error *hold_job(void *argument)
@@ -155,8 +169,8 @@ static perch_error *hold_job(void *argument)
     struct borrow *borrow = launch->borrow;
     struct tracee *tracee = borrow_tracee(borrow);
     /* If perch dies now, the command must not go on to its invalid entry. */
-    long options =
-        PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_EXITKILL;
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
+                   PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
     if (ptrace(PTRACE_SEIZE, launch->pid, 0, options) != 0 || write(launch->go[1], "", 1) != 1)
         return error_system(errno, "cannot trace the command");
     tracee->process = &launch->target.process;

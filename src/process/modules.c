@@ -77,7 +77,7 @@ static perch_error *walk(struct modules *modules, const struct space *space,
         struct remote_link link;
         if (!space_read(space, at, &link, sizeof link) || link.previous != previous)
             return NULL;
-        struct module module = {.name_at = link.name};
+        struct module module = {.link = at};
         char name[PATH_MAX];
         if (!space_read_string(space, link.name, name, 256))
             space_read_string(space, link.name, name, sizeof name);

@@ -8,8 +8,8 @@
 
 struct module {
     char *name;       /* as the loader knows it; empty for the program */
-    uint64_t name_at; /* where the loader keeps that */
     const char *path; /* as the maps show it */
+    uint64_t link;    /* the loader's record of it */
     struct image image;
 };
 

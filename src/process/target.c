@@ -137,23 +137,16 @@ perch_error *target_check_runtime(const struct target *target)
     return NULL;
 }
 
-/* One of libc's variables, of which the program may have a copy. `otherwise` if it cannot be read.
+/* A constructor points this variable, of which the program may have a copy, at the program's name.
  */
-static uint64_t libc_variable(const struct target *target, const char *name, uint64_t otherwise)
-{
-    struct symbol symbol;
-    uint64_t value;
-    return modules_find(&target->modules, name, &symbol) &&
-                   space_read(&target->process.space, symbol.address, &value, sizeof value)
-               ? value
-               : otherwise;
-}
-
-/* A program may clear its environment, but then its name is no longer libc's empty text. */
 static bool is_libc_ready(const struct target *target)
 {
-    return target->libc_kind != LIBC_GLIBC || libc_variable(target, "__environ", 1) ||
-           !range_has(target->libc->image.extent, libc_variable(target, "__progname_full", 0));
+    struct symbol symbol;
+    uint64_t name = 0;
+    return target->libc_kind != LIBC_GLIBC ||
+           !modules_find(&target->modules, "__progname_full", &symbol) ||
+           !space_read(&target->process.space, symbol.address, &name, sizeof name) ||
+           !range_has(target->libc->image.extent, name);
 }
 
 perch_error *target_await_libc(const struct target *target, const struct timeouts *timeouts)

@@ -35,7 +35,8 @@ uint64_t target_libc_symbol(const struct target *target, const char *name);
 /* Fails unless the process has a C library that can start a thread and load a library. */
 MUST_CHECK perch_error *target_check_runtime(const struct target *target);
 
-/* Until glibc's constructors have run, any dlopen would run them, and without the environment. */
+/* Until glibc's constructors have run, loading a library that needs it would run them, without the
+ * environment. */
 MUST_CHECK perch_error *target_await_libc(const struct target *target,
                                           const struct timeouts *timeouts);
 

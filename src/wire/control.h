@@ -22,7 +22,7 @@
 
 /* The target's C library, as the attacher resolved it. */
 struct agent_libc {
-    const char *path; /* glibc's, as the loader has it, since another file may have its name */
+    const struct link_map *parts[3]; /* libc, libpthread and the loader; any may be NULL */
     long (*syscall)(long number, ...);
     int *(*errno_location)(void);
     int (*attr_init)(pthread_attr_t *attributes);

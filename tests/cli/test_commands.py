@@ -202,9 +202,10 @@ def test_a_command_is_held_until_the_tool_is_there(lab):
 
 
 @pytest.mark.core
-def test_a_child_that_a_constructor_forks_starts_the_command_too(lab):
-    result = perch("attach", "--tool", PROBE, "--", PROGRAMS / "starter", "fork")
-    assert result.stdout == "has an environment\nloaded\nattached\nhas an environment\n"
+@pytest.mark.parametrize("way, starts", [("fork", 1), ("clone", 1), ("share-memory", 0)])
+def test_a_constructor_of_a_command_may_make_a_child(way, starts):
+    result = perch("attach", "--tool", PROBE, "--", PROGRAMS / "starter", way)
+    assert result.stdout == starts * "<starter>\n" + "loaded\nattached\n<starter>\n"
 
 
 @pytest.mark.core

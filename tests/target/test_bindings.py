@@ -516,3 +516,22 @@ def test_a_stranger_with_a_dependencys_name_stays_loaded_while_it_is_used(lab):
     target.do("close ./libroot.so")
     target.do("call ./libasker.so ask", 1)
     assert re.findall(r"gave (\d+)", target.output()) == ["2", "2"]
+
+
+def test_a_name_with_origin_means_another_file_in_each_folder(lab):
+    build_library("x", "int rival(void) { return 1; }", flags=["-Wl,-soname,$ORIGIN/libx.so"])
+    build_library("asker", "int ask(void) { return rival(); }", "x")
+    build_library("x", "int rival(void) { return 2; }")
+    Path("other").mkdir()
+    for name in "libx.so", "libasker.so":
+        shutil.move(name, "other")
+    build_library("x", "int rival(void) { return 3; }")
+    shutil.copy(PROGRAMS / "host", ".")
+    target = lab.obedient("./host", env={"LD_LIBRARY_PATH": str(PROGRAMS)})
+    target.do("open $ORIGIN/libx.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+    target.do("open other/libasker.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("call other/libasker.so ask", 1)
+    target.do("close $ORIGIN/libx.so")
+    target.do("call other/libasker.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["3", "3"]

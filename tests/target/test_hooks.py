@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    PERCH,
     PROGRAMS,
     SOURCE,
     X86,
@@ -159,8 +160,26 @@ def test_libcs_constructors_are_not_run_ahead_of_their_turn(lab):
     target = lab.obedient(PROGRAMS / "starter", "stall")
     assert "still starting" in perch("heap", "-p", target.pid, "-d", 0, status=3).stderr
     target.do("go on")
-    assert "has an environment" in target.output()
+    assert "<starter>" in target.output()
     perch("heap", "-p", target.pid, "-d", 0)
+
+
+EXITING = """
+__attribute__((destructor)) static void linger(void) {
+    for (char line[16]; write(1, "done\\n", 5) == 5 && read(0, line, sizeof line) > 0;) {}
+}
+int main(void) { char line[16]; write(1, "done\\n", 5); return read(0, line, sizeof line) < 0; }
+"""
+
+
+@every_tool
+def test_a_tool_comes_back_when_musl_opens_no_more_libraries(lab, tool):
+    Path("exiting.c").write_text(EXITING)
+    run(need("musl-gcc"), "-w", "-includeunistd.h", "exiting.c", "-o", "exiting")
+    target = lab.obedient(PERCH, "allow", "./exiting")
+    for order in "exit", "go on":
+        with recording(lab, tool, target):
+            target.do(order)
 
 
 @every_tool

@@ -14,6 +14,8 @@ struct loader {
     char *(*error)(void);
 };
 
+static void *libdl; /* a library of its own before glibc 2.34 */
+
 static enum outcome fail(struct control *control, enum outcome outcome, const char *text)
 {
     control->text[0] = '\0';
@@ -26,7 +28,7 @@ static bool find_loader(struct loader *loader)
     *loader = (struct loader){LIBC->dlopen, LIBC->dlsym, LIBC->dlerror};
     if (loader->error)
         return true;
-    void *libdl = LIBC->dlopen("libdl.so.2", RTLD_NOW | GLIBC_PRIVATE_DLOPEN);
+    libdl = libdl ?: LIBC->dlopen("libdl.so.2", RTLD_NOW | GLIBC_PRIVATE_DLOPEN);
     if (!libdl)
         return false;
     loader->open = LIBC->dlsym(libdl, "dlopen");
@@ -36,35 +38,28 @@ static bool find_loader(struct loader *loader)
 }
 
 /* dlsym would ask the program's auditors, which may answer with a wrapper of theirs. */
-static void *own_function(const struct link_map *module, const char *name)
+static void *own_symbol(const struct link_map *module, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_in(
         (struct dynamic_section){.entries = module->l_ld, .bias = module->l_addr});
     const ElfW(Sym) *symbol = dynamic_find_default(&tables, name);
-    bool is_function = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
-    return is_function ? (void *)(module->l_addr + symbol->st_value) : NULL;
+    unsigned type = symbol ? ELF64_ST_TYPE(symbol->st_info) : STT_NOTYPE;
+    return type == STT_FUNC || type == STT_OBJECT ? (void *)(module->l_addr + symbol->st_value)
+                                                  : NULL;
 }
 
 static void *find_symbol(const struct loader *loader, void *handle, const char *name)
 {
-    return own_function(handle, name) ?: loader->symbol(handle, name);
+    return own_symbol(handle, name) ?: loader->symbol(handle, name);
 }
 
-/* A search through a library's own handle passes over whatever the program has interposed. */
+/* It keeps off the loader: a dlopen of libc can fail, or run constructors out of turn. */
 void *find_in_libc(const char *name)
 {
-    /* Before glibc 2.34, the C library came in three parts. */
-    static const char parts[][16] = {"libc.so.6", "libpthread.so.0", "libdl.so.2"};
-    struct loader loader;
     void *found = NULL;
-    gate_hold_forks();
-    bool usable = find_loader(&loader);
-    for (size_t i = 0; usable && !found && i < sizeof parts / sizeof *parts; i++) {
-        void *part = loader.open(!i && LIBC->path ? LIBC->path : parts[i], RTLD_LAZY | RTLD_NOLOAD);
-        found = part ? find_symbol(&loader, part, name) : NULL;
-    }
-    gate_allow_forks();
-    return found;
+    for (size_t i = 0; !found && i < sizeof LIBC->parts / sizeof *LIBC->parts; i++)
+        found = LIBC->parts[i] ? own_symbol(LIBC->parts[i], name) : NULL;
+    return found || !libdl ? found : own_symbol(libdl, name);
 }
 
 static const char *base_name(const char *path)

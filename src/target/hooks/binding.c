@@ -67,6 +67,10 @@ static bool answers_to(const struct library *library, const char *name)
 /* Of namesakes, the program has the first. Which one a later module has cannot be told. */
 static struct library *find_needed(const char *name, bool by_program)
 {
+    /* The loader expands $ORIGIN here, but keeps it in a name that was given to dlopen. */
+    for (const char *next = name; *next; next++)
+        if (*next == '$')
+            return NULL;
     struct library *found = NULL;
     for (size_t i = 1; i < libraries.count && !(found && by_program); i++) {
         struct library *library = &libraries.items[i];
