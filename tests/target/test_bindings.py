@@ -535,3 +535,44 @@ def test_a_name_with_origin_means_another_file_in_each_folder(lab):
     target.do("close $ORIGIN/libx.so")
     target.do("call other/libasker.so ask", 1)
     assert re.findall(r"gave (\d+)", target.output()) == ["3", "3"]
+
+
+def test_a_global_filter_wins_in_the_library_that_it_stands_for(lab):
+    build_library("definer", "int rival(void) { return 1; }")
+    build_library("asker", "int ask(void) { return rival(); }", "definer")
+    build_library("filter", "int rival(void) { return 2; }", flags=["-Wl,--auxiliary=libasker.so"])
+    target = host(lab)
+    target.do("open ./libasker.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        target.do("open ./libfilter.so", os.RTLD_LAZY | os.RTLD_GLOBAL)
+        target.do("call ./libasker.so ask", 1)
+    assert "gave 2" in target.output()
+
+
+def test_the_first_unique_definition_wins_everywhere(lab):
+    for number in 1, 2:
+        source = f"int rival(void) {{ return {number}; }}"
+        build_library(f"unique{number}", source)
+        build_library(f"user{number}", "int ask(void) { return rival(); }", f"unique{number}")
+        Path("a.c").write_text(source)
+        assembly = run("gcc", "-S", "-fPIC", "-o-", "a.c").stdout
+        Path("a.s").write_text(re.sub(r"([@%])function", r"\1gnu_unique_object", assembly))
+        run("gcc", "-shared", "a.s", "-o", f"libunique{number}.so")
+    target = host(lab)
+    for number in 1, 2:
+        target.do(f"open ./libuser{number}.so", os.RTLD_LAZY)
+    with recording(lab, "trace", target):
+        for number in 1, 2:
+            target.do(f"call ./libuser{number}.so ask", 1)
+    assert re.findall(r"gave (\d+)", target.output()) == ["1", "1"]
+
+
+@hooking_tools
+def test_a_called_import_of_the_loader_is_not_made_lazy_again(lab, tool):
+    target = host(lab, env={"LD_DEBUG": "bindings"})
+    target.do("open libtwin2.so", os.RTLD_LAZY)
+    with recording(lab, tool, target):
+        target.do("call libtwin2.so use_import", 1)
+    target.do("call libtwin2.so use_import", 1)
+    bound = re.findall(r"file \S*twin2.so .* symbol `(\w+)'", target.output())
+    assert "puts" in bound and "dlsym" not in bound

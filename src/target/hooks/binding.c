@@ -250,8 +250,11 @@ void *binding_predict(struct binder *binder, const struct slot *slot)
     for (const struct library *library = binder->scope; library; library = library->next_in_scope) {
         const ElfW(Sym) *symbol = dynamic_find(&library->tables, slot->name, version);
         binder->definer = library;
-        if (symbol)
-            return needs_no_note(binder, library) ? address_of(library, symbol) : NULL;
+        if (!symbol)
+            continue;
+        /* The loader has a table of its own for these. */
+        bool is_unique = ELF64_ST_BIND(symbol->st_info) == STB_GNU_UNIQUE;
+        return !is_unique && needs_no_note(binder, library) ? address_of(library, symbol) : NULL;
     }
     return NULL;
 }

@@ -207,7 +207,7 @@ void libraries_close(void)
 
 /*
  * This reads glibc's list itself. dl_iterate_phdr takes a second lock, whose holder may be waiting
- * for the one that we have.
+ * for the one that we have. The order is mostly ours, but a filter moves a module.
  */
 static void find_present(const struct link_map *map)
 {
@@ -216,7 +216,8 @@ static void find_present(const struct link_map *map)
         libraries.items[i].name = NULL;
     }
     for (size_t next = 0; map; map = map->l_next) {
-        for (size_t i = next; i < libraries.count; i++) {
+        for (size_t step = 0; step < libraries.count; step++) {
+            size_t i = (next + step) % libraries.count;
             struct library *library = &libraries.items[i];
             if (library->dynamic != map->l_ld || library->bias != map->l_addr)
                 continue;

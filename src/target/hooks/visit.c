@@ -63,6 +63,11 @@ static void *lazy_value_of(const struct slot *slot)
     return (void *)(word_map_get(&lazy_values, (uintptr_t)slot->address) & ~IS_GUESS);
 }
 
+static bool holds_guess(const struct slot *slot)
+{
+    return word_map_get(&lazy_values, (uintptr_t)slot->address) & IS_GUESS;
+}
+
 static bool another_tool_claims(const char *name)
 {
     const struct hooking_tool *tool;
@@ -252,8 +257,7 @@ static void *unhooked_value(const struct slot *slot, void *hook)
 static void review_guess(struct visit *visit, const struct slot *slot)
 {
     void *hook = *slot->address, *lazy = unhooked_value(slot, hook);
-    if (!lazy ||
-        ((uintptr_t)lazy | IS_GUESS) != word_map_get(&lazy_values, (uintptr_t)slot->address))
+    if (!holds_guess(slot) || lazy != lazy_value_of(slot))
         return;
     visit->library->has_guesses = true;
     if (visit->doubts_guesses && binding_predict(&visit->binder, slot) != client->original_of(hook))
@@ -335,7 +339,8 @@ void visit_library(void *argument)
         return;
     struct visit visit = begin_visit(library);
     struct slot slot;
-    visit.doubts_guesses = has_doubtful_guesses(library);
+    /* A module that a filter has moved down the loader's list seems new, but has its guesses. */
+    visit.doubts_guesses = !library->visited || has_doubtful_guesses(library);
     library->watched = library->has_guesses = false;
     /* The loader may bind a slot once we have passed it, so the checksum comes first. */
     library->slot_check = slots_checksum(library);
@@ -389,8 +394,9 @@ static void restore_slot(const struct library *library, const struct slot *slot,
     void *behind_stub = keeps_stubs || slot->is_data ? NULL : behind_any_loader_stub(value ?: hook);
     /* Where another tool wrote the slot, our lazy value is that of a module that has gone. */
     bool is_ours = value || loader_behind_stub(hook);
+    /* Such a stub does not record its calls, so a binding that cannot change stays. */
     if (behind_stub)
-        value = is_ours && lazy_value_of(slot) ? lazy_value_of(slot) : behind_stub;
+        value = is_ours && holds_guess(slot) ? lazy_value_of(slot) : behind_stub;
     if (value)
         slot_write(library, slot->address, hook, value);
 }
