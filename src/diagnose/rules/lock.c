@@ -151,7 +151,8 @@ void find_lock_queues(const struct evidence *evidence, struct findings *findings
                 join_queue(&queues[entry->value - 1], thread, row);
         }
     }
-    for (struct queue *queue = queues; queue < queues + count; queue++) {
+    for (size_t i = 0; i < count; i++) {
+        struct queue *queue = &queues[i];
         if (queue->waited >= OF_THE_WINDOW * evidence->window &&
             queue->waited >= OF_THEIR_TIME * queue->their_time &&
             !holders_node(&evidence->holders, queue->row)->blocker)
