@@ -79,7 +79,7 @@ static bool defines_loaders_names(const struct library *library)
 
 struct update {
     struct libraries fresh;
-    size_t next_known;
+    size_t next_known, filters;
     bool look_at_slots, needed, out_of_memory;
 };
 
@@ -100,10 +100,11 @@ static bool make_room(struct libraries *list)
     return true;
 }
 
-/* Modules keep their order, so the search goes on from the last one that was found. */
+/* Modules mostly keep their order, so the search goes on from the last one that was found. */
 static void carry_over(struct update *update, struct library *library)
 {
-    for (size_t i = update->next_known; i < libraries.count; i++) {
+    for (size_t step = 0; step < libraries.count; step++) {
+        size_t i = (update->next_known + step) % libraries.count;
         const struct library *known = &libraries.items[i];
         if (known->segments != library->segments || known->dynamic != library->dynamic)
             continue;
@@ -121,6 +122,15 @@ static void carry_over(struct update *update, struct library *library)
         update->next_known = i + 1;
         return;
     }
+}
+
+/* For each of these, the loader may move another module down its list. */
+static size_t count_filters(const struct library *library)
+{
+    size_t count = 0;
+    for (const ElfW(Dyn) *entry = library->dynamic; entry && entry->d_tag != DT_NULL; entry++)
+        count += entry->d_tag == DT_FILTER || entry->d_tag == DT_AUXILIARY;
+    return count;
 }
 
 static int take_library(struct dl_phdr_info *info, size_t size, void *context)
@@ -144,17 +154,26 @@ static int take_library(struct dl_phdr_info *info, size_t size, void *context)
     if (!libraries.loader && defines_loaders_names(library))
         libraries.loader = library->start;
     carry_over(update, library);
+    if (fresh->loads != libraries.loads)
+        update->filters += count_filters(library);
     return 0;
+}
+
+/* A new namespace makes glibc's count of unloads fall. musl counts calls of dlopen as loads. */
+static bool may_have_unloaded(const struct libraries *fresh)
+{
+    return fresh->unloads != libraries.unloads ||
+           (loader_is_glibc() && fresh->loads - libraries.loads != fresh->count - libraries.count);
 }
 
 /*
  * One that was closed and opened again may look the same. It is among the last, like any new one,
  * and after this tool, which is never closed.
  */
-static void doubt_latest(struct libraries *fresh)
+static void doubt_latest(struct libraries *fresh, size_t filters)
 {
-    uint64_t loads = fresh->unloads != libraries.unloads ? fresh->loads - libraries.loads : 0;
-    for (size_t i = fresh->count; i && loads; i--, loads--) {
+    uint64_t doubts = may_have_unloaded(fresh) ? fresh->loads - libraries.loads + filters : 0;
+    for (size_t i = fresh->count; i && doubts; i--, doubts--) {
         if (library_spans(&fresh->items[i - 1], &libraries))
             return;
         fresh->items[i - 1].visited = fresh->items[i - 1].has_bare_loader = false;
@@ -174,7 +193,7 @@ bool libraries_update(bool look_at_slots)
         spare = update.fresh;
         return !update.out_of_memory;
     }
-    doubt_latest(&update.fresh);
+    doubt_latest(&update.fresh, update.filters);
     spare = libraries;
     libraries.items = update.fresh.items;
     libraries.count = update.fresh.count;

@@ -339,8 +339,7 @@ void visit_library(void *argument)
         return;
     struct visit visit = begin_visit(library);
     struct slot slot;
-    /* A module that a filter has moved down the loader's list seems new, but has its guesses. */
-    visit.doubts_guesses = !library->visited || has_doubtful_guesses(library);
+    visit.doubts_guesses = has_doubtful_guesses(library);
     library->watched = library->has_guesses = false;
     /* The loader may bind a slot once we have passed it, so the checksum comes first. */
     library->slot_check = slots_checksum(library);

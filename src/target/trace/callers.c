@@ -22,9 +22,10 @@ static _Atomic size_t segment_count;
 static _Atomic bool any_bare_loader;
 static uint64_t changes_learnt;
 
+/* The count of unloads can fall, but only with a load. */
 static uint64_t changes_so_far(void)
 {
-    return libraries.loads + libraries.unloads + libraries.bare_loaders;
+    return (libraries.loads << 32) + libraries.unloads + libraries.bare_loaders;
 }
 
 static enum content content_of(const struct library *library)
