@@ -167,6 +167,12 @@ def test_an_embedder_that_seals_its_copy_of_an_allocator(lab):
     target.do("allocate", 0)
 
 
+def test_a_sample_that_finds_no_memory_leaves_errno_alone(lab):
+    target = lab.obedient(embed("shared", "starved_embedder.c.in"))
+    with lab.recording("heap", target, "-o", "p.db"):
+        target.do("starve", 0)
+
+
 @pytest.mark.parametrize("way", ["static, not exported", "static, without symbols"])
 def test_an_interpreter_that_exports_nothing(lab, way):
     Path("spin.py").write_text("while print('done', flush=True) or input(): sum(range(9000000))")

@@ -18,6 +18,7 @@ from harness import (
     system_library,
     wait_for,
 )
+from hosting import LENIENT, build_library
 from profiling import profile, workload
 
 ALLOCATORS = [
@@ -108,6 +109,23 @@ def test_an_indirect_wrapper_of_pthread_create_is_refused(lab):
     target = lab.obedient(PROGRAMS / "families", env=preload)
     assert "indirect function" in perch("heap", "-p", target.pid, "-d", 0, status=3).stderr
     target.do("use")
+
+
+TWO_MALLOCS = """
+    void *__libc_malloc(long);
+    void *old(long size) { return __libc_malloc(size + 1); }
+    void *new(long size) { return __libc_malloc(size); }
+    __asm__(".symver old, malloc@V1; .symver new, malloc@@V2");
+"""
+
+
+def test_the_default_one_of_two_versions_of_malloc_is_seen(lab):
+    Path("versions").write_text("V1 {}; V2 {};")
+    build_library("two", TWO_MALLOCS, flags=["-Wl,--version-script=versions"])
+    Path("main.c").write_text("int main(void) { return !malloc(12345); }")
+    run("gcc", *LENIENT, "-fno-builtin", "-includestdlib.h", "main.c", "./libtwo.so", "-o", "main")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT sum(live_weight) FROM samples") == [(12345,)]
 
 
 def test_a_library_with_some_of_glibcs_functions_is_not_taken_for_it(lab):

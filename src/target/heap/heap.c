@@ -210,7 +210,8 @@ static const char *name_of(void *value)
 static void take_definition(const struct library *library, size_t index, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
-    const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
+    const ElfW(Sym) *symbol =
+        dynamic_find_default(&tables, name) ?: dynamic_find(&tables, name, NULL);
     if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
         set_original(index, (void *)(library->bias + symbol->st_value), library);
 }

@@ -3,6 +3,8 @@
 #include "target/common/stream_use.h"
 #include "target/heap/sampler.h"
 
+#include <errno.h>
+
 /* Rare paths are kept apart, so that the hooks need no frame, and end in a jump. */
 #define RARE static __attribute__((noinline))
 
@@ -97,6 +99,7 @@ enum { TOO_LARGE = LARGEST_IN_PYMALLOC + 1 };
  */
 static int64_t bytes_until_sample;
 
+static uintptr_t errno_offset; /* from the thread pointer */
 _Atomic bool python_light_hooks_fail, python_light_hooks_may_sample;
 
 INLINED bool passes_sample(size_t size)
@@ -119,10 +122,12 @@ static void *sample_in_malloc(int function, void *context, uintptr_t a, uintptr_
     const int64_t far_off = 1 << 20;
     volatile int64_t *countdown = &heap_countdown()->bytes;
     int64_t before = *countdown;
+    int *error = (int *)(machine_thread_pointer() + errno_offset), error_before = *error;
     *countdown = far_off;
     void *block = python_originals[PYTHON_OBJECTS][function](context, a, b);
     int64_t seen = far_off - *countdown;
     *countdown = before;
+    *error = error_before;
     if (block && seen == TOO_LARGE)
         heap_take_sample(block, size);
     else if (block)
@@ -182,5 +187,6 @@ void python_hooks_draw_anew(void)
 void python_hooks_prepare(bool is_pymalloc)
 {
     largest_own = is_pymalloc ? LARGEST_IN_PYMALLOC : SIZE_MAX;
+    errno_offset = (uintptr_t)LIBC(__errno_location)() - machine_thread_pointer();
     python_hooks_draw_anew();
 }
