@@ -112,12 +112,26 @@ static perch_error *vet_sandbox(struct borrow *borrow, void *context)
                  : sandbox_check(sandbox, injection->extra_calls, injection->extra_call_count);
 }
 
+/*
+ * A process may inherit a mask with libc's two signals in it. libc unblocks them only when it
+ * starts the first thread, and if that is ours, the program's setuid would later wait for ever.
+ */
+static void keep_libcs_signals_open(struct borrow *borrow)
+{
+    uint64_t both = libc_signal(borrow->target) | libc_signal(borrow->target) >> 1;
+    struct task_stat stat;
+    if (borrow->saved.signal_mask & both && procfs_stat(borrow->target->process.pid, &stat) &&
+        stat.thread_count == 1)
+        borrow->saved.signal_mask &= ~both;
+}
+
 static perch_error *start_thread(struct job *job)
 {
     struct borrow *borrow = job->borrow;
     uint64_t agent = job->agent;
     perch_error *error = NULL;
     job->touched = true;
+    keep_libcs_signals_open(borrow);
     if (!agent)
         error =
             remote_map_code(borrow, agent_image.data_end, job->code, agent_image.code_end, &agent);

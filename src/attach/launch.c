@@ -16,7 +16,6 @@
 /* It lies in the kernel's half, and is no value that memory holds by chance. */
 #define INVALID_ENTRY UINT64_C(0xffff9e7c4e1d5a30)
 #define CALL_STOP (SIGTRAP | 0x80)
-#define CLONE_STOP (SIGTRAP | PTRACE_EVENT_CLONE << 8)
 #define FORK_STOP (SIGTRAP | PTRACE_EVENT_FORK << 8)
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
 
@@ -104,7 +103,7 @@ static bool run_to_next_stage(const struct launch *launch, bool *execed)
         *execed = info.si_status == EXEC_STOP;
         if (*execed || arch_pc(&registers) == INVALID_ENTRY)
             return true;
-        if (info.si_status == FORK_STOP || info.si_status == CLONE_STOP)
+        if (info.si_status == FORK_STOP)
             release_child(launch, arch_sp(&registers));
         if (info.si_status == CALL_STOP && arch_traced_call(&registers) == SYS_openat)
             is_vector_false =
@@ -163,14 +162,33 @@ static perch_error *run_to_entry(struct launch *launch)
                        tracee_set_registers(borrow_tracee(launch->borrow), &registers));
 }
 
+/*
+ * musl sets its stack canary only after the entry. On aarch64 all threads share it, and the change
+ * would kill ours. So it gets its value now. Newer releases clear the second byte, as this does.
+ */
+static perch_error *settle_canary(const struct target *target)
+{
+    const struct process *process = &target->process;
+    struct symbol guard;
+    unsigned char canary[sizeof(uint64_t)];
+    if (target->libc_kind != LIBC_MUSL ||
+        !modules_find(&target->modules, "__stack_chk_guard", &guard))
+        return NULL;
+    perch_error *error = process_read(process, process->auxiliary.random, canary, sizeof canary);
+    canary[1] = 0;
+    if (!error)
+        error = process_write(process, process->auxiliary.random, canary, sizeof canary);
+    return error ? error : process_write(process, guard.address, canary, sizeof canary);
+}
+
 static perch_error *hold_job(void *argument)
 {
     struct launch *launch = argument;
     struct borrow *borrow = launch->borrow;
     struct tracee *tracee = borrow_tracee(borrow);
     /* If perch dies now, the command must not go on to its invalid entry. */
-    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
-                   PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
+    long options =
+        PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_EXITKILL;
     if (ptrace(PTRACE_SEIZE, launch->pid, 0, options) != 0 || write(launch->go[1], "", 1) != 1)
         return error_system(errno, "cannot trace the command");
     tracee->process = &launch->target.process;
@@ -181,7 +199,8 @@ static perch_error *hold_job(void *argument)
     tracee->state = TRACEE_AT_SIGNAL;
     tracee_follow_clones(tracee, false);
     if ((error = tracee_halt(tracee, &launch->timeouts)) ||
-        (error = target_refresh(&launch->target, &launch->timeouts)))
+        (error = target_refresh(&launch->target, &launch->timeouts)) ||
+        (error = settle_canary(&launch->target)))
         return error;
     borrow->gadgets = gadgets_find(&launch->target);
     borrow->timed_call = -1;

@@ -72,6 +72,8 @@ static bool parse_auxiliary(const char *bytes, size_t length, struct auxiliary *
             auxiliary->vdso = entry.a_un.a_val;
         else if (entry.a_type == AT_ENTRY)
             auxiliary->entry = entry.a_un.a_val;
+        else if (entry.a_type == AT_RANDOM)
+            auxiliary->random = entry.a_un.a_val;
     }
     return true;
 }

@@ -8,7 +8,7 @@
 
 /* What the kernel told the program at its start. */
 struct auxiliary {
-    uint64_t program_headers, loader, vdso, entry;
+    uint64_t program_headers, loader, vdso, entry, random;
 };
 
 struct process {

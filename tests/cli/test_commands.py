@@ -202,7 +202,7 @@ def test_a_command_is_held_until_the_tool_is_there(lab):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("way, starts", [("fork", 1), ("clone", 1), ("share-memory", 0)])
+@pytest.mark.parametrize("way, starts", [("fork", 1), ("share-memory", 0)])
 def test_a_constructor_of_a_command_may_make_a_child(way, starts):
     result = perch("attach", "--tool", PROBE, "--", PROGRAMS / "starter", way)
     assert result.stdout == starts * "<starter>\n" + "loaded\nattached\n<starter>\n"

@@ -25,7 +25,16 @@ from harness import (
     threads_of,
     wait_for,
 )
-from hosting import IN_FLIGHT, TOOLS, await_ticks, every_tool, hooking_tools, host, recording
+from hosting import (
+    IN_FLIGHT,
+    TOOLS,
+    await_ticks,
+    build_library,
+    every_tool,
+    hooking_tools,
+    host,
+    recording,
+)
 
 
 @pytest.mark.core
@@ -162,6 +171,39 @@ def test_libcs_constructors_are_not_run_ahead_of_their_turn(lab):
     target.do("go on")
     assert "<starter>" in target.output()
     perch("heap", "-p", target.pid, "-d", 0)
+
+
+@pytest.mark.core
+def test_a_musl_command_sets_its_canary_beside_the_agents_thread(lab):
+    command = lab.obedient(PERCH, "heap", "-o", "a.db", "--", need(PROGRAMS / "families-musl"))
+    await_ticks("a.db")
+    command.do("use")
+
+
+BLOCKER = """
+int main(int count, char **words) {
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(long){7L << 31}, 0, 8);
+    execv(words[1], words + 1);
+}
+"""
+CHANGER = """
+static void *change(void *unused) { return (void *)(long)setgid(getgid()); }
+int main(void) {
+    pthread_t thread;
+    for (char line[16]; write(1, "done\\n", 5) == 5 && read(0, line, sizeof line) > 0;)
+        pthread_create(&thread, 0, change, 0), pthread_join(thread, 0);
+}
+"""
+
+
+def test_libcs_signals_are_unblocked_as_by_the_programs_own_first_thread(lab):
+    headers = [f"-include{name}.h" for name in ("unistd", "signal", "pthread", "sys/syscall")]
+    for name, source in ("blocker", BLOCKER), ("changer", CHANGER):
+        Path("a.c").write_text(source)
+        run(need("gcc"), *headers, "a.c", "-o", name)
+    target = lab.obedient(PERCH, "allow", "./blocker", "./changer")
+    perch("heap", "-p", target.pid, "-d", 0)
+    target.do("change")
 
 
 EXITING = """
@@ -391,6 +433,50 @@ def test_a_patch_does_not_hide_that_an_address_is_taken(lab, folder):
         target.do("open-briefly", 50)
         target.do(f"call {plugin} compare", 1)
     assert "gave 2" in target.output()
+
+
+@pytest.mark.skipif(not X86, reason="the flag works only on x86-64")
+def test_a_patched_library_that_a_filter_moves_is_not_taken_for_a_new_one(lab):
+    plugin = Path(shutil.copy(PROGRAMS / "libtaker-at-entry.so", ".")).absolute()
+    build_library("filter", "", flags=[f"-Wl,--auxiliary={plugin}"])
+    target = host(lab)
+    target.do(f"open {plugin}", os.RTLD_NOW)
+    with lab.recording("trace", target, "--patch", "-e", "address_of_step", "-e", "helper_step"):
+        target.do("open ./libfilter.so", os.RTLD_NOW)
+        target.do(f"call {plugin} compare", 1)
+    assert "gave 2" in target.output()
+
+
+REOPENER = """
+    static void *plugin;
+    int begin(void) { return !!dlsym(plugin = dlopen("./libplugin.so", RTLD_NOW), "work"); }
+    int reopen(void) {
+        int round;
+        for (round = 0; round < ROUNDS; round++)
+            dlclose(plugin), plugin = dlopen("./libplugin.so", RTLD_NOW);
+        return !!OPEN;
+    }
+    int work(void) { return ((int (*)(void))dlsym(plugin, "work"))(); }
+"""
+
+
+@pytest.mark.parametrize(
+    "rounds, last",
+    [(1, 'dlopen("./libfilter.so", 2)'), (6, 'dlmopen(-1, "./libplugin.so", 2)')],
+    ids=["filter", "namespace"],
+)
+def test_a_reopened_plugin_is_hooked_whatever_is_opened_next(lab, rounds, last):
+    """The first takes its place at the end of the list. The second hides six unloads."""
+    build_library("plugin", "int work(void) { return getppid(); }")
+    build_library("filter", "", flags=["-Wl,--auxiliary=libhelper.so"])
+    macros = "-D_GNU_SOURCE", f"-DROUNDS={rounds}", f"-DOPEN={last}"
+    build_library("reopener", REOPENER, flags=macros)
+    target = host(lab)
+    target.do("open ./libreopener.so", os.RTLD_NOW)
+    with lab.recording("trace", target, "--pending", "-e", "getppid", "-o", "a.db"):
+        for function in "begin", "reopen", "work":
+            target.do(f"call ./libreopener.so {function}", 1)
+    assert calls_in("a.db") == {"getppid": 1}
 
 
 FAR_APART = """

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,7 +35,7 @@ static long make_child(const char *way)
     static _Alignas(16) char stack[1 << 16];
     if (strcmp(way, "share-memory") == 0)
         return clone(leave, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL);
-    return strcmp(way, "fork") == 0 ? fork() : syscall(SYS_clone, 0, 0, 0, 0, 0);
+    return fork();
 }
 
 static void start_early(int count, char **words, char **environment)
