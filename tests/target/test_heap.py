@@ -1,6 +1,7 @@
 """perch heap."""
 
 import collections
+import os
 import re
 import signal
 from pathlib import Path
@@ -18,7 +19,7 @@ from harness import (
     system_library,
     wait_for,
 )
-from hosting import LENIENT, build_library
+from hosting import LENIENT, build_library, host
 from profiling import profile, workload
 
 ALLOCATORS = [
@@ -119,13 +120,28 @@ TWO_MALLOCS = """
 """
 
 
-def test_the_default_one_of_two_versions_of_malloc_is_seen(lab):
+@pytest.mark.parametrize("version", ["V1", "V2"])
+def test_the_imported_one_of_two_versions_of_malloc_is_seen(lab, version):
     Path("versions").write_text("V1 {}; V2 {};")
     build_library("two", TWO_MALLOCS, flags=["-Wl,--version-script=versions"])
-    Path("main.c").write_text("int main(void) { return !malloc(12345); }")
+    choice = f'__asm__(".symver malloc, malloc@{version}");'
+    Path("main.c").write_text(choice + "int main(void) { return !malloc(12345); }")
     run("gcc", *LENIENT, "-fno-builtin", "-includestdlib.h", "main.c", "./libtwo.so", "-o", "main")
     perch("heap", "--exact", "-o", "p.db", "--", "./main")
     assert query("p.db", "SELECT sum(live_weight) FROM samples") == [(12345,)]
+
+
+def test_an_allocator_that_a_filter_has_moved_is_still_the_programs(lab):
+    jemalloc = system_library("libjemalloc.so.2")
+    build_library("filter", "", flags=[f"-Wl,--auxiliary={jemalloc}"])
+    keeper = "void *malloc(long); int keep(void) { return !malloc(12345); }"
+    build_library("keeper", keeper, flags=["-fno-builtin"])
+    target = host(lab, env={"LD_PRELOAD": str(jemalloc)})
+    for name in "filter", "keeper":
+        target.do(f"open ./lib{name}.so", os.RTLD_NOW)
+    with lab.recording("heap", target, "--exact", "-o", "p.db"):
+        target.do("call ./libkeeper.so keep", 1)
+    assert query("p.db", "SELECT count FROM samples WHERE live_weight = 12345") == [(1,)]
 
 
 def test_a_library_with_some_of_glibcs_functions_is_not_taken_for_it(lab):

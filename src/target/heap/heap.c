@@ -8,6 +8,7 @@
 #include "target/heap/python_objects.h"
 #include "target/heap/sampler.h"
 #include "target/hooks/imports.h"
+#include "target/hooks/scope_epoch.h"
 #include "target/hooks/unwinders.h"
 
 #include <dlfcn.h>
@@ -62,7 +63,7 @@ static bool is_musl(const struct library *library)
 static bool comes_after_glibc(const struct library *library)
 {
     const struct library *glibc = libraries_find(library_is_glibc);
-    return glibc && glibc < library;
+    return glibc && scope_place(glibc) < scope_place(library);
 }
 
 /* A program that wraps malloc may leave these to libc, and a missed one would show as a leak. */
@@ -207,19 +208,23 @@ static const char *name_of(void *value)
     return NULL;
 }
 
+/*
+ * The program may have kept a hook's address, so the hook stays with its function. Of two versions,
+ * the one that is imported first gets it.
+ */
 static void take_definition(const struct library *library, size_t index, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
-    const ElfW(Sym) *symbol =
-        dynamic_find_default(&tables, name) ?: dynamic_find(&tables, name, NULL);
-    if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+    const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
+    if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !has_loaded_original(index) &&
+        symbol == (dynamic_find_default(&tables, name) ?: symbol))
         set_original(index, (void *)(library->bias + symbol->st_value), library);
 }
 
 /* The first module that defines malloc is the program's allocator, and has first call on a hook. */
 static const char *find_allocator(void)
 {
-    const struct library *allocator = libraries_find(has_malloc);
+    const struct library *allocator = scope_find(has_malloc);
     if (allocator && allocator->is_program && is_program_patched)
         return NULL;
     if (!allocator || allocator->is_program)
@@ -228,8 +233,8 @@ static const char *find_allocator(void)
     for (size_t i = 0; i < INDEX_mmap; i++)
         take_definition(allocator, i, heap_hooks[i].name);
     /* A module ahead of it may wrap only free, as to wipe each block. */
-    const struct library *wrapper = libraries_find(has_free);
-    if (wrapper && wrapper < allocator)
+    const struct library *wrapper = scope_find(has_free);
+    if (wrapper && scope_place(wrapper) < scope_place(allocator))
         take_definition(wrapper, INDEX_perch_wrapped_free, "free");
     return NULL;
 }

@@ -39,3 +39,24 @@ uint64_t scope_epoch(void)
 {
     return modules ? (*loads - modules->count) << 32 | modules->global->count : 0;
 }
+
+size_t scope_place(const struct library *library)
+{
+    size_t count = modules ? modules->global->count : 0;
+    for (size_t i = 0; i < count; i++)
+        if (modules->global->maps[i] == library->map)
+            return i;
+    return count + (size_t)(library - libraries.items);
+}
+
+const struct library *scope_find(bool (*is_it)(const struct library *library))
+{
+    const struct library *first = NULL;
+    for (size_t i = 0; i < libraries.count; i++) {
+        const struct library *library = &libraries.items[i];
+        if (library->present && is_it(library) &&
+            (!first || scope_place(library) < scope_place(first)))
+            first = library;
+    }
+    return first;
+}

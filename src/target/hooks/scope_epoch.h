@@ -21,6 +21,13 @@ void scope_epoch_find(void);
 /* No value comes twice. It is 0 throughout if the loader's counts were not found. */
 uint64_t scope_epoch(void);
 
+/*
+ * Inside libraries_hold: orders the modules as the program's lookups do, and the local ones last.
+ * The loader's list would not do, as a filter changes that.
+ */
+size_t scope_place(const struct library *library);
+const struct library *scope_find(bool (*is_it)(const struct library *library));
+
 /* The latest epoch for which the agent has checked all its guesses at lazy bindings. */
 extern _Atomic uint64_t scope_epoch_checked;
 
