@@ -447,6 +447,26 @@ def test_a_patched_library_that_a_filter_moves_is_not_taken_for_a_new_one(lab):
     assert "gave 2" in target.output()
 
 
+SLOW_SEARCH = """
+    int la_version(int version) { return version; }
+    char *la_objsearch(char *name) {
+        if (!strcmp(name, "libdefiner.so")) usleep(200000);
+        return name;
+    }
+"""
+
+
+def test_a_plugin_is_hooked_although_a_tick_fell_between_it_and_its_dependency(lab):
+    build_library("definer", "int rival(void) { return 1; }")
+    build_library("asker", "int ask(void) { return rival(); }", "definer")
+    build_library("slow", SLOW_SEARCH)
+    target = host(lab, env={"LD_AUDIT": "./libslow.so"})
+    with lab.recording("trace", target, "--pending", "-e", "rival", "-o", "a.db"):
+        target.do("open ./libasker.so", os.RTLD_NOW)
+        target.do("call ./libasker.so ask", 3)
+    assert calls_in("a.db") == {"rival": 3}
+
+
 REOPENER = """
     static void *plugin;
     int begin(void) { return !!dlsym(plugin = dlopen("./libplugin.so", RTLD_NOW), "work"); }

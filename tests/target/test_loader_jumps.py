@@ -97,3 +97,17 @@ def test_a_jump_through_the_programs_stand_in_after_the_detach(lab):
         wait_for(lambda: query("a.db", TIMED_CALLS))
     target.do("end")
     assert "gave 1" in target.output()
+
+
+def test_the_loader_under_the_name_of_an_indirect_function(lab):
+    indirect = """
+        int mark;
+        static void *choose(void) { return dlsym; }
+        void *look_up(void *, char *) __attribute__((ifunc("choose")));
+    """
+    build_library("jumper", indirect)
+    ask = '({ void *look_up(); printf("gave %d\\n", !!look_up(-1L, "mark")); })'
+    target = start_program(lab, "-Wl,-z,lazy", ask=ask)
+    with lab.recording("trace", target, "-e", "*", "-o", "a.db"):
+        target.do("ask")
+    assert "gave 1" in target.output()

@@ -234,7 +234,9 @@ static void find_present(const struct link_map *map)
         libraries.items[i].present = !map;
         libraries.items[i].name = NULL;
     }
+    size_t unknown = 0;
     for (size_t next = 0; map; map = map->l_next) {
+        unknown++;
         for (size_t step = 0; step < libraries.count; step++) {
             size_t i = (next + step) % libraries.count;
             struct library *library = &libraries.items[i];
@@ -244,9 +246,11 @@ static void find_present(const struct link_map *map)
             library->map = map;
             library->path = map->l_name;
             next = i + 1;
+            unknown--;
             break;
         }
     }
+    libraries.lacks_some = unknown;
 }
 
 struct held_work {

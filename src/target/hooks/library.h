@@ -46,6 +46,7 @@ struct libraries {
     uint64_t loads, unloads; /* the loader's counts */
     uint64_t bare_loaders;   /* how often has_bare_loader has been set */
     uintptr_t page_size, vdso, loader;
+    bool lacks_some; /* during a hold: the loader has more modules by now */
 };
 
 /* There is one process, and so one list. */

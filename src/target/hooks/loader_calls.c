@@ -26,6 +26,23 @@ static _Atomic uint32_t requests, answered;
  */
 static _Atomic uint64_t served[1 << LOOKUP_BITS];
 
+static const void *functions[4];
+
+void loader_calls_open(void)
+{
+    static const char names[COUNT_OF(functions)][8] = {"dlopen", "dlmopen", "dlsym", "dlvsym"};
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        functions[i] = tool_host->find_in_libc(names[i]);
+}
+
+bool loader_has_function(const void *address)
+{
+    for (size_t i = 0; address && i < COUNT_OF(functions); i++)
+        if (address == functions[i])
+            return true;
+    return false;
+}
+
 enum call_kind loader_call_kind(const char *name)
 {
     static const struct {

@@ -18,6 +18,12 @@ extern _Atomic uint32_t loader_opens;
 /* Set by a dlsym that is about to wait, and by one that has had to go on without an answer. */
 extern _Atomic bool loader_has_lookup, loader_lookup_gave_up;
 
+/* Once for each attach. */
+void loader_calls_open(void);
+
+/* Whether it is dlopen, dlsym or their kin. An indirect function can give them another name. */
+bool loader_has_function(const void *address);
+
 /* A watched function gets a stub that only jumps to it, as the loader's go by their caller. */
 enum call_kind loader_call_kind(const char *name);
 

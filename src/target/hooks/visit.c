@@ -23,6 +23,7 @@ struct visit {
     struct binder binder;
     struct address_loads loads;
     bool doubts_guesses; /* its search order has changed */
+    bool is_premature;   /* an import may lead to a module that our list does not have yet */
     const struct library *latest_definer;
     struct dynamic_tables own_tables, definer_tables;
 };
@@ -154,7 +155,7 @@ static enum verdict judge(struct visit *visit, const struct slot *slot, const st
         return VERDICT_OTHER_TOOL;
     if (!client->wants(import))
         return VERDICT_UNSELECTED;
-    if (call_is_to_loader(loader_call_kind(slot->name)))
+    if (call_is_to_loader(loader_call_kind(slot->name)) || loader_has_function(import->target))
         return VERDICT_UNSAFE;
     if (another_tool_claims(slot->name))
         return VERDICT_OTHER_TOOL;
@@ -289,6 +290,8 @@ static void visit_slot(struct visit *visit, const struct slot *slot)
     if (!wanted && !kind)
         return;
     find_target(visit, &import);
+    /* The list may have been taken in the middle of the dlopen that brought this module. */
+    visit->is_premature |= !import.definer && libraries.lacks_some;
     if (!import.target || leads_to_code(slot, &import)) {
         void *stub = behind_stub ? value : stub_for(visit, &import, kind);
         if (!(wanted && offer(visit, import, value, stub)) && stub && stub != value)
@@ -352,7 +355,7 @@ void visit_library(void *argument)
     library->watched |= cursor.has_skipped;
     end_visit(&visit, &cursor);
     library->scope_check = library->has_guesses ? binding_scope_check(library) : 0;
-    library->visited = true;
+    library->visited = !visit.is_premature;
 }
 
 void visit_if_scope_has_changed(void *argument)
@@ -423,6 +426,7 @@ void visits_open(const struct import_client *new_client, const struct hooking_to
     client = new_client;
     self = tool;
     binding_open();
+    loader_calls_open();
 }
 
 void visits_close(void)
