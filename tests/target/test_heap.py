@@ -144,6 +144,42 @@ def test_an_allocator_that_a_filter_has_moved_is_still_the_programs(lab):
     assert query("p.db", "SELECT count FROM samples WHERE live_weight = 12345") == [(1,)]
 
 
+UNMAPPER = """
+    int (*const table[3])(void *, size_t) = {munmap};
+    int ask(void) {
+        int (*release)(void *, size_t) = table[2 * !getpid()];
+        release(mmap(0, 1 << 24, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1 << 24);
+        return release == munmap;
+    }
+"""
+
+
+def test_a_variable_that_starts_with_munmap_gets_the_same_hook_as_its_import(lab):
+    build_library("unmapper", UNMAPPER, flags=["-includesys/mman.h"])
+    Path("main.c").write_text("int main(void) { return !ask(); }")
+    run("gcc", *LENIENT, "main.c", "./libunmapper.so", "-o", "main")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT sum(weight), sum(live_weight) FROM samples") == [(1 << 24, 0)]
+
+
+TWO_FREES = """
+    void new(void *block) { ((void (*)(void *))dlsym((void *)-1, "free"))(block); }
+    void old(void *block) { new(block); }
+    __asm__(".symver old, free@V1; .symver new, free@@V2");
+"""
+
+
+@pytest.mark.parametrize("version", ["V1", "V2"])
+def test_either_version_of_a_wrapper_of_free_is_seen(lab, version):
+    Path("versions").write_text("V1 {}; V2 {};")
+    build_library("two", TWO_FREES, flags=["-Wl,--version-script=versions"])
+    choice = f'__asm__(".symver free, free@{version}");'
+    Path("main.c").write_text(choice + "int main(void) { free(malloc(12345)); return 0; }")
+    run("gcc", *LENIENT, "-fno-builtin", "-includestdlib.h", "main.c", "./libtwo.so", "-o", "main")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT sum(weight), sum(live_weight) FROM samples") == [(12345, 0)]
+
+
 def test_a_library_with_some_of_glibcs_functions_is_not_taken_for_it(lab):
     target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/libpretender.so"})
     assert_sees_what_is_kept(lab, target)

@@ -15,6 +15,8 @@
 
 static struct heap_stream *stream;
 static bool conflict, is_program_patched;
+static const void
+    *free_wrapper; /* the dynamic section of a module that has only free, ahead of malloc */
 
 /* What tells each original's module from a later one in its place. */
 static struct {
@@ -40,6 +42,11 @@ static bool wants_name(const char *name)
 static bool has_malloc(const struct library *library)
 {
     return library_defines(library, "malloc");
+}
+
+static bool has_mmap(const struct library *library)
+{
+    return library_defines(library, "mmap");
 }
 
 static bool has_free(const struct library *library)
@@ -106,7 +113,7 @@ static bool is_for_mappings(const char *name)
 /* No standard reserves this one name, so a library may mean something else by it. */
 static bool is_stranger(const struct import *import)
 {
-    return index_of(import->name) == INDEX_mremap && !library_defines(import->definer, "mmap");
+    return index_of(import->name) == INDEX_mremap && !has_mmap(import->definer);
 }
 
 /* The objects in Python's arenas, and in those of a patched allocator, are counted one by one. */
@@ -140,9 +147,19 @@ static void set_original(size_t index, void *function, const struct library *def
     definers[index].offset = offset_in(definer, index);
 }
 
+/* A hook serves one function, and is free for another only if that has gone. */
+static bool fits_hook(const struct import *import, size_t hook)
+{
+    if (heap_originals[hook] == import->target || has_loaded_original(hook))
+        return heap_originals[hook] == import->target;
+    /* A variable may have come to hold any function. */
+    uintptr_t own = import->definer->bias + offset_in(import->definer, index_of(import->name));
+    return !import->slot->is_data || (uintptr_t)import->target == own;
+}
+
 static bool leads_to_wrapped_free(const struct import *import)
 {
-    return import->target == heap_originals[INDEX_perch_wrapped_free] &&
+    return free_wrapper && import->definer->dynamic == free_wrapper &&
            index_of(import->name) == INDEX_free;
 }
 
@@ -156,21 +173,18 @@ static bool wants(const struct import *import)
         is_allocators_own_call(import) || (is_program_patched && import->definer->is_program))
         return false;
     if (leads_to_wrapped_free(import))
-        return true;
+        return fits_hook(import, INDEX_perch_wrapped_free);
     if (is_for_mappings(import->name)
             ? maps_counted_arenas(import->importer) || is_stranger(import)
             : !is_allocator(import->definer) || is_forwarded_by_libc(import))
         return false;
-    size_t index = index_of(import->name);
-    return heap_originals[index] == import->target ||
-           (!has_loaded_original(index) && !import->slot->is_data);
+    return fits_hook(import, index_of(import->name));
 }
 
 static void *hook_for(const struct import *import)
 {
-    if (leads_to_wrapped_free(import))
-        return heap_hooks[INDEX_perch_wrapped_free].hook;
-    size_t index = index_of(import->name);
+    size_t index =
+        leads_to_wrapped_free(import) ? INDEX_perch_wrapped_free : index_of(import->name);
     set_original(index, import->target, import->definer);
     return heap_hooks[index].hook;
 }
@@ -202,7 +216,7 @@ static void *original_of(void *value)
 
 static const char *name_of(void *value)
 {
-    for (size_t i = 0; value && i < INDEX_mmap; i++)
+    for (size_t i = 0; value && i < FUNCTION_COUNT; i++)
         if (value == heap_originals[i] || value == heap_hooks[i].hook)
             return heap_hooks[i == INDEX_perch_wrapped_free ? INDEX_free : i].name;
     return NULL;
@@ -234,9 +248,18 @@ static const char *find_allocator(void)
         take_definition(allocator, i, heap_hooks[i].name);
     /* A module ahead of it may wrap only free, as to wipe each block. */
     const struct library *wrapper = scope_find(has_free);
-    if (wrapper && scope_place(wrapper) < scope_place(allocator))
+    if (wrapper && scope_place(wrapper) < scope_place(allocator)) {
+        free_wrapper = wrapper->dynamic;
         take_definition(wrapper, INDEX_perch_wrapped_free, "free");
+    }
     return NULL;
+}
+
+static void find_mapper(void)
+{
+    const struct library *mapper = scope_find(has_mmap);
+    for (size_t i = INDEX_mmap; mapper && i < FUNCTION_COUNT; i++)
+        take_definition(mapper, i, heap_hooks[i].name);
 }
 
 /* On the program's thread. A wrapper's lookup is left out, as the hooks come before the wrapper. */
@@ -265,6 +288,7 @@ static const char *prepare(void)
     stream->head.avoids_exceptions = unwinders_may_miss_tool();
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         heap_is_left_out[i] = stream->head.avoids_exceptions && may_throw(heap_hooks[i].name);
+    find_mapper();
     return find_allocator();
 }
 
