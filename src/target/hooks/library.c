@@ -117,8 +117,12 @@ static void carry_over(struct update *update, struct library *library)
         library->scope_check = known->scope_check;
         library->has_bare_loader = known->has_bare_loader;
         library->slot_check = known->slot_check;
+        /* musl binds slots at a dlopen, which a visit may have seen before the list had the
+         * definer. */
+        bool may_have_definer = !loader_is_glibc() && update->fresh.loads != libraries.loads;
         library->changed =
-            update->look_at_slots && known->watched && slots_checksum(library) != known->slot_check;
+            known->watched && (may_have_definer || (update->look_at_slots &&
+                                                    slots_checksum(library) != known->slot_check));
         update->next_known = i + 1;
         return;
     }

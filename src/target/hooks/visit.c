@@ -352,10 +352,12 @@ void visit_library(void *argument)
     while (slots_next(&cursor, &slot))
         if ((!library->visited || slot.is_call) && may_touch(&slot))
             visit_slot(&visit, &slot);
-    library->watched |= cursor.has_skipped;
+    library->watched |= cursor.has_skipped || visit.is_premature;
     end_visit(&visit, &cursor);
     library->scope_check = library->has_guesses ? binding_scope_check(library) : 0;
-    library->visited = !visit.is_premature;
+    /* Either of these brings another visit. */
+    library->slot_check += visit.is_premature;
+    library->visited |= !visit.is_premature;
 }
 
 void visit_if_scope_has_changed(void *argument)
