@@ -66,7 +66,7 @@ def test_small_objects_are_estimated_from_samples(lab, interval):
     orders = [("keep_small", 250000), ("drop_small", 250000), ("keep_resized", 100000)]
     profile(lab, "heap", lab.obedient(PYTHON, JOB), orders, "--interval", interval)
     dropped = heap_under(place("drop_small", "drops small"))
-    assert dropped == pytest.approx((250000 * (233 + 32), 0), rel=0.2, abs=200000)
+    assert dropped == pytest.approx((250000 * 233, 0), rel=0.2, abs=200000)
     resized = heap_under(place("keep_resized", "keeps resized"), in_c=True)
     assert resized == pytest.approx((100000 * (460 + 300), 100000 * 300), rel=0.25)
     assert heap_under(place("keep_small", "keeps small"))[1] == pytest.approx(250000 * 233, rel=0.2)
