@@ -21,6 +21,7 @@ static int signal_number;
 static long period_ns;
 static struct cpu_stream *stream;
 static __typeof__(&sigaction) libc_sigaction;
+static struct sigaction former_action; /* the default one, with any flags */
 
 static void on_timer(int number, siginfo_t *info, void *context)
 {
@@ -104,7 +105,7 @@ static void remove_handler(void)
         return;
     if (signal_number != SIGURG)
         libc_sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    libc_sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    libc_sigaction(signal_number, &former_action, NULL);
 }
 
 /* Timers are not inherited, and the child's own get the same ids. */
@@ -137,14 +138,13 @@ int perch_tool_attach(const struct perch_tool_host *host)
 
     struct sigaction action = {.sa_sigaction = on_timer,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    struct sigaction before;
     /*
      * Another handler could longjmp away, and leave a record unfinished. That libc's own signals
      * are in the mask also tells the attacher that it is not the program's.
      */
     memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
-    if (libc_sigaction(signal_number, NULL, &before) == 0 && before.sa_handler == SIG_DFL &&
-        libc_sigaction(signal_number, &action, NULL) == 0)
+    if (libc_sigaction(signal_number, NULL, &former_action) == 0 &&
+        former_action.sa_handler == SIG_DFL && libc_sigaction(signal_number, &action, NULL) == 0)
         return 0;
     tool_close();
     sampling_close();
