@@ -167,6 +167,15 @@ def test_an_embedder_that_seals_its_copy_of_an_allocator(lab):
     target.do("allocate", 0)
 
 
+def test_a_kept_hook_is_not_turned_to_a_second_interpreter(lab):
+    program = embed("static, not exported", "twofold_embedder.c.in")
+    target = lab.obedient(program, configured(PYTHON, "INSTSONAME"))
+    for order in "wrap", "allocate":
+        with lab.recording("heap", target, "-o", "p.db"):
+            target.do(order)
+    target.do("allocate")
+
+
 def test_a_sample_that_finds_no_memory_leaves_errno_alone(lab):
     target = lab.obedient(embed("shared", "starved_embedder.c.in"))
     with lab.recording("heap", target, "-o", "p.db"):

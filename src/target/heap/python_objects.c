@@ -34,13 +34,18 @@ static bool has_seen_it_run; /* at any attach */
 static uintptr_t hooked_tables[16];
 static size_t hooked_count;
 
+static const struct library *module_around(uint64_t address)
+{
+    for (size_t i = 0; i < libraries.count; i++)
+        if (library_spans(&libraries.items[i], (const void *)address))
+            return &libraries.items[i];
+    return NULL;
+}
+
 /* NULL if the list has none there: once Python is unloaded, its addresses go to anything. */
 static const struct library *interpreters_module(void)
 {
-    for (size_t i = 0; i < libraries.count; i++)
-        if (library_spans(&libraries.items[i], (const void *)python_own_interpreter.runtime))
-            return &libraries.items[i];
-    return NULL;
+    return module_around(python_own_interpreter.runtime);
 }
 
 static void run_if_loaded(void *work)
@@ -189,23 +194,31 @@ static void hook_tables(void)
                        (has_debug_hooks || hooked_tables[0] < (uintptr_t)debug_table);
 }
 
-/* The interpreter's library may have been closed since the last attach, and opened elsewhere. */
-static void forget_other_interpreter(void)
+/*
+ * The interpreter's library may have been closed since the last attach, and opened elsewhere. False
+ * if it is still there beside another, since it may have kept hooks, which must go on serving it.
+ */
+static bool turn_to_interpreter(void)
 {
     static uint64_t runtime;
+    static const void *dynamic;
     if (runtime == python_own_interpreter.runtime)
-        return;
+        return true;
+    const struct library *former = module_around(runtime), *module = interpreters_module();
+    if (former && former->dynamic == dynamic)
+        return false;
     runtime = python_own_interpreter.runtime;
+    dynamic = module ? module->dynamic : NULL;
     memset(python_originals, 0, sizeof python_originals);
     debug_table = NULL;
     has_seen_it_run = false;
+    return true;
 }
 
 void python_objects_hook(uint64_t interval)
 {
-    if (!python_learn_interpreter())
+    if (!python_learn_interpreter() || !turn_to_interpreter())
         return;
-    forget_other_interpreter();
     python_light_hooks_fail = false;
     allows_light_hooks = interval >= LEAST_INTERVAL_FOR_LIGHT_HOOKS;
     python_light_hooks_may_sample = allows_light_hooks;
