@@ -238,6 +238,11 @@ static void note_late_hooks(struct collector *collector)
             collector,
             "the program looked up free with dlsym, as ctypes does; blocks that it frees "
             "through that pointer are shown as live");
+    if (head && head->has_second_definition)
+        collector_note(
+            collector,
+            "some modules are bound to a second definition of malloc, mmap or their kin, "
+            "such as a plug-in's own; their calls of it are missing");
     if (head && head->avoids_exceptions)
         collector_note(
             collector,

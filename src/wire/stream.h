@@ -23,6 +23,8 @@ struct stream_head {
     _Atomic uint32_t called_unhooked;
     /* Set if the program has got a pointer to free, which leads past the hooks. */
     _Atomic uint32_t free_looked_up;
+    /* Set if an import leads to another definition than the one that its hook serves. */
+    _Atomic uint32_t has_second_definition;
     /* Set if the tool keeps out of the way of exceptions, which might not get past it. */
     _Atomic uint32_t avoids_exceptions;
     /* Set if a call has gone untimed, as its module reaches the loader past the hooks. */

@@ -58,9 +58,10 @@ def test_a_slot_does_not_get_the_lazy_value_of_a_plugin_that_has_gone(lab):
 def test_a_plugin_keeps_its_own_allocator(lab, tool, preload):
     target = host(lab, env={"LD_PRELOAD": preload and str(system_library(preload))})
     target.do("open libpool-user.so", os.RTLD_LAZY | os.RTLD_DEEPBIND)
-    with recording(lab, tool, target):
+    with recording(lab, tool, target) as recorder:
         target.do("call libpool-user.so use_pool", 100)
     assert "gave 101" in target.output()
+    assert ("a second definition" in recorder.output()) == (tool == "heap")
 
 
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.core), *range(1, 12)])

@@ -144,6 +144,7 @@ def test_an_allocator_that_a_filter_has_moved_is_still_the_programs(lab):
     assert query("p.db", "SELECT count FROM samples WHERE live_weight = 12345") == [(1,)]
 
 
+HEADERS = ["-includestdlib.h", "-includesys/mman.h", "-fno-builtin"]
 UNMAPPER = """
     int (*const table[3])(void *, size_t) = {munmap};
     int ask(void) {
@@ -155,7 +156,7 @@ UNMAPPER = """
 
 
 def test_a_variable_that_starts_with_munmap_gets_the_same_hook_as_its_import(lab):
-    build_library("unmapper", UNMAPPER, flags=["-includesys/mman.h"])
+    build_library("unmapper", UNMAPPER, flags=HEADERS)
     Path("main.c").write_text("int main(void) { return !ask(); }")
     run("gcc", *LENIENT, "main.c", "./libunmapper.so", "-o", "main")
     perch("heap", "--exact", "-o", "p.db", "--", "./main")
@@ -178,6 +179,23 @@ def test_either_version_of_a_wrapper_of_free_is_seen(lab, version):
     run("gcc", *LENIENT, "-fno-builtin", "-includestdlib.h", "main.c", "./libtwo.so", "-o", "main")
     perch("heap", "--exact", "-o", "p.db", "--", "./main")
     assert query("p.db", "SELECT sum(weight), sum(live_weight) FROM samples") == [(12345, 0)]
+
+
+@pytest.mark.parametrize("name, version", [("munmap", ""), ("mmap", "V1"), ("malloc", "V1")])
+def test_a_preloaded_wrapper_of_one_function_hides_nothing(lab, name, version):
+    """Imports of libc's version pass over one that has a version of its own."""
+    passing = f'((long (*)())dlsym((void *)-1, "{name}"))(a, b, c, d, e, f)'
+    wrapper = f"long {name}(a, b, c, d, e, f) long a, b, c, d, e, f; {{ return {passing}; }}"
+    Path("versions").write_text(version + " { global: *; };")
+    build_library("wrapper", wrapper, flags=["-fno-builtin", "-Wl,--version-script=versions"])
+    work = "munmap(mmap(0, 65536, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 65536)"
+    build_library("user", f"int use(void) {{ free(malloc(10)); return {work}; }}", flags=HEADERS)
+    target = host(lab, env={"LD_PRELOAD": "./libwrapper.so"})
+    target.do("open ./libuser.so", os.RTLD_NOW)
+    with lab.recording("heap", target, "--exact", "-o", "p.db"):
+        target.do("call ./libuser.so use", 1)
+    sizes = "SELECT weight, live_weight FROM samples WHERE weight IN (10, 65536) ORDER BY 1"
+    assert query("p.db", sizes) == [(10, 0), (65536, 0)]
 
 
 def test_a_library_with_some_of_glibcs_functions_is_not_taken_for_it(lab):

@@ -49,11 +49,6 @@ static bool has_mmap(const struct library *library)
     return library_defines(library, "mmap");
 }
 
-static bool has_free(const struct library *library)
-{
-    return library_defines(library, "free");
-}
-
 static bool is_allocator(const struct library *library)
 {
     return has_malloc(library) || library_defines(library, "mi_malloc") ||
@@ -150,8 +145,12 @@ static void set_original(size_t index, void *function, const struct library *def
 /* A hook serves one function, and is free for another only if that has gone. */
 static bool fits_hook(const struct import *import, size_t hook)
 {
-    if (heap_originals[hook] == import->target || has_loaded_original(hook))
-        return heap_originals[hook] == import->target;
+    if (heap_originals[hook] == import->target)
+        return true;
+    if (has_loaded_original(hook)) {
+        stream->head.has_second_definition |= !import->slot->is_data;
+        return false;
+    }
     /* A variable may have come to hold any function. */
     uintptr_t own = import->definer->bias + offset_in(import->definer, index_of(import->name));
     return !import->slot->is_data || (uintptr_t)import->target == own;
@@ -223,22 +222,22 @@ static const char *name_of(void *value)
 }
 
 /*
- * The program may have kept a hook's address, so the hook stays with its function. Of two versions,
- * the one that is imported first gets it.
+ * The program may have kept a hook's address, so the hook stays with its function. A definition
+ * with a version of its own may be passed over by the imports, and then the first of those decides.
  */
 static void take_definition(const struct library *library, size_t index, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
     const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
     if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !has_loaded_original(index) &&
-        symbol == (dynamic_find_default(&tables, name) ?: symbol))
+        (!dynamic_version(&tables, symbol) || library_is_glibc(library)))
         set_original(index, (void *)(library->bias + symbol->st_value), library);
 }
 
 /* The first module that defines malloc is the program's allocator, and has first call on a hook. */
 static const char *find_allocator(void)
 {
-    const struct library *allocator = scope_find(has_malloc);
+    const struct library *allocator = scope_definer_of("malloc");
     if (allocator && allocator->is_program && is_program_patched)
         return NULL;
     if (!allocator || allocator->is_program)
@@ -247,7 +246,7 @@ static const char *find_allocator(void)
     for (size_t i = 0; i < INDEX_mmap; i++)
         take_definition(allocator, i, heap_hooks[i].name);
     /* A module ahead of it may wrap only free, as to wipe each block. */
-    const struct library *wrapper = scope_find(has_free);
+    const struct library *wrapper = scope_definer_of("free");
     if (wrapper && scope_place(wrapper) < scope_place(allocator)) {
         free_wrapper = wrapper->dynamic;
         take_definition(wrapper, INDEX_perch_wrapped_free, "free");
@@ -255,11 +254,14 @@ static const char *find_allocator(void)
     return NULL;
 }
 
-static void find_mapper(void)
+/* Any of these may have a wrapper by itself. */
+static void find_mapping_functions(void)
 {
-    const struct library *mapper = scope_find(has_mmap);
-    for (size_t i = INDEX_mmap; mapper && i < FUNCTION_COUNT; i++)
-        take_definition(mapper, i, heap_hooks[i].name);
+    for (size_t i = INDEX_mmap; i < FUNCTION_COUNT; i++) {
+        const struct library *definer = scope_definer_of(heap_hooks[i].name);
+        if (definer && (i != INDEX_mremap || has_mmap(definer)))
+            take_definition(definer, i, heap_hooks[i].name);
+    }
 }
 
 /* On the program's thread. A wrapper's lookup is left out, as the hooks come before the wrapper. */
@@ -288,7 +290,7 @@ static const char *prepare(void)
     stream->head.avoids_exceptions = unwinders_may_miss_tool();
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         heap_is_left_out[i] = stream->head.avoids_exceptions && may_throw(heap_hooks[i].name);
-    find_mapper();
+    find_mapping_functions();
     return find_allocator();
 }
 

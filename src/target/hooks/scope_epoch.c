@@ -1,5 +1,6 @@
 #include "target/hooks/scope_epoch.h"
 
+#include "target/hooks/dynamic.h"
 #include "target/hooks/loader_lock.h"
 
 /* How glibc's private state has always begun. */
@@ -49,12 +50,12 @@ size_t scope_place(const struct library *library)
     return count + (size_t)(library - libraries.items);
 }
 
-const struct library *scope_find(bool (*is_it)(const struct library *library))
+const struct library *scope_definer_of(const char *name)
 {
     const struct library *first = NULL;
     for (size_t i = 0; i < libraries.count; i++) {
         const struct library *library = &libraries.items[i];
-        if (library->present && is_it(library) &&
+        if (library->present && library_defines(library, name) &&
             (!first || scope_place(library) < scope_place(first)))
             first = library;
     }
