@@ -20,9 +20,11 @@
 #define AGENT_NAME "perch-agent"
 #define CONTROL_NAME "perch-control"
 
+enum { LIBC_PARTS = 3 };
+
 /* The target's C library, as the attacher resolved it. */
 struct agent_libc {
-    const struct link_map *parts[3]; /* libc, libpthread and the loader; any may be NULL */
+    const struct link_map *parts[LIBC_PARTS]; /* libc, libpthread and the loader; any may be NULL */
     long (*syscall)(long number, ...);
     int *(*errno_location)(void);
     int (*attr_init)(pthread_attr_t *attributes);

@@ -57,7 +57,7 @@ static void *find_symbol(const struct loader *loader, void *handle, const char *
 void *find_in_libc(const char *name)
 {
     void *found = NULL;
-    for (size_t i = 0; !found && i < sizeof LIBC->parts / sizeof *LIBC->parts; i++)
+    for (size_t i = 0; !found && i < LIBC_PARTS; i++)
         found = LIBC->parts[i] ? own_symbol(LIBC->parts[i], name) : NULL;
     return found || !libdl ? found : own_symbol(libdl, name);
 }
