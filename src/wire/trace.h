@@ -88,11 +88,12 @@ static inline uint64_t trace_bucket_start(unsigned bucket)
 }
 
 struct trace_frame {
-    _Alignas(64) uint64_t place; /* the caller's stack pointer, which identifies the call */
+    _Alignas(64) uint64_t place; /* the caller's stack pointer */
     uint64_t start, accounted;
     uint64_t total, site_total; /* the two cells', at the start */
     uint32_t cell, site_cell;   /* the second is TRACE_SITE_CELLS for none */
-    uint32_t left; /* the thread has since run above it: unwound, or a suspended coroutine */
+    uint32_t thunk; /* with the place, it identifies the call: coroutines can share a stack */
+    uint32_t left;  /* the thread has since run above it: unwound, or a suspended coroutine */
 };
 
 struct trace_thread {

@@ -27,6 +27,7 @@ from harness import (
 )
 from hosting import (
     IN_FLIGHT,
+    LENIENT,
     TOOLS,
     await_ticks,
     build_library,
@@ -652,6 +653,31 @@ def test_a_call_that_jumps_to_the_loader_after_the_detach(lab):
         target.send("jump-later 0")
         target.expect("waiting")
     target.do("now")
+
+
+MIGRANT = """
+static ucontext_t coroutine, scheduler;
+static char stack[1 << 17];
+static void yield(void) { swapcontext(&coroutine, &scheduler); }
+static void body(void) { first(yield), second(yield); }
+static void *step(void *unused) { return swapcontext(&scheduler, &coroutine), unused; }
+int main(void) {
+    pthread_t thread;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){stack, 0, sizeof stack}, coroutine.uc_link = &scheduler;
+    makecontext(&coroutine, body, 0);
+    step(0), pthread_create(&thread, 0, step, 0), pthread_join(thread, 0), step(0);
+    return 0;
+}
+"""
+
+
+def test_a_return_on_another_thread_is_not_booked_to_the_call_that_was_left_there(lab):
+    build_library("two", "first(back) int back(); { back(); } second(back) int back(); { back(); }")
+    Path("main.c").write_text(MIGRANT)
+    run("gcc", *LENIENT, "-includeucontext.h", "-includepthread.h", "main.c", "./libtwo.so")
+    perch("trace", "-e", "first", "-e", "second", "-o", "a.db", "--", "./a.out")
+    assert query("a.db", "SELECT calls, timed FROM calls") == [(1, 0), (1, 0)]
 
 
 def test_one_of_many_coroutines_jumps_to_the_loader_after_the_detach(lab):

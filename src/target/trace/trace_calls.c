@@ -165,7 +165,7 @@ INLINED bool has_stale_frames(const struct trace_thread *thread, uint32_t depth,
 }
 
 INLINED void push_frame(struct trace_thread *thread, uint32_t depth, uint64_t place, uint32_t cell,
-                        uint32_t site_cell, uint64_t site_total)
+                        uint32_t site_cell, uint64_t site_total, size_t thunk)
 {
     struct trace_frame *frame = &thread->frames[depth];
     frame->place = place;
@@ -174,6 +174,7 @@ INLINED void push_frame(struct trace_thread *thread, uint32_t depth, uint64_t pl
     frame->site_total = site_total;
     frame->cell = cell;
     frame->site_cell = site_cell;
+    frame->thunk = (uint32_t)thunk;
     frame->left = 0;
     frame->start = machine_ticks();
     thread->depth = depth + 1;
@@ -209,7 +210,7 @@ static void *open_frame(struct trace_thread *thread, uint32_t function, uint32_t
     void *thunk = may_be_timed ? thunk_for(return_address) : NULL;
     uint64_t site_total = count_site(thread, function, site_cell, return_address, thunk);
     if (thunk)
-        push_frame(thread, depth, place, cell, site_cell, site_total);
+        push_frame(thread, depth, place, cell, site_cell, site_total, site_of((uintptr_t)thunk));
     return thunk;
 }
 
@@ -232,7 +233,7 @@ INLINED void *open_known_frame(struct trace_thread *thread, uint32_t function, u
         return NULL;
     trace_view.cells[cell].calls++;
     site->calls++;
-    push_frame(thread, depth, place, cell, site_cell, site->total);
+    push_frame(thread, depth, place, cell, site_cell, site->total, thunk);
     return trace_thunks + thunk * THUNK_SIZE;
 }
 
@@ -339,12 +340,17 @@ add_event(struct trace_stream *stream, struct trace_thread *thread, struct trace
         give_up_chunk(stream, thread);
 }
 
+INLINED bool is_frame_of(const struct trace_frame *frame, uint64_t place, uintptr_t in_thunk)
+{
+    return frame->place == place && frame->thunk == site_of(in_thunk);
+}
+
 /* Later frames stay: a suspended coroutine may yet return from them. */
-static inline bool take_frame(struct trace_thread *thread, uint64_t place,
+static inline bool take_frame(struct trace_thread *thread, uint64_t place, uintptr_t in_thunk,
                               struct trace_frame *frame)
 {
     uint32_t depth = depth_of(thread), found = depth;
-    while (found && thread->frames[found - 1].place != place)
+    while (found && !is_frame_of(&thread->frames[found - 1], place, in_thunk))
         found--;
     if (!found)
         return false;
@@ -417,7 +423,7 @@ APART uintptr_t end_any_call(uint64_t place, uintptr_t in_thunk, uint64_t now)
     struct trace_thread *thread = use.stream ? find_thread(use) : NULL;
     if (thread && begin_booking(thread, place)) {
         struct trace_frame frame;
-        if (take_frame(thread, place, &frame) && now) {
+        if (take_frame(thread, place, in_thunk, &frame) && now) {
             book_return(thread, &frame, ticks_since(&frame, now));
             keep_call(use.stream, thread, &frame, ticks_since(&frame, now));
         }
@@ -430,10 +436,10 @@ APART uintptr_t end_any_call(uint64_t place, uintptr_t in_thunk, uint64_t now)
 
 /* The latest call, if it needs only counting. */
 INLINED bool end_latest_call(const struct trace_stream *stream, struct trace_thread *thread,
-                             uint64_t place, uint64_t now)
+                             uint64_t place, uintptr_t in_thunk, uint64_t now)
 {
     uint32_t latest = thread->depth - 1;
-    if (UNLIKELY(latest >= TRACE_DEPTH || thread->frames[latest].place != place))
+    if (UNLIKELY(latest >= TRACE_DEPTH || !is_frame_of(&thread->frames[latest], place, in_thunk)))
         return false;
     uint64_t ticks = ticks_since(&thread->frames[latest], now);
     if (UNLIKELY(is_slow(stream, ticks)))
@@ -454,7 +460,7 @@ uintptr_t trace_leave(uint64_t place, uintptr_t in_thunk)
     struct trace_thread *thread = begin_usual_booking(use, place);
     bool ended = false;
     if (LIKELY(thread)) {
-        ended = end_latest_call(use.stream, thread, place, now);
+        ended = end_latest_call(use.stream, thread, place, in_thunk, now);
         end_booking(thread);
     }
     stream_end_use(use);
