@@ -198,6 +198,43 @@ def test_a_preloaded_wrapper_of_one_function_hides_nothing(lab, name, version):
     assert query("p.db", sizes) == [(10, 0), (65536, 0)]
 
 
+def test_an_allocator_with_versions_of_its_own_keeps_both_hooks(lab):
+    """The program imports only malloc, and libc, which comes before the plug-in, its own free."""
+    Path("versions").write_text("V1 { global: *; };")
+    pool = "char pool[99]; void *malloc(long size) { return pool; } void free(void *block) {}"
+    build_library("pool", pool, flags=["-fno-builtin", "-Wl,--version-script=versions"])
+    build_library("user", "void release(void *block) { free(block); }", "pool", flags=HEADERS)
+    call = '((void (*)(void *))dlsym(dlopen("./libuser.so", RTLD_NOW), "release"))(malloc(12))'
+    Path("main.c").write_text(f"int main(void) {{ {call}; return 0; }}")
+    run("gcc", *LENIENT, *HEADERS, "main.c", "./libpool.so", "-o", "main")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT weight, live_weight FROM samples") == [(12, 0)]
+
+
+def test_a_copied_variable_is_the_first_to_lead_to_an_allocator_with_versions(lab):
+    build_library("holder", "void (*release)(void *) = free;", flags=HEADERS)
+    Path("main.c").write_text(
+        """extern void (*release)(void *);
+        int main(void) {
+            char line[9];
+            while (write(1, "done\\n", 5) && read(0, line, sizeof line) > 0) release(malloc(12));
+        }"""
+    )
+    debug = system_library("libc_malloc_debug.so.0")
+    run("gcc", *LENIENT, *HEADERS, "-fno-pic", "-no-pie", "main.c", "./libholder.so", "-o", "main")
+    target = lab.obedient(PERCH, "allow", "./main", env={"LD_PRELOAD": str(debug)})
+    with lab.recording("heap", target, "--exact", "-o", "p.db"):
+        target.do("use")
+    assert query("p.db", "SELECT weight, live_weight FROM samples") == [(12, 0)]
+
+
+def test_a_namesake_of_mmap64_keeps_its_arguments(lab):
+    build_library("namesake", "long mmap64(a, b, c, d, e, f, g) long g; { return g; }")
+    Path("main.c").write_text("int main(void) { return mmap64(1, 2, 3, 4, 5, 6, 77L) != 77; }")
+    run("gcc", *LENIENT, "main.c", "./libnamesake.so", "-o", "main")
+    perch("heap", "-o", "p.db", "--", "./main")
+
+
 def test_a_library_with_some_of_glibcs_functions_is_not_taken_for_it(lab):
     target = lab.obedient(PROGRAMS / "families", env={"LD_PRELOAD": f"{PROGRAMS}/libpretender.so"})
     assert_sees_what_is_kept(lab, target)

@@ -3,7 +3,7 @@
 #include "target/common/nursery.h"
 #include "target/common/sampling.h"
 #include "target/common/stream_use.h"
-#include "target/heap/hooks.h"
+#include "target/heap/definitions.h"
 #include "target/heap/patched.h"
 #include "target/heap/python_objects.h"
 #include "target/heap/sampler.h"
@@ -15,38 +15,10 @@
 
 static struct heap_stream *stream;
 static bool conflict, is_program_patched;
-static const void
-    *free_wrapper; /* the dynamic section of a module that has only free, ahead of malloc */
-
-/* What tells each original's module from a later one in its place. */
-static struct {
-    const void *dynamic;
-    uintptr_t offset; /* of its definition; two small modules can have the very same layout */
-} definers[FUNCTION_COUNT];
-
-/* FUNCTION_COUNT if it is none of them. */
-static size_t index_of(const char *name)
-{
-    size_t index = 0;
-    while (index < FUNCTION_COUNT &&
-           (*heap_hooks[index].name != *name || strcmp(heap_hooks[index].name, name) != 0))
-        index++;
-    return index;
-}
 
 static bool wants_name(const char *name)
 {
     return index_of(name) < FUNCTION_COUNT;
-}
-
-static bool has_malloc(const struct library *library)
-{
-    return library_defines(library, "malloc");
-}
-
-static bool has_mmap(const struct library *library)
-{
-    return library_defines(library, "mmap");
 }
 
 static bool is_allocator(const struct library *library)
@@ -105,12 +77,6 @@ static bool is_for_mappings(const char *name)
     return index_of(name) >= INDEX_mmap;
 }
 
-/* No standard reserves this one name, so a library may mean something else by it. */
-static bool is_stranger(const struct import *import)
-{
-    return index_of(import->name) == INDEX_mremap && !has_mmap(import->definer);
-}
-
 /* The objects in Python's arenas, and in those of a patched allocator, are counted one by one. */
 static bool maps_counted_arenas(const struct library *importer)
 {
@@ -120,46 +86,13 @@ static bool maps_counted_arenas(const struct library *importer)
            library_defines(importer, "PyObject_Malloc");
 }
 
-/* 0 if the module does not define the function. */
-static uintptr_t offset_in(const struct library *library, size_t index)
+static bool is_counted_here(const struct import *import)
 {
-    struct dynamic_tables tables = dynamic_tables_of(library);
-    const ElfW(Sym) *symbol = dynamic_find(&tables, heap_hooks[index].name, NULL);
-    return symbol ? symbol->st_value : 0;
-}
-
-static bool has_loaded_original(size_t index)
-{
-    const struct library *holder = libraries_at(heap_originals[index]);
-    return holder && holder->dynamic == definers[index].dynamic &&
-           offset_in(holder, index) == definers[index].offset;
-}
-
-static void set_original(size_t index, void *function, const struct library *definer)
-{
-    heap_originals[index] = function;
-    definers[index].dynamic = definer->dynamic;
-    definers[index].offset = offset_in(definer, index);
-}
-
-/* A hook serves one function, and is free for another only if that has gone. */
-static bool fits_hook(const struct import *import, size_t hook)
-{
-    if (heap_originals[hook] == import->target)
-        return true;
-    if (has_loaded_original(hook)) {
-        stream->head.has_second_definition |= !import->slot->is_data;
-        return false;
-    }
-    /* A variable may have come to hold any function. */
-    uintptr_t own = import->definer->bias + offset_in(import->definer, index_of(import->name));
-    return !import->slot->is_data || (uintptr_t)import->target == own;
-}
-
-static bool leads_to_wrapped_free(const struct import *import)
-{
-    return free_wrapper && import->definer->dynamic == free_wrapper &&
-           index_of(import->name) == INDEX_free;
+    if (is_for_mappings(import->name))
+        return !maps_counted_arenas(import->importer) &&
+               !is_stranger(index_of(import->name), import->definer);
+    return leads_to_wrapped_free(import) ||
+           (is_allocator(import->definer) && !is_forwarded_by_libc(import));
 }
 
 /*
@@ -169,23 +102,12 @@ static bool leads_to_wrapped_free(const struct import *import)
 static bool wants(const struct import *import)
 {
     if (!import->definer || heap_is_left_out[index_of(import->name)] ||
-        is_allocators_own_call(import) || (is_program_patched && import->definer->is_program))
+        is_allocators_own_call(import) || (is_program_patched && import->definer->is_program) ||
+        !is_counted_here(import))
         return false;
-    if (leads_to_wrapped_free(import))
-        return fits_hook(import, INDEX_perch_wrapped_free);
-    if (is_for_mappings(import->name)
-            ? maps_counted_arenas(import->importer) || is_stranger(import)
-            : !is_allocator(import->definer) || is_forwarded_by_libc(import))
-        return false;
-    return fits_hook(import, index_of(import->name));
-}
-
-static void *hook_for(const struct import *import)
-{
-    size_t index =
-        leads_to_wrapped_free(import) ? INDEX_perch_wrapped_free : index_of(import->name);
-    set_original(index, import->target, import->definer);
-    return heap_hooks[index].hook;
+    bool fits = definitions_can_hook(import);
+    stream->head.has_second_definition |= !fits && !import->slot->is_data;
+    return fits;
 }
 
 static void passed_over(const struct import *import, enum verdict why)
@@ -201,39 +123,6 @@ static void passed_over(const struct import *import, enum verdict why)
         stream->dropped_unmaps++;
 }
 
-/* The hooks lie between the tool's header and its data. */
-static void *original_of(void *value)
-{
-    extern __attribute__((visibility("hidden"))) const char __ehdr_start[]; /* NOLINT */
-    if ((uintptr_t)value < (uintptr_t)__ehdr_start || (uintptr_t)value > (uintptr_t)heap_originals)
-        return NULL;
-    for (size_t i = 0; i < FUNCTION_COUNT; i++)
-        if (value == heap_hooks[i].hook)
-            return heap_originals[i];
-    return NULL;
-}
-
-static const char *name_of(void *value)
-{
-    for (size_t i = 0; value && i < FUNCTION_COUNT; i++)
-        if (value == heap_originals[i] || value == heap_hooks[i].hook)
-            return heap_hooks[i == INDEX_perch_wrapped_free ? INDEX_free : i].name;
-    return NULL;
-}
-
-/*
- * The program may have kept a hook's address, so the hook stays with its function. A definition
- * with a version of its own may be passed over by the imports, and then the first of those decides.
- */
-static void take_definition(const struct library *library, size_t index, const char *name)
-{
-    struct dynamic_tables tables = dynamic_tables_of(library);
-    const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
-    if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !has_loaded_original(index) &&
-        (!dynamic_version(&tables, symbol) || library_is_glibc(library)))
-        set_original(index, (void *)(library->bias + symbol->st_value), library);
-}
-
 /* The first module that defines malloc is the program's allocator, and has first call on a hook. */
 static const char *find_allocator(void)
 {
@@ -243,25 +132,8 @@ static const char *find_allocator(void)
     if (!allocator || allocator->is_program)
         return "the program has its allocator linked into it, where perch sees the calls only by "
                "changing its code; pass --patch, or link it as a shared library";
-    for (size_t i = 0; i < INDEX_mmap; i++)
-        take_definition(allocator, i, heap_hooks[i].name);
-    /* A module ahead of it may wrap only free, as to wipe each block. */
-    const struct library *wrapper = scope_definer_of("free");
-    if (wrapper && scope_place(wrapper) < scope_place(allocator)) {
-        free_wrapper = wrapper->dynamic;
-        take_definition(wrapper, INDEX_perch_wrapped_free, "free");
-    }
+    definitions_take_allocator(allocator);
     return NULL;
-}
-
-/* Any of these may have a wrapper by itself. */
-static void find_mapping_functions(void)
-{
-    for (size_t i = INDEX_mmap; i < FUNCTION_COUNT; i++) {
-        const struct library *definer = scope_definer_of(heap_hooks[i].name);
-        if (definer && (i != INDEX_mremap || has_mmap(definer)))
-            take_definition(definer, i, heap_hooks[i].name);
-    }
 }
 
 /* On the program's thread. A wrapper's lookup is left out, as the hooks come before the wrapper. */
@@ -290,7 +162,7 @@ static const char *prepare(void)
     stream->head.avoids_exceptions = unwinders_may_miss_tool();
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         heap_is_left_out[i] = stream->head.avoids_exceptions && may_throw(heap_hooks[i].name);
-    find_mapping_functions();
+    definitions_take_mappings();
     return find_allocator();
 }
 
@@ -311,13 +183,13 @@ int perch_tool_attach(const struct perch_tool_host *host)
     static const struct import_client client = {.prepare = prepare,
                                                 .wants_name = wants_name,
                                                 .wants = wants,
-                                                .hook_for = hook_for,
+                                                .hook_for = definitions_hook,
                                                 .passed_over = passed_over,
-                                                .original_of = original_of,
+                                                .original_of = definitions_original_of,
                                                 .before_loader_call = note_lookup,
                                                 .after_refresh = after_refresh,
                                                 .needs_every_call = true,
-                                                .name_of = name_of};
+                                                .name_of = definitions_name_of};
     stream = tool_open(host, RING_BYTES_AT(*stream) + SMALLEST_RING_BYTES, imports_forget_parent);
     if (!stream)
         return 1;
