@@ -199,13 +199,14 @@ def test_a_preloaded_wrapper_of_one_function_hides_nothing(lab, name, version):
 
 
 def test_an_allocator_with_versions_of_its_own_keeps_both_hooks(lab):
-    """The program imports only malloc, and libc, which comes before the plug-in, its own free."""
+    """libc's own free comes before the plug-in's import, and its other functions before malloc."""
     Path("versions").write_text("V1 { global: *; };")
     pool = "char pool[99]; void *malloc(long size) { return pool; } void free(void *block) {}"
     build_library("pool", pool, flags=["-fno-builtin", "-Wl,--version-script=versions"])
     build_library("user", "void release(void *block) { free(block); }", "pool", flags=HEADERS)
     call = '((void (*)(void *))dlsym(dlopen("./libuser.so", RTLD_NOW), "release"))(malloc(12))'
-    Path("main.c").write_text(f"int main(void) {{ {call}; return 0; }}")
+    unused = "unused() { valloc(1), memalign(8, 1), aligned_alloc(8, 8), calloc(1, 1); }"
+    Path("main.c").write_text(f"{unused} int main(void) {{ {call}; return 0; }}")
     run("gcc", *LENIENT, *HEADERS, "main.c", "./libpool.so", "-o", "main")
     perch("heap", "--exact", "-o", "p.db", "--", "./main")
     assert query("p.db", "SELECT weight, live_weight FROM samples") == [(12, 0)]

@@ -1,5 +1,6 @@
 #include "target/heap/definitions.h"
 
+#include "target/hooks/loader_lock.h"
 #include "target/hooks/scope_epoch.h"
 
 static const void *free_wrapper; /* its dynamic section */
@@ -41,39 +42,63 @@ static void set_original(size_t index, void *function, const struct library *def
     definers[index].offset = offset_in(definer, index);
 }
 
-static void take_definition(const struct library *library, size_t index, const char *name)
+/* NULL if it has several versions but not that one. Then the first import decides. */
+static const ElfW(Sym) *
+    likely_symbol(const struct library *library, const char *name, const char *version)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
-    const ElfW(Sym) *symbol = dynamic_find(&tables, name, NULL);
-    /* Of two versions, the one that is imported first gets it. */
-    if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !has_loaded_original(index) &&
-        (symbol == dynamic_find_default(&tables, name) || library_is_glibc(library)))
+    const ElfW(Sym) *oldest = dynamic_find(&tables, name, NULL);
+    const ElfW(Sym) *usual = dynamic_find_default(&tables, name);
+    const ElfW(Sym) *asked = version ? dynamic_find(&tables, name, version) : NULL;
+    if (!loader_is_glibc())
+        return usual;
+    return asked ?: oldest == usual || library_is_glibc(library) ? oldest : NULL;
+}
+
+static void take_definition(const struct library *library, size_t index, const char *name,
+                            const char *version)
+{
+    const ElfW(Sym) *symbol = likely_symbol(library, name, version);
+    if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !has_loaded_original(index))
         set_original(index, (void *)(library->bias + symbol->st_value), library);
 }
 
-/* With malloc's hook on one allocator and free's on another, every block would look live. */
-static void take_family(const struct library *allocator)
-{
-    for (size_t i = 0; i < INDEX_mmap; i++)
-        take_definition(allocator, i, heap_hooks[i].name);
-}
-
-/* Imports of libc's version pass over one with another version. Then the first import decides. */
+/* glibc's loader passes over a definition with another version than the import's. musl's does not.
+ */
 static bool suits_any_import(const struct library *library, const char *name)
 {
     struct dynamic_tables tables = dynamic_tables_of(library);
-    return library_is_glibc(library) ||
+    return !loader_is_glibc() || library_is_glibc(library) ||
            !dynamic_version(&tables, dynamic_find(&tables, name, NULL));
 }
 
-void definitions_take_allocator(const struct library *allocator)
+/* The version that the program asks for, or else the first library that has no malloc of its own.
+ */
+static const char *asked_version_of_malloc(void)
 {
-    if (suits_any_import(allocator, "malloc"))
-        take_family(allocator);
-    const struct library *wrapper = scope_definer_of("free");
+    struct slot slot;
+    for (size_t i = 0; i < libraries.count; i++) {
+        const struct library *library = &libraries.items[i];
+        if (!library->present || (has_malloc(library) && !library_is_glibc(library)))
+            continue;
+        for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
+            if (strcmp(slot.name, "malloc") == 0)
+                return dynamic_version(&cursor.tables, slot.symbol);
+    }
+    return NULL;
+}
+
+/* With malloc's hook on one allocator and free's on another, every block would look live. */
+void definitions_take_allocator(const struct library *first)
+{
+    const char *version = suits_any_import(first, "malloc") ? NULL : asked_version_of_malloc();
+    const struct library *allocator = scope_definer_of("malloc", version) ?: first;
+    for (size_t i = 0; i < INDEX_mmap; i++)
+        take_definition(allocator, i, heap_hooks[i].name, version);
+    const struct library *wrapper = scope_definer_of("free", NULL);
     if (wrapper && scope_place(wrapper) < scope_place(allocator)) {
         free_wrapper = wrapper->dynamic;
-        take_definition(wrapper, INDEX_perch_wrapped_free, "free");
+        take_definition(wrapper, INDEX_perch_wrapped_free, "free", NULL);
     }
 }
 
@@ -81,9 +106,9 @@ void definitions_take_allocator(const struct library *allocator)
 void definitions_take_mappings(void)
 {
     for (size_t i = INDEX_mmap; i < FUNCTION_COUNT; i++) {
-        const struct library *definer = scope_definer_of(heap_hooks[i].name);
+        const struct library *definer = scope_definer_of(heap_hooks[i].name, NULL);
         if (definer && !is_stranger(i, definer) && suits_any_import(definer, heap_hooks[i].name))
-            take_definition(definer, i, heap_hooks[i].name);
+            take_definition(definer, i, heap_hooks[i].name, NULL);
     }
 }
 
@@ -117,10 +142,7 @@ bool definitions_can_hook(const struct import *import)
 void *definitions_hook(const struct import *import)
 {
     size_t index = hook_of(import);
-    bool is_first = index < INDEX_mmap && !has_loaded_original(INDEX_malloc);
     set_original(index, import->target, import->definer);
-    if (is_first && has_malloc(import->definer))
-        take_family(import->definer);
     return heap_hooks[index].hook;
 }
 

@@ -24,8 +24,8 @@ static inline bool is_stranger(size_t index, const struct library *definer)
     return (index == INDEX_mremap || index == INDEX_mmap64) && !library_defines(definer, "mmap");
 }
 
-/* These give the program's own choices first call on the hooks. */
-void definitions_take_allocator(const struct library *allocator);
+/* These give the program's choices first call on the hooks. `first` is the first with a malloc. */
+void definitions_take_allocator(const struct library *first);
 void definitions_take_mappings(void);
 
 /* A module ahead of the allocator may wrap only free, as to wipe each block. */

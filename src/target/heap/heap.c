@@ -126,7 +126,7 @@ static void passed_over(const struct import *import, enum verdict why)
 /* The first module that defines malloc is the program's allocator, and has first call on a hook. */
 static const char *find_allocator(void)
 {
-    const struct library *allocator = scope_definer_of("malloc");
+    const struct library *allocator = scope_definer_of("malloc", NULL);
     if (allocator && allocator->is_program && is_program_patched)
         return NULL;
     if (!allocator || allocator->is_program)

@@ -50,12 +50,14 @@ size_t scope_place(const struct library *library)
     return count + (size_t)(library - libraries.items);
 }
 
-const struct library *scope_definer_of(const char *name)
+const struct library *scope_definer_of(const char *name, const char *version)
 {
     const struct library *first = NULL;
     for (size_t i = 0; i < libraries.count; i++) {
         const struct library *library = &libraries.items[i];
-        if (library->present && library_defines(library, name) &&
+        struct dynamic_tables tables =
+            library->present ? dynamic_tables_of(library) : (struct dynamic_tables){0};
+        if (dynamic_find(&tables, name, version) &&
             (!first || scope_place(library) < scope_place(first)))
             first = library;
     }

@@ -26,7 +26,7 @@ uint64_t scope_epoch(void);
  * The loader's list would not do, as a filter changes that.
  */
 size_t scope_place(const struct library *library);
-const struct library *scope_definer_of(const char *name);
+const struct library *scope_definer_of(const char *name, const char *version);
 
 /* The latest epoch for which the agent has checked all its guesses at lazy bindings. */
 extern _Atomic uint64_t scope_epoch_checked;
