@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PERCH, PROGRAMS, X86, need, query, run, wait_for
+from harness import PERCH, PROGRAMS, X86, children_of, need, perch, query, run, wait_for
 from hosting import LENIENT, build_library, host, recording
 
 TIMED_CALLS = "SELECT name, timed FROM calls JOIN functions f ON f.id = function"
@@ -111,3 +111,28 @@ def test_the_loader_under_the_name_of_an_indirect_function(lab):
     with lab.recording("trace", target, "-e", "*", "-o", "a.db"):
         target.do("ask")
     assert "gave 1" in target.output()
+
+
+FORKER = """
+    int mark;
+    void *fork_and_find(void) {
+        static char line[9];
+        if (_Fork()) wait(0), _exit(0);
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+        write(1, "child\\n", 6), read(0, line, sizeof line);
+        return dlsym(RTLD_NEXT, "mark");
+    }
+"""
+
+
+def test_a_call_that_a_fork_without_handlers_has_copied_jumps_after_another_trace(lab):
+    build_library("jumper", FORKER, flags=[*OPTIMIZED, "-includesys/prctl.h"])
+    ask = '({ void *fork_and_find(); printf("gave %d\\n", !!fork_and_find()); })'
+    target = start_program(lab, ask=ask)
+    with lab.recording("trace", target, "-e", "fork_and_find", "-o", "a.db"):
+        target.send("fork")
+        target.expect("child")
+    [child] = children_of(target.pid)
+    perch("trace", "-p", child, "-e", "read", "-d", 0, "-o", "b.db")
+    target.send("go on")
+    assert "gave 1" in target.expect("gave").output()

@@ -199,7 +199,8 @@ static void find_target(struct visit *visit, struct import *import)
         visit->library->watched = true;
         bool is_lazy = is_lazy_entry(visit->library, slot, import->target);
         bool is_own_choice = slot->symbol->st_shndx != SHN_UNDEF &&
-                             ELF64_ST_TYPE(slot->symbol->st_info) == STT_GNU_IFUNC;
+                             ELF64_ST_TYPE(slot->symbol->st_info) == STT_GNU_IFUNC &&
+                             library_code_is_readable(import->target, MACHINE_LAZY_ENTRY_BYTES);
         void *binding = is_lazy ? binding_predict(&visit->binder, slot) : NULL;
         import->lazy_value = binding ? import->target : NULL;
         import->target = is_own_choice && !is_lazy ? import->target : binding;

@@ -12,7 +12,7 @@
 
 #include <sys/prctl.h>
 
-static bool only_listing, keeps_stacks;
+static bool only_listing, keeps_stacks, is_attached;
 
 /*
  * A stub belongs to one name of one function for as long as that function is loaded, because a
@@ -207,6 +207,10 @@ int perch_tool_attach(const struct perch_tool_host *host)
     void *stream = tool_open(host, sizeof(struct trace_stream), forget_parent);
     if (!stream)
         return 1;
+    /* Then this is a child, perhaps of a fork that ran no handlers. */
+    if (is_attached)
+        loader_jumps_expect_anywhere();
+    is_attached = true;
     imports_start_afresh();
     /* A forked child has copies of its parent's, which may be torn. */
     stubs = catalogued = (struct word_map){0};
@@ -237,5 +241,6 @@ int perch_tool_detach(void)
     selection_close();
     word_map_free(&stubs);
     word_map_free(&catalogued);
+    is_attached = false;
     return 0;
 }
