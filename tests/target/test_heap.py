@@ -212,6 +212,16 @@ def test_an_allocator_with_versions_of_its_own_keeps_both_hooks(lab):
     assert query("p.db", "SELECT weight, live_weight FROM samples") == [(12, 0)]
 
 
+def test_an_allocator_with_versions_is_chosen_by_an_import_of_calloc(lab):
+    Path("versions").write_text("V1 { global: *; };")
+    pool = "char pool[99]; void *malloc() { return pool; } void *calloc() { return pool; }"
+    build_library("pool", pool, flags=["-fno-builtin", "-Wl,--version-script=versions"])
+    Path("main.c").write_text("int main(void) { return !calloc(1, 12); }")
+    run("gcc", *LENIENT, *HEADERS, "main.c", "./libpool.so", "-o", "main")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT weight FROM samples") == [(12,)]
+
+
 def test_a_copied_variable_is_the_first_to_lead_to_an_allocator_with_versions(lab):
     build_library("holder", "void (*release)(void *) = free;", flags=HEADERS)
     Path("main.c").write_text(

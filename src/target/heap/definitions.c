@@ -72,9 +72,14 @@ static bool suits_any_import(const struct library *library, const char *name)
            !dynamic_version(&tables, dynamic_find(&tables, name, NULL));
 }
 
-/* The version that the program asks for, or else the first library that has no malloc of its own.
- */
-static const char *asked_version_of_malloc(void)
+static bool is_basic(size_t index)
+{
+    return index == INDEX_malloc || index == INDEX_calloc || index == INDEX_realloc ||
+           index == INDEX_free;
+}
+
+/* What the program asks of such a function of `first`'s, or else the first library that does. */
+static const char *asked_version(const struct library *first)
 {
     struct slot slot;
     for (size_t i = 0; i < libraries.count; i++) {
@@ -82,7 +87,7 @@ static const char *asked_version_of_malloc(void)
         if (!library->present || (has_malloc(library) && !library_is_glibc(library)))
             continue;
         for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
-            if (strcmp(slot.name, "malloc") == 0)
+            if (is_basic(index_of(slot.name)) && library_defines(first, slot.name))
                 return dynamic_version(&cursor.tables, slot.symbol);
     }
     return NULL;
@@ -91,7 +96,7 @@ static const char *asked_version_of_malloc(void)
 /* With malloc's hook on one allocator and free's on another, every block would look live. */
 void definitions_take_allocator(const struct library *first)
 {
-    const char *version = suits_any_import(first, "malloc") ? NULL : asked_version_of_malloc();
+    const char *version = suits_any_import(first, "malloc") ? NULL : asked_version(first);
     const struct library *allocator = scope_definer_of("malloc", version) ?: first;
     for (size_t i = 0; i < INDEX_mmap; i++)
         take_definition(allocator, i, heap_hooks[i].name, version);
