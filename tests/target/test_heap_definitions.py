@@ -108,11 +108,19 @@ def test_an_allocator_with_versions_of_its_own_keeps_both_hooks(lab):
     assert query("p.db", "SELECT weight, live_weight FROM samples") == [(12, 0)]
 
 
-def test_an_allocator_with_versions_is_chosen_by_an_import_of_calloc(lab):
-    pool = "char pool[99]; void *malloc() { return pool; } void *calloc() { return pool; }"
+@pytest.mark.parametrize("name", ["calloc", "aligned_alloc"])
+def test_an_allocator_with_versions_is_chosen_by_an_import_other_than_malloc(lab, name):
+    pool = f"char pool[99]; void *malloc() {{ return pool; }} void *{name}() {{ return pool; }}"
     build_versioned("pool", pool, "V1 { global: *; };")
-    record_program("int main(void) { return !calloc(1, 12); }", "pool")
+    record_program(f"void *{name}(); int main(void) {{ return !{name}(1L, 12L); }}", "pool")
     assert query("p.db", "SELECT weight FROM samples") == [(12,)]
+
+
+def test_the_version_of_free_does_not_choose_among_those_of_malloc(lab):
+    source = TWO_MALLOCS + "void free(void *block) {}"
+    build_versioned("two", source, "V1 { global: free; }; V2 {};")
+    record_program("int main(void) { free(malloc(12345)); return 0; }", "two")
+    assert query("p.db", "SELECT sum(weight), sum(live_weight) FROM samples") == [(12345, 0)]
 
 
 def test_a_copied_variable_is_the_first_to_lead_to_an_allocator_with_versions(lab):

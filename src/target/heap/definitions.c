@@ -72,25 +72,31 @@ static bool suits_any_import(const struct library *library, const char *name)
            !dynamic_version(&tables, dynamic_find(&tables, name, NULL));
 }
 
-static bool is_basic(size_t index)
+/* Of its import of malloc, or else of another C function that `first` has. NULL if there is none.
+ */
+static const char *version_asked_by(const struct library *library, const struct library *first)
 {
-    return index == INDEX_malloc || index == INDEX_calloc || index == INDEX_realloc ||
-           index == INDEX_free;
+    const char *version = NULL;
+    struct slot slot;
+    for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
+        size_t index = index_of(slot.name);
+        if (index == INDEX_malloc || (!version && index < INDEX_mmap && *slot.name != '_' &&
+                                      library_defines(first, slot.name)))
+            version = dynamic_version(&cursor.tables, slot.symbol);
+    }
+    return version;
 }
 
-/* What the program asks of such a function of `first`'s, or else the first library that does. */
+/* The program's word counts, or else that of the first library that is no allocator itself. */
 static const char *asked_version(const struct library *first)
 {
-    struct slot slot;
-    for (size_t i = 0; i < libraries.count; i++) {
+    const char *version = NULL;
+    for (size_t i = 0; !version && i < libraries.count; i++) {
         const struct library *library = &libraries.items[i];
-        if (!library->present || (has_malloc(library) && !library_is_glibc(library)))
-            continue;
-        for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);)
-            if (is_basic(index_of(slot.name)) && library_defines(first, slot.name))
-                return dynamic_version(&cursor.tables, slot.symbol);
+        if (library->present && (!has_malloc(library) || library_is_glibc(library)))
+            version = version_asked_by(library, first);
     }
-    return NULL;
+    return version;
 }
 
 /* With malloc's hook on one allocator and free's on another, every block would look live. */
