@@ -221,7 +221,33 @@ perch_error *collector_poll(struct run *run, struct member *member)
                     error_new(PERCH_ERROR_EXITED, "process %d has exited", collector->pid));
 }
 
-static void note_late_hooks(struct collector *collector)
+static const struct {
+    size_t flag;
+    const char *text;
+} hook_notes[] = {
+    {offsetof(struct stream_head, called_unhooked),
+     "some imports were left to the loader, and so were not traced at their first call; up to "
+     "0.1 s of their calls are missing"},
+    {offsetof(struct stream_head, free_looked_up),
+     "the program looked up free with dlsym, as ctypes does; blocks that it frees through that "
+     "pointer are shown as live"},
+    {offsetof(struct stream_head, has_second_definition),
+     "some modules are bound to a second definition of malloc, mmap or their kin, such as a "
+     "plug-in's own; their calls of it are missing"},
+    {offsetof(struct stream_head, avoids_exceptions),
+     "the program has its own dl_iterate_phdr, or under trace an LLVM libunwind before 14, so an "
+     "exception might not pass perch's hooks: trace counts calls without timing them, and heap "
+     "leaves out an allocator's own operator new"},
+    {offsetof(struct stream_head, avoids_loader),
+     "calls into some modules are counted but not timed: their imports of dlopen or dlsym could "
+     "not be hooked, as under LD_AUDIT, and the loader must see the real caller"},
+    {offsetof(struct stream_head, left_unbound),
+     "some imports from an allocator could be hooked only 0.1 s after their first call, as under "
+     "LD_AUDIT or where a plug-in brings its own; calls until then, and any frees among those, "
+     "are missing"},
+};
+
+static void note_gaps_in_hooks(struct collector *collector)
 {
     const struct stream_head *head = collector->attachment ? collector->attachment->stream : NULL;
     uint32_t count = head ? head->hooked_late : 0;
@@ -230,37 +256,9 @@ static void note_late_hooks(struct collector *collector)
                        "libraries that were loaded with no dlsym after them (%u) were hooked up to "
                        "20 ms late; their first calls, and any frees among those, are missing",
                        count);
-    if (head && head->called_unhooked)
-        collector_note(collector, "some imports were left to the loader, and so were not traced at "
-                                  "their first call; up to 0.1 s of their calls are missing");
-    if (head && head->free_looked_up)
-        collector_note(
-            collector,
-            "the program looked up free with dlsym, as ctypes does; blocks that it frees "
-            "through that pointer are shown as live");
-    if (head && head->has_second_definition)
-        collector_note(
-            collector,
-            "some modules are bound to a second definition of malloc, mmap or their kin, "
-            "such as a plug-in's own; their calls of it are missing");
-    if (head && head->avoids_exceptions)
-        collector_note(
-            collector,
-            "the program has its own dl_iterate_phdr, or under trace an LLVM libunwind before 14, "
-            "so an "
-            "exception might not pass perch's hooks: trace counts calls without timing them, "
-            "and heap leaves out an allocator's own operator new");
-    if (head && head->avoids_loader)
-        collector_note(
-            collector,
-            "calls into some modules are counted but not timed: their imports of dlopen or dlsym "
-            "could not be hooked, as under LD_AUDIT, and the loader must see the real caller");
-    if (head && head->left_unbound)
-        collector_note(
-            collector,
-            "some imports from an allocator could be hooked only 0.1 s after their first call, as "
-            "under LD_AUDIT or where a plug-in brings its own; calls until then, and any frees "
-            "among those, are missing");
+    for (size_t i = 0; head && i < COUNT_OF(hook_notes); i++)
+        if (*(const _Atomic uint32_t *)(const void *)((const char *)head + hook_notes[i].flag))
+            collector_note(collector, "%s", hook_notes[i].text);
 }
 
 void collector_close(struct run *run, struct member *member)
@@ -269,7 +267,7 @@ void collector_close(struct run *run, struct member *member)
     struct collector *collector = member->state;
     switch_tool(collector, false);
     collector->closed_at = now_ns();
-    note_late_hooks(collector);
+    note_gaps_in_hooks(collector);
     if (collector->opened_at && collector->kind->close)
         collector->kind->close(collector);
 }

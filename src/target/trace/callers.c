@@ -54,7 +54,7 @@ static size_t add_segments(const struct library *library, size_t count, size_t m
     return count;
 }
 
-/* Modules keep their order, and so can only move to an earlier place. */
+/* Modules keep their order, unless a filter comes, and so move only to an earlier place. */
 void callers_learn(void)
 {
     size_t count = 0, most = unwinders_may_fail_at_thunk() ? 0 : MOST_SEGMENTS;
@@ -91,8 +91,7 @@ static uintptr_t offset_in(union code code, uintptr_t address)
     return address - ((uintptr_t)code.first_page << PAGE_BITS);
 }
 
-/* It has no pages if there is none. The search goes the way that modules move, so it misses none.
- */
+/* It has no pages if there is none. The search goes the way that modules move. */
 static union code code_at(uintptr_t address)
 {
     for (size_t i = segment_count; i--;) {
