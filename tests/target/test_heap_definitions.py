@@ -123,6 +123,32 @@ def test_the_version_of_free_does_not_choose_among_those_of_malloc(lab):
     assert query("p.db", "SELECT sum(weight), sum(live_weight) FROM samples") == [(12345, 0)]
 
 
+POOL = """
+    char pool[99];
+    void *malloc() { return pool; }
+    void *aligned_alloc() { return pool; }
+    void free() {}
+"""
+
+
+def test_an_import_without_a_version_chooses_the_allocator_too(lab):
+    build_library("pool", POOL, flags=["-fno-builtin"])
+    Path("main.c").write_text("int main(void) { return !malloc(12); }")
+    run("gcc", *LENIENT, *HEADERS, "main.c", "./libpool.so", "-o", "main")
+    build_versioned("pool", POOL, "V1 { global: *; };")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT weight FROM samples") == [(12,)]
+
+
+def test_a_later_version_of_libcs_passes_over_an_allocator_too(lab):
+    build_library("pool", "")
+    main = "void *aligned_alloc(); int main(void) { return !aligned_alloc(8L, 16L); }"
+    record_program(main, "pool", [*HEADERS, "-Wl,--no-as-needed"])
+    build_versioned("pool", POOL, "V1 { global: *; };")
+    perch("heap", "--exact", "-o", "p.db", "--", "./main")
+    assert query("p.db", "SELECT weight FROM samples") == [(16,)]
+
+
 def test_a_copied_variable_is_the_first_to_lead_to_an_allocator_with_versions(lab):
     build_library("holder", "void (*release)(void *) = free;", flags=HEADERS)
     Path("main.c").write_text(

@@ -72,40 +72,46 @@ static bool suits_any_import(const struct library *library, const char *name)
            !dynamic_version(&tables, dynamic_find(&tables, name, NULL));
 }
 
-/* Of its import of malloc, or else of another C function that `first` has. NULL if there is none.
- */
-static const char *version_asked_by(const struct library *library, const struct library *first)
+struct asked_symbol {
+    const char *name, *version; /* the first is NULL for no request */
+};
+
+/* Its import of malloc, or else of another C function that `first` has. */
+static struct asked_symbol request_of(const struct library *library, const struct library *first)
 {
-    const char *version = NULL;
+    struct asked_symbol request = {0};
     struct slot slot;
     for (struct slot_cursor cursor = slots_of(library); slots_next(&cursor, &slot);) {
         size_t index = index_of(slot.name);
-        if (index == INDEX_malloc || (!version && index < INDEX_mmap && *slot.name != '_' &&
+        if (index == INDEX_malloc || (!request.name && index < INDEX_mmap && *slot.name != '_' &&
                                       library_defines(first, slot.name)))
-            version = dynamic_version(&cursor.tables, slot.symbol);
+            request =
+                (struct asked_symbol){slot.name, dynamic_version(&cursor.tables, slot.symbol)};
     }
-    return version;
+    return request;
 }
 
 /* The program's word counts, or else that of the first library that is no allocator itself. */
-static const char *asked_version(const struct library *first)
+static struct asked_symbol first_request(const struct library *first)
 {
-    const char *version = NULL;
-    for (size_t i = 0; !version && i < libraries.count; i++) {
+    struct asked_symbol request = {0};
+    for (size_t i = 0; !request.name && i < libraries.count; i++) {
         const struct library *library = &libraries.items[i];
         if (library->present && (!has_malloc(library) || library_is_glibc(library)))
-            version = version_asked_by(library, first);
+            request = request_of(library, first);
     }
-    return version;
+    return request;
 }
 
 /* With malloc's hook on one allocator and free's on another, every block would look live. */
 void definitions_take_allocator(const struct library *first)
 {
-    const char *version = suits_any_import(first, "malloc") ? NULL : asked_version(first);
-    const struct library *allocator = scope_definer_of("malloc", version) ?: first;
+    struct asked_symbol request =
+        suits_any_import(first, "malloc") ? (struct asked_symbol){0} : first_request(first);
+    /* A later function, such as aligned_alloc, has a version that no malloc has. */
+    const struct library *allocator = scope_definer_of("malloc", request.version) ?: scope_definer_of(request.name, request.version) ?: first;
     for (size_t i = 0; i < INDEX_mmap; i++)
-        take_definition(allocator, i, heap_hooks[i].name, version);
+        take_definition(allocator, i, heap_hooks[i].name, request.version);
     const struct library *wrapper = scope_definer_of("free", NULL);
     if (wrapper && scope_place(wrapper) < scope_place(allocator)) {
         free_wrapper = wrapper->dynamic;
